@@ -1,0 +1,1 @@
+"""Models, policies, experience and the other values that every layer shares."""

@@ -1,0 +1,140 @@
+"""Saved files: an .npz of plain arrays with a versioned JSON header, replaced atomically."""
+
+import dataclasses
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any, TypeVar
+
+import numpy as np
+
+from pomdp_learn.core import limits
+from pomdp_learn.core.errors import PomdpError
+
+VERSION = 1
+PathLike = str | os.PathLike[str]
+Class = TypeVar("Class", bound=type)
+
+_STORABLE: dict[str, Any] = {}
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    TokenError,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+
+def storable(cls: Class) -> Class:
+    """Allow a dataclass or NamedTuple in saved files. Its name and fields become file format."""
+    _STORABLE[cls.__name__] = cls
+    return cls
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole and on disk."""
+    path = Path(path)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def open_input(path: PathLike, limit: int) -> IO[bytes]:
+    """Open a user's file, of at most `limit` bytes."""
+    try:
+        limits.check_limit(f"bytes in {path}", Path(path).stat().st_size, limit)
+        return Path(path).open("rb")
+    except OSError as error:
+        raise PomdpError(f"{path}: {error.strerror}") from None
+
+
+def save(path: PathLike, kind: str, content: Any) -> None:
+    arrays: dict[str, Any] = {}
+    header = {"format": "pomdp-learn", "version": VERSION, "kind": kind}
+    text = json.dumps(header | {"content": _encode(content, arrays)})
+    unpacked = len(text) + sum(array.nbytes for array in arrays.values())
+    limits.check_limit(f"bytes to save in {path}", unpacked, limits.UNPACKED_BYTES)
+    with replacing(path) as file:
+        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def load(path: PathLike, kind: str) -> Any:
+    with open_input(path, 2 * limits.UNPACKED_BYTES) as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                unpacked = sum(entry.file_size for entry in arrays.zip.infolist())
+                limits.check_limit("bytes once unpacked", unpacked, limits.UNPACKED_BYTES)
+                header = json.loads(arrays["header"].tobytes())
+                if header["version"] > VERSION:
+                    raise PomdpError(
+                        f"format version {header['version']} is newer than this release reads "
+                        f"({VERSION}); upgrade pomdp-learn"
+                    )
+                if header["kind"] != kind:
+                    raise PomdpError(f"this is a saved {header['kind']}, not a {kind}")
+                return _decode(header["content"], dict(arrays))
+        except PomdpError as error:
+            raise type(error)(f"{path}: {error}") from None
+        except _DAMAGE as error:
+            raise PomdpError(f"{path}: not a pomdp-learn {kind}, or a damaged one") from error
+
+
+def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, np.ndarray):
+        name = f"array{len(arrays)}"
+        arrays[name] = value
+        return {"array": name}
+    if _STORABLE.get(type(value).__name__) is type(value):
+        names = getattr(value, "_fields", None) or [f.name for f in dataclasses.fields(value)]
+        fields = {name: _encode(getattr(value, name), arrays) for name in names}
+        return {"type": type(value).__name__, "fields": fields}
+    if isinstance(value, dict):
+        return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
+    if isinstance(value, tuple):
+        return {"tuple": [_encode(item, arrays) for item in value]}
+    if isinstance(value, list):
+        return [_encode(item, arrays) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, list):
+        return [_decode(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "array" in value:
+        return arrays[value["array"]]
+    if "tuple" in value:
+        return tuple(_decode(value["tuple"], arrays))
+    if "dict" in value:
+        return {key: _decode(item, arrays) for key, item in value["dict"].items()}
+    fields = {name: _decode(item, arrays) for name, item in value["fields"].items()}
+    return _STORABLE[value["type"]](**fields)

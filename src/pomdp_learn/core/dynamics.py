@@ -1,0 +1,29 @@
+"""A model as a policy meets it, which is all that planning and exact values need."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.jit import Array
+from pomdp_learn.core.moves import Moves
+
+
+@storable
+class Dynamics(NamedTuple):
+    """`moves` holds P(symbol, next state | state, action) for steps that do not end the episode,
+    and P(first observation, state) in its start row. `rewards` is E[reward | state, action].
+    """
+
+    moves: Moves
+    rewards: Array
+    discount: float
+
+    def start_beliefs(self) -> tuple[Array, Array, Array]:
+        """The possible first observations, their chances, and the belief that follows each."""
+        start = slice(self.moves.offsets[-2], None)
+        observations, which = np.unique(self.moves.symbol[start], return_inverse=True)
+        joint = np.zeros((len(observations), len(self.rewards)))
+        joint[which, self.moves.target[start]] = self.moves.weight[start]
+        chances = joint.sum(axis=1)
+        return observations, chances, joint / chances[:, None]

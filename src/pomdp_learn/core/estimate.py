@@ -1,0 +1,40 @@
+"""A value, with how well it is known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.jit import Array
+
+
+@storable
+@dataclass(frozen=True)
+class Estimate:
+    """`interval` is (low, high) at 90%; for an exact value both are the value itself."""
+
+    value: float
+    interval: tuple[float, float]
+    method: str
+
+    @classmethod
+    def exact(cls, value: float) -> "Estimate":
+        return cls(value, (value, value), "exact")
+
+    @classmethod
+    def around(cls, value: float, error: float, samples: int, method: str) -> "Estimate":
+        """Student's interval for a standard error that was found from this many samples."""
+        margin = float(stdtrit(samples - 1, 0.95) * error)
+        return cls(float(value), (float(value) - margin, float(value) + margin), method)
+
+    @classmethod
+    def of_mean(cls, samples: Array, method: str) -> "Estimate":
+        error = samples.std(ddof=1) / np.sqrt(len(samples))
+        return cls.around(samples.mean(), error, len(samples), method)
+
+    def __str__(self) -> str:
+        if self.method == "exact":
+            return f"{self.value:.4g} (exact)"
+        low, high = self.interval
+        return f"{self.value:.4g} (90% interval {low:.4g} to {high:.4g}, {self.method})"

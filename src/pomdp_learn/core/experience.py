@@ -1,0 +1,59 @@
+"""Experience: one record a step, the same from a simulator, a live system or a log."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pomdp_learn.core.alphabet import Alphabet
+from pomdp_learn.core.jit import Array
+
+STEP = np.dtype(
+    [
+        ("reward", np.float64),
+        ("probability", np.float64),  # of the action when it was chosen; NaN if not recorded
+        ("time", np.int64),  # steps since the episode began
+        ("observation", np.int32),  # seen before acting
+        ("action", np.int32),
+        ("next_observation", np.int32),  # UNKNOWN after the last row of a logged episode
+        ("node", np.int32),  # of the controller that acted, where it had just one
+        ("explored", np.bool_),
+        ("asked", np.bool_),
+        ("terminated", np.bool_),
+        ("truncated", np.bool_),
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Recorded steps, episode after episode, with the labels that their indices stand for."""
+
+    steps: Array
+    actions: Alphabet
+    observations: Alphabet
+
+
+def no_steps() -> Array:
+    return np.zeros(0, STEP)
+
+
+def joined(*parts: Array) -> Array:
+    """Steps end to end, copied as bytes: several times faster than field by field."""
+    return np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts]).view(STEP)
+
+
+def episode_starts(steps: Array) -> Array:
+    return np.flatnonzero(steps["time"] == 0)
+
+
+def episode_numbers(steps: Array) -> Array:
+    return np.cumsum(steps["time"] == 0) - 1
+
+
+def episodes_ended(steps: Array) -> int:
+    return int((steps["terminated"] | steps["truncated"]).sum())
+
+
+def discounted_rewards(steps: Array, discount: float) -> Array:
+    return steps["reward"] * discount ** steps["time"].astype(np.float64)

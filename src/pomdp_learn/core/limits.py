@@ -1,0 +1,18 @@
+"""Sizes beyond which input is refused, before any memory is spent on it."""
+
+from pomdp_learn.core.errors import LimitError
+
+STATES = 1_000_000
+ACTIONS = 10_000
+OBSERVATIONS = 100_000
+STATE_ACTION_PAIRS = 5_000_000
+TABLE_ENTRIES = 12_000_000
+NODES = 1_000_000
+MODEL_FILE_BYTES = 100_000_000
+LOG_FILE_BYTES = 4_000_000_000
+UNPACKED_BYTES = 1_000_000_000
+
+
+def check_limit(what: str, size: float, limit: int) -> None:
+    if size > limit:
+        raise LimitError(f"too many {what}: {int(size):,}, and the limit is {limit:,}")

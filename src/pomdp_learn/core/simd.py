@@ -1,0 +1,128 @@
+"""Vector instructions for the inner loops of EM and of planning.
+
+Those loops are a few dozen elements long, too short for LLVM's own vectoriser. These
+primitives each handle one block of LANES floats, at an offset into a contiguous array, so
+callers pad their rows to a multiple of LANES.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16
+_INDEX = ir.IntType(32)
+
+
+def padded(length: int) -> int:
+    return -(-length // LANES) * LANES
+
+
+def _block(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    vector = ir.VectorType(context.get_value_type(kind.dtype), LANES)
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+
+def _splat(builder: Any, scalar: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+    first = builder.insert_element(empty, scalar, _INDEX(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INDEX, LANES), None))
+
+
+def _total(builder: Any, vector: Any) -> Any:
+    width = LANES
+    while width > 1:
+        width //= 2
+        order = ir.Constant(ir.VectorType(_INDEX, LANES), [i ^ width for i in range(LANES)])
+        vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, order))
+    return builder.extract_element(vector, _INDEX(0))
+
+
+@intrinsic
+def add_scaled(_: Any, target: Any, at: Any, source: Any, start: Any, scale: Any) -> Any:
+    """target[at:][:LANES] += scale * source[start:][:LANES]"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        into = _block(context, builder, target, values[0], values[1])
+        terms = builder.load(_block(context, builder, source, values[2], values[3]), align=4)
+        scaled = builder.fmul(terms, _splat(builder, values[4]))
+        builder.store(builder.fadd(builder.load(into, align=4), scaled), into, align=4)
+
+    return types.void(target, types.intp, source, types.intp, target.dtype), emit
+
+
+@intrinsic
+def multiply(_: Any, target: Any, at: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
+    """target[at:][:LANES] = left[i:][:LANES] * right[j:][:LANES]; returns their sum."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        product = builder.fmul(
+            builder.load(_block(context, builder, left, values[2], values[3]), align=4),
+            builder.load(_block(context, builder, right, values[4], values[5]), align=4),
+        )
+        builder.store(product, _block(context, builder, target, values[0], values[1]), align=4)
+        return _total(builder, product)
+
+    return target.dtype(target, types.intp, left, types.intp, right, types.intp), emit
+
+
+def _mix(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    """Emit the weighted sum for the arguments (matrix, start, rows, weights, low, high)."""
+    matrix, rows, weights = (
+        context.make_array(kinds[i])(context, builder, values[i]) for i in (0, 2, 3)
+    )
+    stride = builder.extract_value(matrix.shape, 1)
+    vector = ir.VectorType(context.get_value_type(kinds[0].dtype), LANES)
+    total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
+    with cgutils.for_range(builder, values[5], start=values[4]) as loop:
+        row = builder.sext(builder.load(builder.gep(rows.data, [loop.index])), stride.type)
+        offset = builder.add(builder.mul(row, stride), values[1])
+        terms = builder.load(_block(context, builder, kinds[0], values[0], offset), align=4)
+        weight = _splat(builder, builder.load(builder.gep(weights.data, [loop.index])))
+        builder.store(builder.fadd(builder.load(total), builder.fmul(terms, weight)), total)
+    return builder.load(total)
+
+
+@intrinsic
+def mix_rows(
+    _: Any,
+    target: Any,
+    at: Any,
+    matrix: Any,
+    start: Any,
+    rows: Any,
+    weights: Any,
+    low: Any,
+    high: Any,
+) -> Any:
+    """target[at:][:LANES] = sum, for i from low to high, of weights[i] * matrix[rows[i]].
+
+    Each row is read from `start` elements further on.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        mixed = _mix(context, builder, signature.args[2:], values[2:])
+        builder.store(mixed, _block(context, builder, target, values[0], values[1]), align=4)
+
+    index = types.intp
+    return types.void(target, index, matrix, index, rows, weights, index, index), emit
+
+
+@intrinsic
+def keep_larger(_: Any, best: Any, tags: Any, at: Any, scores: Any, tag: Any) -> Any:
+    """Where scores[:LANES] beat best[at:][:LANES], put them there, and `tag` into `tags`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        top = _block(context, builder, best, values[0], values[2])
+        marks = _block(context, builder, tags, values[1], values[2])
+        new = builder.load(_block(context, builder, scores, values[3], _INDEX(0)), align=4)
+        old = builder.load(top, align=4)
+        larger = builder.fcmp_ordered(">=", new, old)
+        builder.store(builder.select(larger, new, old), top, align=4)
+        marked = builder.select(larger, _splat(builder, values[4]), builder.load(marks, align=4))
+        builder.store(marked, marks, align=4)
+
+    return types.void(best, tags, types.intp, scores, tags.dtype), emit

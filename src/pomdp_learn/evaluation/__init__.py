@@ -1,0 +1,1 @@
+"""A policy's value by solving, by simulation or from a log."""

@@ -1,0 +1,70 @@
+"""A policy's value on a problem: exact where it can be, and simulated otherwise."""
+
+from contextlib import suppress
+
+from pomdp_learn.core.errors import LimitError, check_count, check_number
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.policy import Controller, Policy
+from pomdp_learn.planning.unrolling import unroll
+from pomdp_learn.planning.values import joint_chain
+from pomdp_learn.running.connection import Connection
+from pomdp_learn.running.environment import (
+    ModelEnv,
+    Problem,
+    alphabets_of,
+    discount_of,
+    is_continuing,
+    make,
+    simulator_in,
+    step_limit,
+)
+from pomdp_learn.running.simulation import simulated_value
+
+DEFAULT_DISCOUNT = 0.95
+
+
+def evaluate(
+    policy: Policy,
+    problem: Problem,
+    *,
+    continuing: bool | None = None,
+    discount: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+) -> Estimate:
+    """The discounted return from the start or, if continuing, the average reward.
+
+    What is not given comes from the problem, and then from the policy. `steps` is the length
+    of the simulation, where one is needed.
+    """
+    env = make(problem, policy.continuing if continuing is None else continuing)
+    simulator = simulator_in(env)
+    if continuing is None:
+        can_continue = simulator is None or not simulator.model.outcomes.ends.any()
+        continuing = is_continuing(env) or (policy.continuing and can_continue)
+    if continuing and simulator and not simulator.continuing:
+        env = simulator = ModelEnv(simulator.model, continuing=True)
+    discounts = discount, discount_of(env), policy.discount, DEFAULT_DISCOUNT
+    discount = next(option for option in discounts if option is not None)
+    check_number("discount", discount, 0, 1)
+    steps = (400_000 if simulator else 50_000) if steps is None else steps
+    check_count("steps", steps, 100)
+    check_count("seed", seed, 0)
+    policy = policy.relabelled(*alphabets_of(env))
+    if simulator:
+        with suppress(LimitError):
+            return Estimate.exact(_exact_value(policy, simulator, continuing, discount))
+        env = ModelEnv(simulator.model, continuing, simulator.world.max_steps)
+    run = Connection(env, seed).run
+    return simulated_value(policy, run, None if continuing else discount, steps, seed)
+
+
+def _exact_value(policy: Policy, env: ModelEnv, continuing: bool, discount: float) -> float:
+    dynamics = env.model.dynamics(discount, policy.reward_edges)
+    controller = policy if isinstance(policy, Controller) else unroll(policy, dynamics)
+    chain = joint_chain(controller, dynamics)
+    if continuing:
+        return chain.average_reward()
+    if discount == 1 or env.world.max_steps < step_limit(discount):
+        return chain.finite_value(discount, env.world.max_steps)
+    return chain.discounted_value(discount)

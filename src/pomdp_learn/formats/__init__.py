@@ -1,0 +1,1 @@
+"""Models, solver policies and logs, in and out of files."""

@@ -1,0 +1,127 @@
+"""Writes .pomdp files that pomdp-solve and SARSOP accept."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from pomdp_learn.core.archive import PathLike, write_text
+from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.core.jit import Array
+from pomdp_learn.core.model import Model
+from pomdp_learn.core.moves import run_starts
+
+_RESERVED = re.compile(
+    "discount|values|states|actions|observations|T|O|R|uniform|identity|reward|cost|start"
+    "|include|exclude|reset"
+)
+
+
+def write_pomdp(model: Model, path: PathLike) -> None:
+    """Write a model. Episode ends become an absorbing state that pays nothing.
+
+    The format has no first observation, so a model with one gains a step that reveals it.
+    """
+    write_text(path, "".join(f"{line}\n" for line in _lines(model)))
+
+
+def _lines(model: Model) -> Iterator[str]:
+    state, action, step = model.steps()
+    names, start, n_actions = list(model.states.names), model.start, len(model.actions)
+    redirected = step.ends & ~model.absorbing_states()[step.next_state]
+    next_state = np.where(redirected, len(names), step.next_state)
+    seen = np.where(redirected, 0, step.observation)
+    groups = [(action, state, next_state, seen, step.probability, step.reward)]
+    each_action = np.arange(n_actions)[:, None]
+    if redirected.any():
+        groups.append((each_action, len(names), len(names), 0, 1.0, 0.0))
+        names.append("end")
+        start = np.r_[start, 0]
+    if not model.blind_start:
+        yield "# The first step only reveals the first observation, so values are discounted once more."
+        _, first, seen, chance, *_ = (part[len(state) :] for part in model.outcomes)
+        # Each start state gets a twin, as its first observation may differ from its later ones.
+        starts, twin = np.unique(first, return_inverse=True)
+        for copy, original in enumerate(starts):
+            rows = state == original
+            groups.append((action[rows], len(names) + copy, *(part[rows] for part in groups[0][2:])))
+        groups.append((each_action, len(names) + len(starts), len(names) + twin, seen, chance, 0.0))
+        names += [f"{names[original]}-at-first" for original in starts] + ["begin"]
+        start = np.r_[np.zeros(len(names) - 1), 1]
+
+    sets = [_safe_names(part) for part in (model.actions.names, names, model.emitted_names)]
+    if model.discount is not None:
+        yield f"discount: {_number(model.discount)}"
+    yield "values: reward"
+    for kind, listed in zip(("actions", "states", "observations"), sets, strict=True):
+        yield f"{kind}: {len(listed) if listed[0] == '0' else ' '.join(listed)}"
+    yield "start: " + " ".join(map(_number, start))
+    flat = [[part.ravel() for part in np.broadcast_arrays(*group)] for group in groups]
+    yield from _tables(*sets, [np.concatenate(parts) for parts in zip(*flat, strict=True)])
+
+
+def _tables(
+    actions: list[str], states: list[str], observations: list[str], columns: list[Array]
+) -> Iterator[str]:
+    """Factor the joint outcomes into T, O and R."""
+    order = np.lexsort(columns[3::-1])
+    action, state, target, seen, chance, reward = (part[order] for part in columns)
+    first = run_starts(action, state, target, seen)
+    merged = np.add.reduceat(chance, first)
+    varies = np.minimum.reduceat(reward, first) != np.maximum.reduceat(reward, first)
+    reward = np.where(varies, np.add.reduceat(chance * reward, first) / merged, reward[first])
+    action, state, target, seen, chance = action[first], state[first], target[first], seen[first], merged
+
+    first = run_starts(action, state, target)
+    lengths, moved = np.diff(np.r_[first, len(action)]), np.add.reduceat(chance, first)
+    for at, total in zip(first, moved, strict=True):
+        yield f"T: {actions[action[at]]} : {states[state[at]]} : {states[target[at]]} {_number(min(total, 1))}"
+
+    arrival = action * len(states) + target
+    shape = len(actions) * len(states), len(observations)
+    emitted = sparse.csr_array((chance, (arrival, seen)), shape=shape)
+    totals = emitted.sum(axis=1)
+    implied = emitted[arrival, seen] / totals[arrival] * np.repeat(moved, lengths)
+    if not np.allclose(implied, chance, rtol=1e-6, atol=1e-12):
+        raise PomdpError(
+            "the .pomdp format cannot hold this model: its episode ends depend on the state "
+            "left and the observation together"
+        )
+    for row, total in enumerate(totals):
+        head = f"O: {actions[row // len(states)]} : {states[row % len(states)]}"
+        if not total:
+            yield f"{head} : {observations[0]} 1.0"
+        for at in range(emitted.indptr[row], emitted.indptr[row + 1]):
+            yield f"{head} : {observations[emitted.indices[at]]} {_number(emitted.data[at] / total)}"
+
+    by_pair = np.r_[run_starts(action, state), len(action)]
+    for low, high in zip(by_pair[:-1], by_pair[1:], strict=True):
+        head = f"R: {actions[action[low]]} : {states[state[low]]}"
+        if (reward[low:high] == reward[low]).all():
+            cells = [("*", "*", reward[low])]
+        else:
+            cells = [(states[target[i]], observations[seen[i]], reward[i]) for i in range(low, high)]
+        yield from (f"{head} : {to} : {o} {_number(value)}" for to, o, value in cells if value)
+
+
+def _number(value: float) -> str:
+    """Round-trip precision with no exponent, which the C parsers do not all read."""
+    return np.format_float_positional(value, trim="0")
+
+
+def _safe_names(names: Sequence[str]) -> list[str]:
+    """Names as the C parsers need them: distinct ASCII words that are not keywords."""
+    if list(names) == list(map(str, range(len(names)))):
+        return list(names)
+    safe: dict[str, None] = {}
+    for index, name in enumerate(names):
+        letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+        word = re.sub(r"[^\w-]", "_", letters)
+        if not word[:1].isalpha() or _RESERVED.fullmatch(word):
+            word = f"x_{word}"
+        while word in safe:
+            word += f"_{index}"
+        safe[word] = None
+    return list(safe)

@@ -1,0 +1,1 @@
+"""Methods that turn experience into a policy."""

@@ -1,0 +1,119 @@
+"""What every learner is given, and what it must provide."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from pomdp_learn.core.alphabet import Alphabet
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.errors import PomdpError, check_count, check_number
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.jit import Array
+from pomdp_learn.core.model import Model
+from pomdp_learn.core.policy import Controller, Policy
+from pomdp_learn.running.runner import Behaviour
+
+UNLIMITED = 2**62
+
+
+@storable
+@dataclass(frozen=True)
+class Task:
+    """All that a learner knows in advance.
+
+    `query_cost` is None without an oracle, `steps` is the budget if there is one, and `offline`
+    says that no experience will follow the log.
+    """
+
+    actions: Alphabet
+    observations: Alphabet
+    discount: float = 0.95
+    continuing: bool = False
+    query_cost: float | None = None
+    steps: int | None = None
+    offline: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_number("discount", self.discount, 0, 1)
+        check_count("seed", self.seed, 0)
+        if self.query_cost is not None:
+            check_number("query_cost", self.query_cost, 0)
+
+    @property
+    def policy_fields(self) -> dict[str, Any]:
+        """What any policy for this task says about it."""
+        names = "actions", "observations", "discount", "continuing"
+        return {name: getattr(self, name) for name in names}
+
+    def random_policy(self) -> Controller:
+        return Controller.uniform(**self.policy_fields)
+
+
+class Batch(NamedTuple):
+    """What to run next, until either count is reached. No behaviour means carry on as before."""
+
+    behaviour: Behaviour | None
+    steps: int = UNLIMITED
+    episodes: int = UNLIMITED
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """A learner's answer. `details` holds figures that JSON can carry, particular to the method."""
+
+    policy: Policy
+    estimate: Estimate | None = None
+    memoryless: Estimate | None = None
+    model: Model | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+
+class Learner(ABC):
+    """A method at work. Subclasses are `storable` dataclasses, which gives them checkpoints."""
+
+    task: Task
+
+    @abstractmethod
+    def first_batch(self) -> Batch: ...
+
+    @abstractmethod
+    def update(self, steps: Array) -> Batch:
+        """Learn from a whole batch, or from a log."""
+
+    @abstractmethod
+    def policy(self) -> Policy:
+        """The best policy so far, without further work."""
+
+    @abstractmethod
+    def conclude(self, steps: Array) -> Conclusion:
+        """Take in an unfinished batch and answer. This is called on a copy, which is dropped."""
+
+    def levelled_off(self) -> bool:
+        """Whether more experience has stopped improving the policy."""
+        return False
+
+
+class Method(ABC):
+    """A learner's settings, as one frozen dataclass."""
+
+    name: ClassVar[str]
+    episodic: ClassVar[bool] = True
+    continuing: ClassVar[bool] = True
+    takes_logs: ClassVar[bool] = True
+    takes_oracle: ClassVar[bool] = True
+
+    @abstractmethod
+    def learner(self, task: Task) -> Learner: ...
+
+    def check(self, continuing: bool, oracle: bool = False, log: bool = False) -> None:
+        """Refuse a kind of task that the method is not for."""
+        if continuing and not self.continuing:
+            raise PomdpError(f"{self.name} learns from episodes; for a continuing stream use latent")
+        if not continuing and not self.episodic:
+            raise PomdpError(f"{self.name} learns from one unbroken stream: set continuing")
+        if oracle and not self.takes_oracle:
+            raise PomdpError(f"{self.name} cannot ask an oracle; latent and dual-rpr can")
+        if log and not self.takes_logs:
+            raise PomdpError(f"{self.name} cannot learn from a log; latent and rpr can")

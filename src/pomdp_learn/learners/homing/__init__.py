@@ -1,0 +1,1 @@
+"""Learning from one unbroken stream, with approximate resets."""

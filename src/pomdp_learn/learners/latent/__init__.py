@@ -1,0 +1,1 @@
+"""The default learner: fit a hidden-state model, and plan in it."""

@@ -1,0 +1,1 @@
+"""Regionalized policy representations, learned offline (RPR) or online (Dual-RPR)."""

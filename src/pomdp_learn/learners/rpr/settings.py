@@ -1,0 +1,79 @@
+"""The settings of the two RPR learners."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.errors import PomdpError, check_choice, check_count, check_number
+from pomdp_learn.learners.base import Method, Task
+from pomdp_learn.learners.rpr.learner import RegionLearner
+
+
+@storable
+@dataclass(frozen=True, kw_only=True)
+class RPR(Method):
+    """A stochastic controller, fitted to episodes by variational Bayes.
+
+    regions: the controller's number of nodes.
+    prior: the Dirichlet count given to every entry.
+    rate: online, the fixed chance of exploring at each step.
+    update: "refit" on all episodes so far, or the paper's printed "single-episode" update.
+    importance: take the behaviour's probabilities as "counted" in the data, or as "logged".
+    cap: the largest importance weight, or None for no limit.
+    iterations: rounds of variational Bayes in each refit.
+    """
+
+    name: ClassVar[str] = "rpr"
+    continuing: ClassVar[bool] = False
+
+    regions: int = 10
+    prior: float = 0.1
+    rate: float | None = 0.1
+    update: str = "refit"
+    importance: str = "counted"
+    cap: float | None = None
+    iterations: int = 10
+
+    def __post_init__(self) -> None:
+        check_count("regions", self.regions, 1, 200)
+        check_number("prior", self.prior, 1e-3)
+        check_choice("update", self.update, ("refit", "single-episode"))
+        check_choice("importance", self.importance, ("counted", "logged"))
+        check_count("iterations", self.iterations)
+        if self.cap is not None:
+            check_number("cap", self.cap, 1)
+        if self.rate is not None:
+            check_number("rate", self.rate, 0, 1)
+        elif not isinstance(self, DualRPR):
+            raise PomdpError("rpr explores at a fixed rate; dual-rpr decides for itself")
+
+    def learner(self, task: Task) -> RegionLearner:
+        return RegionLearner.of(self, task)
+
+
+@storable
+@dataclass(frozen=True, kw_only=True)
+class DualRPR(RPR):
+    """An RPR with an auxiliary policy that decides when to explore or to ask the oracle.
+
+    u1: the prior's count for exploring, against 1 for exploiting. Larger explores for longer.
+    rate: if given, a fixed chance of exploring in place of the auxiliary policy.
+    goal: the least reward that counts as reaching the goal. By default it is the best reward
+        seen if that is positive, and otherwise the goal is to end the episode.
+    meta_reward: the credit for reaching the goal; by default a tenth of the goal's reward.
+    """
+
+    name: ClassVar[str] = "dual-rpr"
+
+    u1: float = 2.0
+    rate: float | None = None
+    goal: float | None = None
+    meta_reward: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("u1", self.u1, 1e-3)
+        if self.goal is not None:
+            check_number("goal", self.goal, -float("inf"))
+        if self.meta_reward is not None:
+            check_number("meta_reward", self.meta_reward, 0)

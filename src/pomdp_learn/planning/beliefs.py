@@ -1,0 +1,158 @@
+"""Sparse beliefs, and the beliefs that can follow them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdp_learn.core import limits
+from pomdp_learn.core.dynamics import Dynamics
+from pomdp_learn.core.jit import Array, kernel, subkernel
+
+_NEGLIGIBLE = 1e-7
+
+
+class Problem(NamedTuple):
+    """Dynamics with the symbols that occur renumbered as slots 0, 1, 2 and so on."""
+
+    offsets: Array
+    slot: Array
+    target: Array
+    weight: Array
+    rewards: Array
+    discount: float
+    symbols: Array
+
+    @classmethod
+    def of(cls, dynamics: Dynamics) -> "Problem":
+        moves = dynamics.moves
+        symbols, slot = np.unique(moves.symbol[: moves.offsets[-2]], return_inverse=True)
+        pairs = len(symbols) * len(dynamics.rewards)
+        limits.check_limit("state-symbol pairs to plan over", pairs, 4 * limits.TABLE_ENTRIES)
+        return cls(
+            moves.offsets,
+            slot.astype(np.int32),
+            moves.target,
+            moves.weight,
+            np.ascontiguousarray(dynamics.rewards),
+            float(dynamics.discount),
+            symbols,
+        )
+
+
+class Beliefs(NamedTuple):
+    """Belief i has `weights` on `states`, from `offsets[i]` to `offsets[i + 1]`."""
+
+    offsets: Array
+    states: Array
+    weights: Array
+
+    @classmethod
+    def room(cls, beliefs: int, entries: int) -> "Beliefs":
+        return cls(np.zeros(beliefs + 1, np.int64), np.empty(entries, np.int32), np.empty(entries))
+
+    @classmethod
+    def of(cls, dense: Array) -> "Beliefs":
+        row, state = np.nonzero(dense)
+        offsets = np.searchsorted(row, np.arange(len(dense) + 1)).astype(np.int64)
+        return cls(offsets, state.astype(np.int32), dense[row, state].astype(np.float64))
+
+    def dense(self, count: int, states: int) -> Array:
+        table, end = np.zeros((count, states)), self.offsets[count]
+        row = np.repeat(np.arange(count), np.diff(self.offsets[: count + 1]))
+        table[row, self.states[:end]] = self.weights[:end]
+        return table
+
+
+class Children(NamedTuple):
+    """The unnormalised beliefs after each (action, slot), with the buffers that build them."""
+
+    beliefs: Beliefs
+    action: Array
+    slot: Array
+    mass: Array
+    gathered: Array
+    touched: Array
+    touched_count: Array
+
+    @classmethod
+    def room(cls, problem: Problem) -> "Children":
+        (states, actions), slots = problem.rewards.shape, len(problem.symbols)
+        most = min(actions * slots, len(problem.slot)) + 1
+        return cls(
+            Beliefs.room(most, len(problem.slot) + states),
+            np.zeros(most, np.int32),
+            np.zeros(most, np.int32),
+            np.zeros(most),
+            np.zeros((slots, states)),
+            np.zeros((slots, states), np.int32),
+            np.zeros(slots, np.int32),
+        )
+
+
+@kernel
+def expand(
+    problem: Problem, beliefs: Beliefs, index: int, first: int, last: int, children: Children
+) -> int:
+    """Find a belief's children under actions `first` to `last - 1`, and return their number."""
+    actions = problem.rewards.shape[1]
+    count = end = 0
+    for action in range(first, last):
+        for entry in range(beliefs.offsets[index], beliefs.offsets[index + 1]):
+            row, weight = beliefs.states[entry] * actions + action, beliefs.weights[entry]
+            # Unsigned indices spare Numba's check for negative ones, in the hottest loop.
+            for move in range(np.uint64(problem.offsets[row]), np.uint64(problem.offsets[row + 1])):
+                slot, target = np.uint32(problem.slot[move]), np.uint32(problem.target[move])
+                share = weight * problem.weight[move]
+                if children.gathered[slot, target] == 0 and share > 0:
+                    children.touched[slot, children.touched_count[slot]] = target
+                    children.touched_count[slot] += 1
+                children.gathered[slot, target] += share
+        for seen in range(len(children.touched_count)):
+            mass = 0.0
+            for i in range(children.touched_count[seen]):
+                state = children.touched[seen, i]
+                children.beliefs.states[end] = state
+                children.beliefs.weights[end] = children.gathered[seen, state]
+                mass += children.gathered[seen, state]
+                children.gathered[seen, state] = 0
+                end += 1
+            if mass > 0:
+                children.touched_count[seen] = 0
+                children.action[count], children.slot[count] = action, seen
+                children.mass[count] = mass
+                count += 1
+                children.beliefs.offsets[count] = end
+    return count
+
+
+@subkernel
+def copy_belief(source: Beliefs, index: int, target: Beliefs, position: int) -> None:
+    """Normalise a belief into `target[position]`, dropping its negligible states."""
+    total = kept = 0.0
+    for entry in range(source.offsets[index], source.offsets[index + 1]):
+        total += source.weights[entry]
+    end = target.offsets[position]
+    for entry in range(source.offsets[index], source.offsets[index + 1]):
+        if source.weights[entry] >= _NEGLIGIBLE * total:
+            target.states[end], target.weights[end] = source.states[entry], source.weights[entry]
+            kept += source.weights[entry]
+            end += 1
+    for entry in range(target.offsets[position], end):
+        target.weights[entry] /= kept
+    target.offsets[position + 1] = end
+
+
+@subkernel
+def expectation(beliefs: Beliefs, index: int, values: Array) -> float:
+    total = 0.0
+    for entry in range(beliefs.offsets[index], beliefs.offsets[index + 1]):
+        total += beliefs.weights[entry] * values[beliefs.states[entry]]
+    return total
+
+
+@subkernel
+def has_room(beliefs: Beliefs, position: int, states: int) -> bool:
+    return (
+        position + 1 < len(beliefs.offsets)
+        and beliefs.offsets[position] + states <= len(beliefs.states)
+    )

@@ -1,0 +1,90 @@
+"""Sampled walks through belief space, which say where the lower bound is worth backing up."""
+
+import numpy as np
+
+from pomdp_learn.core.jit import Array, kernel
+from pomdp_learn.core.randomness import draw, uniform
+from pomdp_learn.planning.backup import (
+    COUNT,
+    WORK,
+    Lookahead,
+    Vectors,
+    best_vector,
+    largest,
+    sweep,
+)
+from pomdp_learn.planning.beliefs import Beliefs, Problem, copy_belief, expand, has_room
+
+_WANDER = 0.05
+_GUIDED_TRIALS = 0.3
+
+
+@kernel
+def walk(
+    problem: Problem,
+    vectors: Vectors,
+    starts: Beliefs,
+    chances: Array,
+    path: Beliefs,
+    look: Lookahead,
+    guide: Array,
+    guided: float,
+    wander: float,
+    depth: int,
+    rng: Array,
+) -> int:
+    """Fill `path` with at most `depth` beliefs from a start, and return its length.
+
+    Actions are random with chance `wander`, the best by `guide[hidden state]` with chance
+    `guided` (as in Shani, Brafman and Shimony, "Forward search value iteration for POMDPs"),
+    and otherwise the best by the vectors.
+    """
+    states, actions = problem.rewards.shape
+    copy_belief(starts, draw(chances, np.int64(0), len(chances), rng), path, np.int64(0))
+    state = path.states[draw(path.weights, np.int64(0), path.offsets[1], rng)]
+    length = np.int64(1)
+    while length < depth and has_room(path, length, states):
+        if uniform(rng) < wander:
+            action = int(uniform(rng) * actions)
+        elif uniform(rng) < guided:
+            action = largest(guide[state])
+        else:
+            action = vectors.actions[best_vector(vectors, path, length - 1, look)]
+        row, left, slot = state * actions + action, uniform(rng), -1
+        for move in range(problem.offsets[row], problem.offsets[row + 1]):
+            left -= problem.weight[move]
+            if left < 0:
+                state, slot = problem.target[move], problem.slot[move]
+                break
+        found = False
+        for child in range(expand(problem, path, length - 1, action, action + 1, look.children)):
+            if look.children.slot[child] == slot:
+                copy_belief(look.children.beliefs, child, path, length)
+                found = True
+        if not found:
+            break
+        length += 1
+    return length
+
+
+@kernel
+def run_trials(
+    problem: Problem,
+    vectors: Vectors,
+    starts: Beliefs,
+    chances: Array,
+    path: Beliefs,
+    look: Lookahead,
+    guide: Array,
+    least: float,
+    until: int,
+    rng: Array,
+) -> None:
+    """Walk and back up, until the work done reaches `until` or the vectors run out of room."""
+    longest = len(path.offsets) - 1
+    while vectors.tally[WORK] < until and vectors.tally[COUNT] + longest < len(vectors.actions):
+        guided = min(1.0, 2 * uniform(rng)) if uniform(rng) < _GUIDED_TRIALS else 0.0
+        depth = 1 + int(longest * uniform(rng))
+        wander = 2 * _WANDER * uniform(rng)
+        length = walk(problem, vectors, starts, chances, path, look, guide, guided, wander, depth, rng)
+        sweep(problem, vectors, path, length, look, least)

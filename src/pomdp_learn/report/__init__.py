@@ -1,0 +1,1 @@
+"""Text, graphs and plots for people."""

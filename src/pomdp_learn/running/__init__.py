@@ -1,0 +1,1 @@
+"""The only code that steps: the runner, environments and oracles."""

@@ -1,0 +1,56 @@
+"""Experts that a learner can pay to ask."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from pomdp_learn.core.alphabet import Alphabet
+from pomdp_learn.core.jit import Array
+from pomdp_learn.core.model import Model
+from pomdp_learn.core.policy import Policy
+from pomdp_learn.planning.solver import solve
+
+_FAR_SIGHTED = 0.99
+
+
+class Moment(NamedTuple):
+    """An action and what followed it. An episode's first moment has only its observation."""
+
+    action: Any
+    observation: Any
+    reward: float | None
+
+
+class History(Sequence[Moment]):
+    """An episode so far, in the environment's own values. The last moment is the present."""
+
+    def __init__(self, steps: Array, now: int, actions: Alphabet, observations: Alphabet) -> None:
+        self._steps, self._now = steps.copy(), now
+        self.actions, self.observations = actions, observations
+
+    def __len__(self) -> int:
+        return len(self._steps) + 1
+
+    def __getitem__(self, index: Any) -> Any:
+        at = range(len(self))[index]
+        if isinstance(at, range):
+            return [self[position] for position in at]
+        seen = self._steps["observation"][at] if at < len(self._steps) else self._now
+        if at == 0:
+            return Moment(None, self.observations.value(seen), None)
+        step = self._steps[at - 1]
+        action = self.actions.value(step["action"])
+        return Moment(action, self.observations.value(seen), float(step["reward"]))
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+Oracle = str | Policy | Callable[[History], Any]
+
+
+@functools.lru_cache(maxsize=4)
+def planner_policy(model: Model, discount: float) -> Policy:
+    """The "planner" oracle. Its work is fixed, so a run with it can be repeated."""
+    discount = discount if discount < 1 else _FAR_SIGHTED
+    return solve(model, time=None, rounds=60, threads=1, discount=discount).policy

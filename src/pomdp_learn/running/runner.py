@@ -1,0 +1,145 @@
+"""The runner: follows a behaviour, one step or many at a time, and keeps what happens."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.experience import STEP, joined
+from pomdp_learn.core.jit import Array
+from pomdp_learn.core.memory import SAMPLED, Memory, begin, blank_memory, follow
+from pomdp_learn.core.policy import Policy
+from pomdp_learn.core.randomness import stream
+from pomdp_learn.running import stepping
+from pomdp_learn.running.stepping import (
+    BETWEEN_EPISODES,
+    FILLED,
+    OBSERVATION,
+    QUERIES_LEFT,
+    TIME,
+    Adviser,
+    Driver,
+    World,
+)
+
+CHUNK = 200_000
+"""The most steps to take between looks at the keyboard and the progress bar."""
+
+_HISTORY = 20_000
+_REPLAYED = 500
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Behaviour:
+    """A policy, and how to stray from it.
+
+    `switch[node]` is the chance of exploring: by asking the oracle if `asks`, else at random.
+    `boldness` is how freely a belief policy tries its second-best actions.
+    """
+
+    policy: Policy
+    switch: Array = field(default_factory=lambda: np.zeros(0))
+    asks: bool = False
+    boldness: float = 0.0
+
+
+@storable
+@dataclass(eq=False)
+class Runner:
+    """`steps` holds the current episode's past up to `taken`, and then the steps not yet taken."""
+
+    behaviour: Behaviour
+    memory: Memory
+    cursor: Array
+    rng: Array
+    steps: Array
+    taken: int = 0
+
+    def __post_init__(self) -> None:
+        behaviour = self.behaviour
+        machine = behaviour.policy.machine(filtered=len(behaviour.switch) > 0)
+        details = behaviour.switch, bool(behaviour.asks), float(behaviour.boldness)
+        self._driver = Driver(machine, self.memory, *details, self.cursor, self.rng)
+
+    @classmethod
+    def of(cls, behaviour: Behaviour, seed: int, queries: int = 0) -> "Runner":
+        cursor = np.array([0, BETWEEN_EPISODES, 0, queries], np.int64)
+        return cls(behaviour, _memory_for(behaviour), cursor, stream(seed, 0), np.zeros(64, STEP))
+
+    @property
+    def in_episode(self) -> bool:
+        return bool(self.cursor[TIME] != BETWEEN_EPISODES)
+
+    @property
+    def observation(self) -> int:
+        return int(self.cursor[OBSERVATION])
+
+    @property
+    def queries_left(self) -> int:
+        return int(self.cursor[QUERIES_LEFT])
+
+    @property
+    def pending(self) -> Array:
+        return self.steps[self.taken : self.cursor[FILLED]]
+
+    @property
+    def history(self) -> Array:
+        """This episode's steps so far, or the latest of them in a very long one."""
+        length = min(max(self.cursor[TIME], 0), self.cursor[FILLED], _HISTORY)
+        return self.steps[self.cursor[FILLED] - length : self.cursor[FILLED]]
+
+    def adopt(self, behaviour: Behaviour) -> None:
+        """Change behaviour. In mid-episode, a filter catches up and a sampled controller restarts."""
+        self.behaviour, self.memory = behaviour, _memory_for(behaviour)
+        self.__post_init__()
+        if self.in_episode:
+            machine = self._driver.machine
+            past = self.history[-_REPLAYED:] if machine.kind != SAMPLED else self.history[:0]
+            first = int(past["observation"][0]) if len(past) else self.observation
+            begin(machine, self.memory, first, self.rng)
+            follow(machine, self.memory, past, np.zeros((len(past), machine.actions)), self.rng)
+
+    def take(self) -> Array:
+        """The steps since the last call."""
+        new, history = joined(self.pending), self.history
+        self.steps[: len(history)] = history
+        self.taken = self.cursor[FILLED] = len(history)
+        return new
+
+    def abandon_episode(self) -> None:
+        """Mark the episode as cut short, for a system that has been restarted."""
+        if self.in_episode and len(self.pending):
+            self.pending["truncated"][-1] = not self.pending["terminated"][-1]
+        self.cursor[TIME] = BETWEEN_EPISODES
+
+    def start(self, observation: int) -> None:
+        stepping.open_episode(self._driver, observation)
+
+    def choose(self) -> tuple[int, bool]:
+        """The next action, and whether the oracle's is wanted in its place."""
+        self._make_room(1)
+        return stepping.choose(self._driver, self.steps)
+
+    def take_answer(self, action: int) -> None:
+        stepping.take_answer(self._driver, self.steps, action)
+
+    def record(self, observation: int, reward: float, terminated: Any, truncated: Any) -> None:
+        ended = bool(terminated), bool(truncated and not terminated)
+        stepping.record(self._driver, self.steps, observation, reward, *ended)
+
+    def run(self, world: World, steps: int, episodes: int, adviser: Adviser | None = None) -> int:
+        """Step a simulator on the compiled path. Returns the number of episodes that ended."""
+        self._make_room(steps)
+        adviser = adviser or Adviser(False, self._driver.machine, self.memory, self.rng)
+        return stepping.run_world(self._driver, adviser, world, self.steps, steps, episodes)
+
+    def _make_room(self, steps: int) -> None:
+        filled = self.cursor[FILLED]
+        if filled + steps > len(self.steps):
+            self.steps = joined(self.steps[:filled], np.zeros(max(steps, filled), STEP))
+
+
+def _memory_for(behaviour: Behaviour) -> Memory:
+    return blank_memory(behaviour.policy.machine(filtered=len(behaviour.switch) > 0))

@@ -1,0 +1,1 @@
+"""Learners put to work: runs, live agents, fits to logs and studies."""
