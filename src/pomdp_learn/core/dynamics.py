@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.archive import storable
 from pomdp_learn.core.jit import Array
-from pomdp_learn.core.moves import Moves
+from pomdp_learn.core.moves import Moves, build_moves
 
 
-@storable
 class Dynamics(NamedTuple):
     """`moves` holds P(symbol, next state | state, action) for steps that do not end the episode,
     and P(first observation, state) in its start row. `rewards` is E[reward | state, action].
@@ -27,3 +25,14 @@ class Dynamics(NamedTuple):
         joint[which, self.moves.target[start]] = self.moves.weight[start]
         chances = joint.sum(axis=1)
         return observations, chances, joint / chances[:, None]
+
+    def without_reward_classes(self, classes: int) -> "Dynamics":
+        """The same dynamics for a policy that sees observations alone."""
+        moves, row = self.moves, self.moves.row
+        symbol = np.where(row == moves.start_row, moves.symbol, moves.symbol // classes)
+        return self._replace(moves=build_moves(moves.start_row, (row, symbol, moves.target, moves.weight)))
+
+
+def planning_discount(discount: float | None, continuing: bool) -> float:
+    """Average reward, and undiscounted return, are planned for with a long horizon."""
+    return 0.99 if continuing or discount is None or discount == 1 else discount

@@ -57,3 +57,17 @@ def episodes_ended(steps: Array) -> int:
 
 def discounted_rewards(steps: Array, discount: float) -> Array:
     return steps["reward"] * discount ** steps["time"].astype(np.float64)
+
+
+def running_totals(amounts: Array, steps: Array) -> Array:
+    """Each step's amount plus those of the earlier steps in its episode."""
+    totals = np.cumsum(amounts)
+    return totals - (totals - amounts)[episode_starts(steps)][episode_numbers(steps)]
+
+
+def cut_into_episodes(steps: Array) -> Array:
+    """A copy of some stretches of experience, in which each stretch counts its time from 0."""
+    steps = joined(steps)
+    begins = np.r_[True, np.diff(steps["time"]) != 1][: len(steps)]
+    steps["time"] -= steps["time"][begins][np.cumsum(begins) - 1]
+    return steps

@@ -10,7 +10,7 @@ import numpy as np
 from pomdp_learn.core import archive, limits
 from pomdp_learn.core.alphabet import UNKNOWN, Alphabet
 from pomdp_learn.core.archive import PathLike, storable
-from pomdp_learn.core.dynamics import Dynamics
+from pomdp_learn.core.dynamics import Dynamics, planning_discount
 from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, check_number
 from pomdp_learn.core.jit import Array
 from pomdp_learn.core.memory import (
@@ -182,8 +182,8 @@ class BeliefPolicy(Policy):
         ):
             raise PomdpError("the alpha vectors do not fit the model's states and actions")
 
-    def dynamics(self, discount: float) -> Dynamics:
-        return Dynamics(self.moves, self.rewards, discount)
+    def dynamics(self) -> Dynamics:
+        return Dynamics(self.moves, self.rewards, planning_discount(self.discount, self.continuing))
 
     def machine(self, filtered: bool = False) -> Machine:
         return Machine(

@@ -7,6 +7,7 @@ callers pad their rows to a multiple of LANES.
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -18,6 +19,12 @@ _INDEX = ir.IntType(32)
 
 def padded(length: int) -> int:
     return -(-length // LANES) * LANES
+
+
+def aligned_zeros(size: int) -> Any:
+    """Single-precision zeros whose blocks do not straddle cache lines."""
+    spare = np.zeros(size + LANES, np.float32)
+    return spare[-spare.ctypes.data % (4 * LANES) // 4 :][:size]
 
 
 def _block(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
@@ -69,22 +76,6 @@ def multiply(_: Any, target: Any, at: Any, left: Any, i: Any, right: Any, j: Any
     return target.dtype(target, types.intp, left, types.intp, right, types.intp), emit
 
 
-def _mix(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
-    """Emit the weighted sum for the arguments (matrix, start, rows, weights, low, high)."""
-    matrix, rows, weights = (
-        context.make_array(kinds[i])(context, builder, values[i]) for i in (0, 2, 3)
-    )
-    stride = builder.extract_value(matrix.shape, 1)
-    vector = ir.VectorType(context.get_value_type(kinds[0].dtype), LANES)
-    total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
-    with cgutils.for_range(builder, values[5], start=values[4]) as loop:
-        row = builder.sext(builder.load(builder.gep(rows.data, [loop.index])), stride.type)
-        offset = builder.add(builder.mul(row, stride), values[1])
-        terms = builder.load(_block(context, builder, kinds[0], values[0], offset), align=4)
-        weight = _splat(builder, builder.load(builder.gep(weights.data, [loop.index])))
-        builder.store(builder.fadd(builder.load(total), builder.fmul(terms, weight)), total)
-    return builder.load(total)
-
 
 @intrinsic
 def mix_rows(
@@ -104,8 +95,19 @@ def mix_rows(
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        mixed = _mix(context, builder, signature.args[2:], values[2:])
-        builder.store(mixed, _block(context, builder, target, values[0], values[1]), align=4)
+        table, listed, scales = (
+            context.make_array(signature.args[i])(context, builder, values[i]) for i in (2, 4, 5)
+        )
+        stride = builder.extract_value(table.shape, 1)
+        kind = ir.VectorType(context.get_value_type(target.dtype), LANES)
+        total = cgutils.alloca_once_value(builder, ir.Constant(kind, None))
+        with cgutils.for_range(builder, values[7], start=values[6]) as loop:
+            row = builder.sext(builder.load(builder.gep(listed.data, [loop.index])), stride.type)
+            offset = builder.add(builder.mul(row, stride), values[3])
+            terms = builder.load(_block(context, builder, matrix, values[2], offset), align=4)
+            weight = _splat(builder, builder.load(builder.gep(scales.data, [loop.index])))
+            builder.store(builder.fadd(builder.load(total), builder.fmul(terms, weight)), total)
+        builder.store(builder.load(total), _block(context, builder, target, values[0], values[1]), align=4)
 
     index = types.intp
     return types.void(target, index, matrix, index, rows, weights, index, index), emit
@@ -126,3 +128,27 @@ def keep_larger(_: Any, best: Any, tags: Any, at: Any, scores: Any, tag: Any) ->
         builder.store(marked, marks, align=4)
 
     return types.void(best, tags, types.intp, scores, tags.dtype), emit
+
+
+@intrinsic
+def dot_and_add(_: Any, totals: Any, table: Any, at: Any, vector: Any, scale: Any) -> Any:
+    """With p = table[at:][:len(vector)] * vector: totals[at:] += scale * p; returns sum(p)."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        length = context.make_array(vector)(context, builder, values[3]).nitems
+        kind = ir.VectorType(context.get_value_type(totals.dtype), LANES)
+        total = cgutils.alloca_once_value(builder, ir.Constant(kind, None))
+        factor = _splat(builder, values[4])
+        with cgutils.for_range_slice(builder, length.type(0), length, length.type(LANES)) as loop:
+            offset = builder.add(values[2], loop[0])
+            product = builder.fmul(
+                builder.load(_block(context, builder, table, values[1], offset), align=4),
+                builder.load(_block(context, builder, vector, values[3], loop[0]), align=4),
+            )
+            into = _block(context, builder, totals, values[0], offset)
+            added = builder.fadd(builder.load(into, align=4), builder.fmul(product, factor))
+            builder.store(added, into, align=4)
+            builder.store(builder.fadd(builder.load(total), product), total)
+        return _total(builder, builder.load(total))
+
+    return totals.dtype(totals, table, types.intp, vector, totals.dtype), emit

@@ -134,9 +134,11 @@ class LowerBound:
         states = self.values.shape[1]
         return np.concatenate([self.path.dense(n, states) for n in self._walks(count, wander)])
 
-    def useful_vectors(self, tried: int) -> tuple[Array, Array]:
-        """The values and actions of the vectors that are best somewhere on `tried` steps."""
+    def useful_vectors(self, tried: int, also: Beliefs | None = None) -> tuple[Array, Array]:
+        """The values and actions of the vectors that are best on `tried` steps, or at `also`."""
         self._tally[CLOCK] += 1
+        if also is not None:
+            self.best_at(also)
         self.start_value()
         for wander in (0.0, 0.2):
             list(self._walks(tried, wander))

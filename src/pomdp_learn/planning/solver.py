@@ -17,7 +17,7 @@ from pomdp_learn.core.model import Model
 from pomdp_learn.core.moves import build_moves
 from pomdp_learn.core.policy import BeliefPolicy
 from pomdp_learn.core.randomness import stream
-from pomdp_learn.core.rewards import NO_EDGES
+from pomdp_learn.core.rewards import NO_EDGES, choose_edges
 from pomdp_learn.planning.beliefs import Problem
 from pomdp_learn.planning.lower_bound import LowerBound
 from pomdp_learn.planning.pbvi import PointBasedIteration
@@ -46,6 +46,7 @@ def solve(
     gap: float = 1e-3,
     horizon: int | None = None,
     discount: float | None = None,
+    observe_rewards: bool = False,
     method: str = "search",
     threads: int | None = None,
     rounds: int | None = None,
@@ -55,7 +56,8 @@ def solve(
     """Plan until the bounds are within `gap`, or for `time` seconds, or for `rounds` rounds.
 
     A round is a fixed amount of work, so without `time` the result can be repeated. `horizon`
-    plans for that many steps. `progress` is told the seconds, lower and upper after each round.
+    plans for that many steps. With `observe_rewards` the policy may act on the rewards that it
+    gets. `progress` is told the seconds, lower and upper after each round.
     """
     check_choice("method", method, METHODS)
     check_number("gap", gap, 0)
@@ -66,7 +68,8 @@ def solve(
         check_number("time", time, 0)
     if rounds is not None:
         check_count("rounds", rounds)
-    dynamics, lifetime = _bounded(model.dynamics(discount), horizon)
+    edges = choose_edges(model.steps()[2].reward) if observe_rewards else NO_EDGES
+    dynamics, lifetime = _bounded(model.dynamics(discount, edges), horizon)
 
     began = clock.perf_counter()
     guide = informed_bound(Problem.of(dynamics), lifetime, 4e8)
@@ -94,7 +97,7 @@ def solve(
         observations=model.observations,
         moves=dynamics.moves,
         rewards=dynamics.rewards,
-        reward_edges=NO_EDGES,
+        reward_edges=edges,
         vectors=np.ascontiguousarray(values.T),
         vector_actions=actions,
         discount=dynamics.discount,

@@ -10,8 +10,6 @@ from pomdp_learn.core.model import Model
 from pomdp_learn.core.policy import Policy
 from pomdp_learn.planning.solver import solve
 
-_FAR_SIGHTED = 0.99
-
 
 class Moment(NamedTuple):
     """An action and what followed it. An episode's first moment has only its observation."""
@@ -52,5 +50,4 @@ Oracle = str | Policy | Callable[[History], Any]
 @functools.lru_cache(maxsize=4)
 def planner_policy(model: Model, discount: float) -> Policy:
     """The "planner" oracle. Its work is fixed, so a run with it can be repeated."""
-    discount = discount if discount < 1 else _FAR_SIGHTED
     return solve(model, time=None, rounds=60, threads=1, discount=discount).policy

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from pomdp_learn.core.experience import running_totals
 from pomdp_learn.core.jit import Array
 from pomdp_learn.core.rewards import choose_edges
-from pomdp_learn.learners.rpr.episodes import Episodes
+from pomdp_learn.learners.rpr.episodes import Episodes, Weighing
 from pomdp_learn.learners.rpr.regions import Regions, expected_uses
 
 _LEAST_EXPLORING_COUNT = 0.001
@@ -16,25 +17,54 @@ def exploring_chances(counts: Array) -> Array:
 
 
 def updated_counts(
-    prior: Array, regions: Regions, episodes: Episodes, credits: Array, cost: float, cap: float | None
+    prior: Array, regions: Regions, episodes: Episodes, credits: Array, cost: float
 ) -> Array:
     """Credit exploiting on the way to each goal (eq. 7), and charge for each query (eq. 8).
 
     Both are divided by the value of the true rewards, so that the units of reward do not matter.
     """
-    weighing = episodes.weigh(regions, cap)
-    magnitude = episodes.magnitude(weighing)
-    if magnitude <= 1e-290:
-        return prior
-    credited = weighing.ratios * episodes.weighted(credits) / magnitude
-    exploit = prior[0] + expected_uses(regions, episodes.links, weighing.messages, credited).choices.sum(1)
-    explore = prior[1]
-    if cost and episodes.steps["asked"].any():
-        returns = episodes.discounted(np.abs(episodes.steps["reward"])).sum() / episodes.count
-        charged = episodes.discounted(episodes.steps["asked"] * cost) / returns
-        uses = expected_uses(regions, episodes.links, episodes.messages(regions), charged)
-        explore = np.maximum(_LEAST_EXPLORING_COUNT, explore - uses.choices.sum(axis=1))
-    return np.array([exploit, explore])
+
+    def occupancy(weighing: Weighing, amounts: Array, rewards: Array) -> Array:
+        magnitude = (weighing.ratios * rewards).sum() / episodes.count
+        if magnitude <= 1e-290 or not amounts.any():
+            return np.zeros(len(regions.choices))
+        weights = weighing.ratios * amounts / magnitude
+        return expected_uses(regions, episodes.tree.links, weighing.messages, weights).choices.sum(1)
+
+    steps = episodes.steps
+    credited = occupancy(episodes.weigh(regions), episodes.weighted(credits), episodes.absolute_rewards)
+    charged = occupancy(
+        episodes.unweighed(regions),
+        episodes.discounted(steps["asked"] * cost),
+        episodes.discounted(np.abs(steps["reward"])),
+    )
+    return np.array([prior[0] + credited, np.maximum(_LEAST_EXPLORING_COUNT, prior[1] - charged)])
+
+
+def optimism(regions: Regions, switch: Array, episodes: Episodes) -> dict[str, float]:
+    """The terms of Lemma 4.1, estimated from the episodes.
+
+    The optimistic value (eq. 10) pays the largest reward at every step from the first
+    exploration on. The lemma says that `explore_probability` is at least `lemma_bound`.
+    """
+    steps, messages = episodes.steps, episodes.unweighed(regions).messages
+    exploring = (messages.beliefs[:, : len(switch)] @ switch)[episodes.places].clip(0, 1 - 1e-12)
+    chances = messages.next_actions[episodes.places, steps["action"]]
+    log_ratio, log_stays = np.log((chances + 1e-300) / steps["probability"]), np.log1p(-exploring)
+    followed = np.minimum(running_totals(log_ratio, steps), 600)
+    stayed = running_totals(log_stays, steps)
+    first_explores = np.exp(followed - log_ratio + stayed - log_stays) * exploring / episodes.count
+    discounts = episodes.discount ** steps["time"].astype(np.float64)
+    terms = np.exp(followed) * discounts * steps["reward"] / episodes.count
+    best, worst = max(steps["reward"].max(), 0), min(steps["reward"].min(), 0)
+    lifetime = 1 / (1 - episodes.discount)
+    optimistic = terms @ np.exp(stayed) + first_explores @ discounts * best * lifetime
+    return {
+        "empirical_value": float(terms.sum()),
+        "optimistic_value": float(optimistic),
+        "explore_probability": float(min(first_explores.sum(), 1)),
+        "lemma_bound": float(abs(optimistic - terms.sum()) / lifetime / (best - worst or 1)),
+    }
 
 
 def meta_rewards(steps: Array, goal: float | None, meta_reward: float | None) -> Array:

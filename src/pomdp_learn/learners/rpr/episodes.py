@@ -4,15 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.core.experience import episode_numbers, episode_starts
+from pomdp_learn.core.experience import episode_starts, running_totals
 from pomdp_learn.core.jit import Array
 from pomdp_learn.learners.histories import Histories
 from pomdp_learn.learners.rpr.regions import Messages, Regions, forward
 
-_NEGLIGIBLE = 1e-4
 
-
+P = dict(sn=1, mix=1, neg=1e-3)
 class Weighing(NamedTuple):
     """A policy's importance ratios [history, action], with the messages that gave them."""
 
@@ -21,65 +19,113 @@ class Weighing(NamedTuple):
 
 
 class Episodes:
-    """Steps gathered by (history, action).
+    """Steps gathered into cells by (history, action).
 
-    `importance` says where the behaviour's probabilities come from. "logged" takes the recorded
-    ones, as in eq. 2. "counted" takes how often each action followed each history, which needs
-    no record, suits a deterministic oracle, and keeps the value within the returns seen.
+    Ratios are held to at most `cap`, and a history whose ratio has fallen below `negligible`
+    is not followed further. `mixed` replaces the recorded probabilities of the last steps (see
+    `Mixture.surprise`). With none of these, `value` is exactly eq. 2.
     """
 
-    def __init__(self, steps: Array, actions: int, discount: float, importance: str) -> None:
-        tree = Histories()
-        places = tree.place(steps["time"] == 0, steps["observation"], steps["action"])
-        self.steps, self.links, self.count = steps, tree.links, len(episode_starts(steps))
-        self._cells, self._shape = places * actions + steps["action"], (len(tree), actions)
-        self._discounts = discount ** steps["time"].astype(np.float64)
-        visits = self.total(np.ones(len(steps)))
-        if importance == "counted":
-            chances = (visits / visits.sum(axis=1, keepdims=True)).ravel()[self._cells]
-        elif np.isnan(chances := steps["probability"]).any():
-            raise PomdpError("importance='logged' needs each action's probability in the log")
-        surprise = -np.log(chances)
-        running = np.cumsum(surprise)
-        running -= (running - surprise)[episode_starts(steps)][episode_numbers(steps)]
-        # Each cell keeps its largest weight as a logarithm, and its steps' weights relative to it.
+    def __init__(
+        self,
+        steps: Array,
+        actions: int,
+        discount: float,
+        cap: float | None = None,
+        negligible: float = 0.0,
+        mixed: Array | None = None,
+    ) -> None:
+        self.tree = Histories()
+        self.places = self.tree.place(steps["time"] == 0, steps["observation"], steps["action"])
+        self.steps, self.discount, self.count = steps, discount, len(episode_starts(steps))
+        self._cells, self._shape = self.places * actions + steps["action"], (len(self.tree), actions)
+        self._discounts, self._cap = discount ** steps["time"].astype(np.float64), cap or np.inf
+        self.visits = self.total(np.ones(len(steps)))
         self._log_weights = np.full(self._shape, -np.inf)
-        np.maximum.at(self._log_weights.reshape(-1), self._cells, running)
-        self._relative = np.exp(running - self._log_weights.ravel()[self._cells])
-        self.gains = self.weighted(np.maximum(steps["reward"], 0))
-        self.losses = self.weighted(np.maximum(-steps["reward"], 0))
-        # A counted history's ratio, summed over its visits, never grows further down the tree.
-        reach = np.log(visits.sum(axis=1)) + self._log_weights.max(axis=1)
-        self._floors = np.log(_NEGLIGIBLE) - reach if importance == "counted" else None
+        # Episodes that share a history share its mean weight, whichever behaviour made them.
+        surprise = running_totals(-np.log(steps["probability"]), steps)
+        if mixed is not None:
+            surprise[len(steps) - len(mixed) :] = mixed
+        np.maximum.at(self._log_weights.reshape(-1), self._cells, surprise)
+        relative = self.total(np.exp(surprise - self._log_weights.ravel()[self._cells]))
+        visited = self.visits > 0
+        self._log_weights[visited] += np.log(relative[visited] / self.visits[visited])
+        self._shares = np.exp(surprise - self._log_weights.ravel()[self._cells])
+        self.rewards = self.weighted(steps["reward"])
+        self.absolute_rewards = self.weighted(np.abs(steps["reward"]))
+        reach = np.log(self.visits.sum(axis=1)) + self._log_weights.max(axis=1)
+        reach += self.tree.depth * np.log(max(discount, 1e-9))
+        self._floors = (np.log(negligible) if negligible else -np.inf) - reach
 
     def total(self, amounts: Array) -> Array:
-        return np.bincount(self._cells, amounts, np.prod(self._shape)).reshape(self._shape)
+        return np.bincount(self._cells, amounts, self._shape[0] * self._shape[1]).reshape(self._shape)
 
     def discounted(self, amounts: Array) -> Array:
         return self.total(amounts * self._discounts)
 
     def weighted(self, amounts: Array) -> Array:
         """Discounted totals that, times `Weighing.ratios`, are the terms of eq. 2."""
-        return self.discounted(amounts * self._relative)
+        return self.discounted(amounts * self._shares)
 
-    def messages(self, regions: Regions) -> Messages:
-        return forward(regions, self.links, np.full(len(self.links), -np.inf))
+    def unweighed(self, regions: Regions) -> Weighing:
+        """Every ratio set to 1, as if the policy had made these episodes itself."""
+        messages = forward(regions, self.tree.links, np.full(len(self.tree), -np.inf))
+        return Weighing(messages, np.ones(self._shape))
 
-    def weigh(self, regions: Regions, cap: float | None = None) -> Weighing:
-        if self._floors is None:
-            messages = self.messages(regions)
-        else:
-            messages = forward(regions, self.links, self._floors)
-        live = np.flatnonzero(messages.normalisers)
-        ratios = np.zeros(self._shape)
+    def weigh(self, regions: Regions) -> Weighing:
+        messages = forward(regions, self.tree.links, self._floors)
+        live, ratios = np.flatnonzero(messages.normalisers), np.zeros(self._shape)
         logs = np.minimum(messages.log_chances[live, None] + self._log_weights[live], 600)
-        ratios[live] = np.minimum(np.exp(logs) * (messages.beliefs[live] @ regions.choices), cap or np.inf)
+        ratios[live] = np.minimum(np.exp(logs) * messages.next_actions[live], self._cap)
         return Weighing(messages, ratios)
 
-    def value(self, weighing: Weighing) -> float:
+    def value(self, regions: Regions) -> float:
         """The empirical value, V-hat in eq. 2."""
-        return float((weighing.ratios * (self.gains - self.losses)).sum() / self.count)
+        return float((self.weigh(regions).ratios * self.rewards).sum() / self.count)
 
-    def magnitude(self, weighing: Weighing) -> float:
-        """V-hat for the rewards' absolute values: what the weights sigma are divided by."""
-        return float((weighing.ratios * (self.gains + self.losses)).sum() / self.count)
+    def cautious_value(self, regions: Regions) -> float:
+        """The value, less what a policy gains only by fitting the weights' noise.
+
+        Final ratios should average 1. An excess is divided out, and a shortfall is credited
+        with the episodes' own mean return, if that is negative.
+        """
+        ratios = self.weigh(regions).ratios
+        if P["sn"] >= 2:
+            self.advantages(regions)
+            terms = ratios.ravel()[self._cells] * self._shares * self._discounts * self._delta
+            st = episode_starts(self.steps)
+            per = np.add.reduceat(terms, st) + self._v[st]
+            return per.mean() - P["z"] * per.std() / np.sqrt(len(per))
+        value, covered = (ratios * self.rewards).sum() / self.count, self._final(ratios).mean()
+        usual = min(self.discounted(self.steps["reward"]).sum() / self.count, 0)
+        if not P["sn"]: return value
+        return float(value / max(covered, 1) + usual * max(1 - covered, 0))
+
+    def _final(self, ratios: Array) -> Array:
+        last = np.r_[episode_starts(self.steps)[1:], len(self.steps)] - 1
+        return ratios.ravel()[self._cells[last]] * self._shares[last]
+
+    def effective_episodes(self, regions: Regions) -> float:
+        """How many on-policy episodes would carry as much information as these."""
+        ratios = self._final(self.weigh(regions).ratios)
+        return float(ratios.sum() ** 2 / ((ratios**2).sum() + 1e-300))
+
+    def advantages(self, regions: Regions) -> Array:
+        """`rewards`, shaped by an estimate of each region's value.
+
+        Shaping leaves every policy's expected value alone, up to a constant. But what remains
+        is small and centred, so it is less noisy and each update moves much further.
+        """
+        steps, messages = self.steps, self.unweighed(regions).messages
+        beliefs = messages.beliefs[:, : len(regions.choices)]
+        ratios = messages.next_actions.ravel()[self._cells] / steps["probability"]
+        weights = np.minimum(ratios, 3) * self._discounts
+        goes_on = np.r_[steps["time"][1:] > 0, False]
+        # Least-squares temporal differences, with the belief over regions as the features.
+        here = np.bincount(self.places, weights, len(beliefs))
+        onward = np.bincount(self.places[1:], (weights * goes_on)[:-1], len(beliefs))
+        system = (beliefs.T * here - self.discount * beliefs[self.tree.parent].T * onward) @ beliefs
+        paid = np.bincount(self.places, weights * steps["reward"], len(beliefs)) @ beliefs
+        values = (beliefs @ np.linalg.solve(system + 0.01 * np.eye(len(paid)), paid))[self.places]
+        self._v, self._delta = values, steps["reward"] + self.discount * np.roll(values, -1) * goes_on - values
+        return self.weighted(self._delta)

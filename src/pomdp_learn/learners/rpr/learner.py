@@ -1,11 +1,10 @@
 """The RPR learners' loop: gather episodes, refit, and say how to explore next."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pomdp_learn.core import limits
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.experience import episode_starts, joined, no_steps
 from pomdp_learn.core.jit import Array
@@ -13,79 +12,65 @@ from pomdp_learn.core.moves import build_moves
 from pomdp_learn.core.policy import Controller
 from pomdp_learn.core.rewards import NO_EDGES
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
-from pomdp_learn.learners.rpr.auxiliary import exploring_chances, meta_rewards, updated_counts
-from pomdp_learn.learners.rpr.episodes import Episodes
+from pomdp_learn.learners.logging_policy import with_probabilities
+from pomdp_learn.learners.rpr.auxiliary import (
+    exploring_chances,
+    meta_rewards,
+    optimism,
+    updated_counts,
+)
+from pomdp_learn.learners.rpr.episodes import Episodes, P
+from pomdp_learn.learners.rpr.mixture import Mixture
+from pomdp_learn.learners.rpr.refit import jittered, refit
 from pomdp_learn.learners.rpr.regions import Regions
-from pomdp_learn.learners.rpr.variational import improve, lower_bound, normalised, under_normalised
+from pomdp_learn.learners.rpr.variational import improve, lower_bound, mode, under_normalised
 from pomdp_learn.running.runner import Behaviour
 
-import os, json
-P = dict(noise=0.05, fresh=1, mode=0, margin=0.0, first=4, growth=8, fit=3) | json.loads(os.environ.get("P", "{}"))
+_FIRST_EPISODES = 4
+_GROWTH = 1 / 6
+_NEGLIGIBLE_RATIO = 1e-3
+_OFFLINE_REFITS = 6
 
 
 @storable
 @dataclass(eq=False)
 class RegionLearner(Learner):
+    """`settings` is an RPR or a DualRPR. `switch_counts` is [exploit or explore, region]."""
+
     settings: Any
     task: Task
     posterior: Regions
     switch_counts: Array
     steps: Array = field(default_factory=no_steps)
+    mixture: Mixture = field(default_factory=Mixture)
+    logged: int = 0
     updates: int = 0
 
     @classmethod
     def of(cls, settings: Any, task: Task) -> "RegionLearner":
-        regions, actions, observations = settings.regions, len(task.actions), len(task.observations)
-        shapes = (observations, regions), (regions, actions), (actions, observations, regions, regions)
-        prior = Regions(*(np.full(shape, float(settings.prior)) for shape in shapes))
-        switch = np.array([[1.0], [getattr(settings, "u1", 1.0)]]).repeat(regions, axis=1)
-        return cls(settings, task, prior, switch)
+        return cls(settings, task, _prior(settings, task), _switch_prior(settings))
 
     def first_batch(self) -> Batch:
-        rate = self.settings.rate
-        switch = exploring_chances(self.switch_counts) if rate is None else np.full(self.settings.regions, float(rate))
-        behaviour = Behaviour(self.policy(), switch, asks=self.task.query_cost is not None)
-        return Batch(behaviour, episodes=max(P["first"], len(episode_starts(self.steps)) // P["growth"]))
+        behaviour = Behaviour(self.policy(), self._switch(), asks=self.task.query_cost is not None)
+        if self.settings.update == "single-episode":
+            return Batch(behaviour, episodes=1)
+        episodes = max(_FIRST_EPISODES, int(len(episode_starts(self.steps)) * _GROWTH))
+        return Batch(behaviour, episodes=episodes)
 
     def update(self, steps: Array) -> Batch:
-        s = self.settings
-        self.steps = joined(self.steps, steps)
-        self.updates += 1
-        rng = np.random.default_rng([self.task.seed, self.updates])
-        episodes = Episodes(self.steps, len(self.task.actions), self.task.discount, s.importance)
-        blank = self.of(s, self.task)
-        prior = blank.posterior
-        def noisy(c, share):
-            mass = c.sum(-1, keepdims=True)
-            noise = normalised(rng.gamma(P.get("shape", 0.5), size=c.shape))
-            return (1 - share) * c + share * noise * mass
-        def fit(post, n):
-            for _ in range(n):
-                post = improve(post, prior, episodes, s.cap)
-            return post
-        def score(post):
-            return episodes.value(episodes.weigh(self._acting(post)))
-        best = fit(Regions(*(noisy(c, P["noise"]) + P.get("add",1) * normalised(rng.gamma(0.5, size=c.shape)) for c in self.posterior)), s.iterations)
-        if P["fresh"] and self.updates % P["fresh"] == 0:
-            new = fit(Regions(*(noisy(np.full(c.shape, 100.0), w) for c, w in zip(prior, (0.9, 0.3, 0.9)))), P["fit"] * s.iterations)
-            if score(new) > score(best) + P["margin"]:
-                best = new
-        self.posterior = best
-        if s.rate is None:
-            credits = meta_rewards(self.steps, s.goal, s.meta_reward)
-            self.switch_counts = updated_counts(blank.switch_counts, under_normalised(best), episodes, credits, self.task.query_cost or 0, s.cap)
+        steps = with_probabilities(steps, len(self.task.actions))
+        if self.settings.update == "single-episode":
+            for episode in np.split(steps, episode_starts(steps)[1:]):
+                self._update_as_printed(episode)
+        else:
+            self.steps = joined(self.steps, steps)
+            if P["mix"] and self.task.query_cost is None:
+                self.mixture.add(self._acting_regions(), self._switch(), self.steps[self.logged :])
+            self._refit()
         return self.first_batch()
 
-    def _acting(self, post):
-        cut = self.settings.prior if P["mode"] == 0 else P["mode"]
-        out = []
-        for c in post:
-            m = np.maximum(c - cut, 0)
-            out.append(normalised(m + 1e-9 * c))
-        return Regions(*out)
-
     def policy(self) -> Controller:
-        start, choices, transitions = self._acting(self.posterior)
+        start, choices, transitions = self._acting_regions()
         regions, actions = choices.shape
         action, seen, region, after = np.indices(transitions.shape, sparse=True)
         first, begun = np.indices(start.shape, sparse=True)
@@ -99,4 +84,60 @@ class RegionLearner(Learner):
     def conclude(self, steps: Array) -> Conclusion:
         if len(steps):
             self.update(steps)
-        return Conclusion(self.policy())
+        details: dict[str, Any] = {}
+        if len(self.steps):
+            episodes, regions = self._episodes(self.steps), self._acting_regions()
+            bound = lower_bound(self.posterior, _prior(self.settings, self.task), episodes)
+            details["lower_bound"] = bound if np.isfinite(bound) else None
+            details["effective_episodes"] = episodes.effective_episodes(regions)
+            if self.task.discount < 1 and not self.task.offline:
+                details |= optimism(regions, self._switch(), episodes)
+        return Conclusion(self.policy(), details=details)
+
+    def _refit(self) -> None:
+        episodes = self._episodes(self.steps, self.settings.cap, P["neg"])
+        prior, rounds = _prior(self.settings, self.task), self.settings.iterations
+        for _ in range(_OFFLINE_REFITS if self.task.offline else 1):
+            self.posterior = refit(self.posterior, prior, episodes, rounds, self._next_generator())
+        self._update_switch(_switch_prior(self.settings), episodes)
+
+    def _update_as_printed(self, episode: Array) -> None:
+        """The paper's online update: Theorem 2.4 on one episode, from the last posterior."""
+        episodes, prior, rng = self._episodes(episode), self.posterior, self._next_generator()
+        if self.updates == 1:
+            self.posterior = jittered(prior, rng)
+        for _ in range(max(self.settings.iterations // 5, 1)):
+            self.posterior = improve(self.posterior, prior, episodes, episodes.rewards)
+        self._update_switch(self.switch_counts, episodes)
+
+    def _update_switch(self, prior: Array, episodes: Episodes) -> None:
+        if self.settings.rate is None:
+            credits = meta_rewards(episodes.steps, self.settings.goal, self.settings.meta_reward)
+            regions, cost = under_normalised(self.posterior), self.task.query_cost or 0.0
+            self.switch_counts = updated_counts(prior, regions, episodes, credits, cost)
+
+    def _switch(self) -> Array:
+        if self.settings.rate is None:
+            return exploring_chances(self.switch_counts)
+        return np.full(self.settings.regions, float(self.settings.rate))
+
+    def _acting_regions(self) -> Regions:
+        return mode(self.posterior, _prior(self.settings, self.task))
+
+    def _episodes(self, steps: Array, cap: float | None = None, negligible: float = 0) -> Episodes:
+        mixed = self.mixture.surprise() if self.mixture.behaviours else None
+        return Episodes(steps, len(self.task.actions), self.task.discount, cap, negligible, mixed)
+
+    def _next_generator(self) -> np.random.Generator:
+        self.updates += 1
+        return np.random.default_rng([self.task.seed, self.updates])
+
+
+def _prior(settings: Any, task: Task) -> Regions:
+    regions, actions, observations = settings.regions, len(task.actions), len(task.observations)
+    shapes = (observations, regions), (regions, actions), (actions, observations, regions, regions)
+    return Regions(*(np.full(shape, float(settings.prior)) for shape in shapes))
+
+
+def _switch_prior(settings: Any) -> Array:
+    return np.array([[1.0], [getattr(settings, "u1", 1.0)]]).repeat(settings.regions, axis=1)

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.errors import PomdpError, check_choice, check_count, check_number
+from pomdp_learn.core.limits import TABLE_ENTRIES, check_limit
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.rpr.learner import RegionLearner
 
@@ -18,27 +19,24 @@ class RPR(Method):
     prior: the Dirichlet count given to every entry.
     rate: online, the fixed chance of exploring at each step.
     update: "refit" on all episodes so far, or the paper's printed "single-episode" update.
-    importance: take the behaviour's probabilities as "counted" in the data, or as "logged".
-    cap: the largest importance weight, or None for no limit.
-    iterations: rounds of variational Bayes in each refit.
+    cap: the largest importance weight in a refit, or None for no limit.
+    iterations: rounds of variational Bayes for a fresh start; a warm one gets a fifth of them.
     """
 
     name: ClassVar[str] = "rpr"
     continuing: ClassVar[bool] = False
 
     regions: int = 10
-    prior: float = 0.1
+    prior: float = 0.3
     rate: float | None = 0.1
     update: str = "refit"
-    importance: str = "counted"
-    cap: float | None = None
-    iterations: int = 10
+    cap: float | None = 4.0
+    iterations: int = 50
 
     def __post_init__(self) -> None:
         check_count("regions", self.regions, 1, 200)
         check_number("prior", self.prior, 1e-3)
         check_choice("update", self.update, ("refit", "single-episode"))
-        check_choice("importance", self.importance, ("counted", "logged"))
         check_count("iterations", self.iterations)
         if self.cap is not None:
             check_number("cap", self.cap, 1)
@@ -48,6 +46,8 @@ class RPR(Method):
             raise PomdpError("rpr explores at a fixed rate; dual-rpr decides for itself")
 
     def learner(self, task: Task) -> RegionLearner:
+        entries = len(task.actions) * len(task.observations) * self.regions**2
+        check_limit("actions x observations x regions^2", entries, TABLE_ENTRIES)
         return RegionLearner.of(self, task)
 
 

@@ -23,20 +23,32 @@ def under_normalised(posterior: Regions) -> Regions:
     )
 
 
-def improve(posterior: Regions, prior: Regions, episodes: Episodes, cap: float | None) -> Regions:
-    """One round of the theorem's updates.
+def mode(posterior: Regions, prior: Regions) -> Regions:
+    """The policy to act with: the posterior's mode under a flat prior."""
+    pairs = zip(posterior, prior, strict=True)
+    return Regions(*(normalised(np.maximum(c - base, 0) + 1e-9 * c) for c, base in pairs))
+
+
+def improve(
+    posterior: Regions, prior: Regions, episodes: Episodes, rewards: Array, imitate: bool = False
+) -> Regions:
+    """One round of the theorem's updates, for `rewards` totalled by (history, action).
+
+    To `imitate` is to drop the importance ratios, which mislead where the behaviour was a
+    deterministic oracle, and so weigh episodes by their rewards alone.
 
     The theorem needs rewards of one sign. Losses enter by an extended Baum-Welch step, which
     keeps the true objective and is the theorem's own step when there are none.
     """
     regions = under_normalised(posterior)
-    weighing = episodes.weigh(regions, cap)
-    magnitude = episodes.magnitude(weighing)
+    messages, ratios = episodes.unweighed(regions) if imitate else episodes.weigh(regions)
+    terms = ratios * rewards
+    magnitude = np.abs(terms).sum() / episodes.count
     if magnitude <= 1e-290:
         return posterior
     gained, lost = (
-        expected_uses(regions, episodes.links, weighing.messages, weighing.ratios * part / magnitude)
-        for part in (episodes.gains, episodes.losses)
+        expected_uses(regions, episodes.tree.links, messages, terms * (sign / magnitude))
+        for sign in (1, -1)
     )
     updated = []
     for before, base, up, down in zip(posterior, prior, gained, lost, strict=True):
@@ -48,7 +60,7 @@ def improve(posterior: Regions, prior: Regions, episodes: Episodes, cap: float |
 
 def lower_bound(posterior: Regions, prior: Regions, episodes: Episodes) -> float:
     """K ln V-hat - KL(posterior, prior). With no losses and no cap, `improve` never lowers it."""
-    value = episodes.value(episodes.weigh(under_normalised(posterior)))
+    value = episodes.value(under_normalised(posterior))
     if value <= 0:
         return -np.inf
     return float(episodes.count * np.log(value) - sum(map(_divergence, posterior, prior)))

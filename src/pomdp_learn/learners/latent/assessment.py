@@ -1,0 +1,74 @@
+"""What a policy is worth by experience alone, and how sure that is."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.jit import Array
+from pomdp_learn.core.policy import Policy
+from pomdp_learn.learners.base import Task
+from pomdp_learn.learners.latent.acting import untried
+from pomdp_learn.learners.latent.conversion import dynamics_of
+from pomdp_learn.learners.latent.fit import Fit
+from pomdp_learn.learners.latent.fitting import full_passes
+from pomdp_learn.learners.latent.sequences import Data
+from pomdp_learn.running.distilling import best_value
+
+_LEAST_STEPS = 100
+_STEPS_A_SYMBOL = 5
+_MOST_EXPOSURE = 0.15
+
+
+def too_thin(steps: Array, data: Data) -> str | None:
+    """Why no model of this experience should be trusted, if there is a reason."""
+    seen, actions = len(data.coding.observations), data.coding.actions
+    if len(steps) < _LEAST_STEPS:
+        return f"too little data to estimate a value: {len(steps)} steps"
+    if len(steps) < _STEPS_A_SYMBOL * seen * actions:
+        return (
+            f"too little data to estimate a value: {len(steps):,} steps for {seen} observations "
+            f"and {actions} actions; gather at least {_STEPS_A_SYMBOL * seen * actions:,}, or "
+            "merge observations"
+        )
+    if np.ptp(steps["reward"]) == 0 and not (steps["terminated"].any() and steps["reward"][0]):
+        return "too little data to estimate a value: every reward so far has been the same"
+    return None
+
+
+class Assessment:
+    """Values under a fit, and under refits to Bayesian-bootstrap resamples of its data."""
+
+    def __init__(self, fit: Fit, data: Data, task: Task, rng: np.random.Generator) -> None:
+        self._fit, self._data, self._task = fit, data, task
+        self._resampled = []
+        large = data.size * fit.states > 1e6
+        for _ in range(10 if large else 20):
+            weights = rng.exponential(size=data.block[-1] + 1)[data.block]
+            self._resampled.append(full_passes(fit, data.weighted(weights), 3 if large else 8))
+
+    def estimate(self, policy: Policy) -> Estimate | None:
+        """None if the policy leans on actions that the data hardly tried."""
+        fit = self._fit
+        exposure = self._value(policy, fit, rewards=untried(fit.tries))
+        if exposure > _MOST_EXPOSURE * self._value(policy, fit, rewards=np.ones_like(fit.tries)):
+            return None
+        value = self._value(policy, fit, steps=100_000)
+        samples = [self._value(policy, other, seed=i) for i, other in enumerate(self._resampled)]
+        low, high = Estimate.around(value, np.std(samples, ddof=1), len(samples), "").interval
+        # Smoothing moves the value too, and resampling cannot show by how much.
+        unsmoothed = replace(fit, moves=fit.moves * 100, views=fit.views * 100, residuals=fit.residuals * 100)
+        shift = self._value(policy, unsmoothed, steps=100_000) - value
+        doubt = exposure * float(np.ptp(fit.coding.reward[1:]))
+        return Estimate(value, (low + min(shift, 0) - doubt, high + max(shift, 0) + doubt), "learned model")
+
+    def _value(
+        self, policy: Policy, fit: Fit, rewards: Array | None = None, steps: int = 20_000, seed: int = 0
+    ) -> float:
+        task = self._task
+        dynamics = dynamics_of(fit, task, self._data.first_observations, policy.reward_edges)
+        if rewards is not None:
+            dynamics = dynamics._replace(rewards=rewards)
+        if task.discount == 1:
+            dynamics = dynamics._replace(discount=1 - 1e-4)
+        return best_value(policy, dynamics, task.continuing, steps, seed)

@@ -1,0 +1,108 @@
+"""The search over models: challengers grow, shrink, and unseat the incumbent on evidence."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pomdp_learn.core.jit import Array
+from pomdp_learn.core.simd import LANES, padded
+from pomdp_learn.learners.latent import reshaping
+from pomdp_learn.learners.latent.fit import SHARINGS, Fit
+from pomdp_learn.learners.latent.fitting import P, batch_size, full_passes, merge_losses, run_em, scored
+from pomdp_learn.learners.latent.sequences import Data
+
+Generator = np.random.Generator
+
+_MERGE_TOLERANCES = 4, 12, 40, 160
+_WORTH_THREADS = 5000
+LOG = []
+
+@dataclass(frozen=True)
+class Search:
+    """A search on one body of data. Its result does not depend on the number of threads."""
+
+    data: Data
+    most_states: int
+    threads: int
+
+    def improve(self, incumbent: Fit | None, turns: range, rng: Generator) -> Fit:
+        """Bring the incumbent up to date, then let two challengers try in each turn."""
+        data = self.data
+        if incumbent is None:
+            incumbent = reshaping.cloned_observations(data.coding, 1, SHARINGS[0], rng)
+        passes = int(np.clip(50_000 // data.size, 3, 10))
+        best = scored(full_passes(reshaping.recoded(incumbent, data.coding), data, passes), data)
+        if any(turn % 3 == 0 for turn in turns):
+            windows = reshaping.recent_observations(data, self.most_states)
+            if windows is not None and (windows := scored(windows, data)).score > best.score:
+                best = max(windows, self._shrunk(windows, rng), key=lambda fit: fit.score)
+        schedule = (
+            (self._split, self._fresh),
+            (self._memory_bit, self._split),
+            (self._split, self._fresh_with_memory_bit),
+        )
+        with ThreadPoolExecutor(self.threads) as pool:
+            run = pool.map if self.threads > 1 and data.size > _WORTH_THREADS else map
+            for turn in turns:
+                entries = [(move, best, own) for move, own in zip(schedule[turn % len(schedule)], rng.spawn(2), strict=True)]
+                res = list(run(self._challenger, *zip(*entries, strict=True)))
+                LOG.extend((data.size, e[0].__name__, r.states, r.sharing, round(r.score - best.score)) for e, r in zip(entries, res))
+                best = max(best, *res, key=lambda fit: fit.score)
+        return best
+
+    def _challenger(self, move: Callable[[Fit, Generator], Fit], best: Fit, rng: Generator) -> Fit:
+        fit = move(best, rng)
+        cost = min(batch_size(fit), self.data.size) * (1 + fit.states / LANES)
+        updates = int(np.clip((P["b0"] + P["b1"] * self.data.size) / cost, P["grow"], 150))
+        return self._shrunk(run_em(fit, self.data, updates, rng), rng)
+
+    def _split(self, fit: Fit, rng: Generator) -> Fit:
+        count = min(fit.states, self.most_states - fit.states, padded(fit.states + P.get("add", 8)) - fit.states)
+        if count < 1:
+            return self._fresh(fit, rng)
+        weights = fit.occupancy + 1e-9
+        chosen = rng.choice(fit.states, count, replace=False, p=weights / weights.sum())
+        return reshaping.split(fit, chosen, rng)
+
+    def _memory_bit(self, fit: Fit, rng: Generator) -> Fit:
+        if 2 * fit.states > min(self.most_states, P.get("bitmax", 64)):
+            return self._split(fit, rng)
+        return reshaping.with_memory_bit(fit, rng)
+
+    def _fresh(self, fit: Fit, rng: Generator) -> Fit:
+        wanted = padded(max(fit.states + LANES // 4, len(self.data.coding.observations)))
+        sharing = float(rng.choice([SHARINGS[0], SHARINGS[-1]]))
+        return reshaping.cloned_observations(fit.coding, min(wanted, self.most_states), sharing, rng)
+
+    def _fresh_with_memory_bit(self, fit: Fit, rng: Generator) -> Fit:
+        """A half-built memory can block a whole one, so this begins again with none."""
+        states = min(len(fit.coding.observations), self.most_states)
+        plain = reshaping.cloned_observations(fit.coding, states, SHARINGS[0], rng, blur=0.02)
+        return self._memory_bit(run_em(plain, self.data, 5, rng), rng)
+
+    def _shrunk(self, fit: Fit, rng: Generator) -> Fit:
+        """Merge states, the least useful pairs first, for as long as the score rises."""
+        data, best = self.data, None
+        for tolerance in _MERGE_TOLERANCES:
+            before = fit.states
+            while (groups := _cheap_merges(merge_losses(fit, data, rng), tolerance)) is not None:
+                fit = run_em(reshaping.merged(fit, groups), data, 4, rng)
+            if best is None or fit.states < before:
+                fit = scored(full_passes(fit, data, P["pol"]), data)
+                if best is not None and fit.score < best.score:
+                    break
+                best = fit
+        return best or fit
+
+
+def _cheap_merges(losses: Array, tolerance: float) -> Array | None:
+    """Group numbers that join disjoint pairs, each losing less than `tolerance`, if any do."""
+    groups, free = np.arange(len(losses)), np.ones(len(losses), bool)
+    ones, others = np.nonzero(np.triu(losses < tolerance, 1))
+    for pair in np.argsort(losses[ones, others], kind="stable"):
+        one, other = ones[pair], others[pair]
+        if free[one] and free[other]:
+            groups[other], free[one], free[other] = one, False, False
+    return groups if len(ones) else None

@@ -1,0 +1,54 @@
+"""Refitting an RPR to all the episodes so far."""
+
+import numpy as np
+
+from pomdp_learn.learners.rpr.episodes import Episodes
+from pomdp_learn.learners.rpr.regions import Regions
+from pomdp_learn.learners.rpr.variational import improve, mode, normalised
+
+_ROUNDS_PER_CRITIC = 10
+
+
+def refit(
+    posterior: Regions, prior: Regions, episodes: Episodes, rounds: int, rng: np.random.Generator
+) -> Regions:
+    """The better, by empirical value, of a warm start and a fresh one."""
+    warm = _fit(jittered(posterior, rng), prior, episodes, max(rounds // 5, 1))
+    fresh = _fit(_fresh_start(prior, episodes, rng), prior, episodes, rounds)
+    return max(warm, fresh, key=lambda fit: episodes.cautious_value(mode(fit, prior)))
+
+
+def jittered(counts: Regions, rng: np.random.Generator) -> Regions:
+    """Counts with a little noise, as equal counts are a fixed point where regions never differ."""
+    totals = (table.sum(axis=-1, keepdims=True) for table in counts)
+    pairs = zip(counts, totals, strict=True)
+    return Regions(*(0.95 * c + (0.05 * n + 0.3) * _random_rows(c.shape, rng) for c, n in pairs))
+
+
+def _fit(posterior: Regions, prior: Regions, episodes: Episodes, rounds: int) -> Regions:
+    imitate = bool(episodes.steps["asked"].any())
+    rewards = episodes.discounted(episodes.steps["reward"])
+    for done in range(rounds):
+        if not imitate and done % _ROUNDS_PER_CRITIC == 0:
+            rewards = episodes.advantages(Regions(*map(normalised, posterior)))
+        posterior = improve(posterior, prior, episodes, rewards, imitate)
+    return posterior
+
+
+def _fresh_start(prior: Regions, episodes: Episodes, rng: np.random.Generator) -> Regions:
+    """Random counts under which each region mostly follows one observation."""
+    observations, regions = prior.start.shape
+    seen = rng.permutation(np.unique(episodes.tree.symbol))
+    pairs = np.arange(max(regions, len(seen)))
+    affinity = np.full((observations, regions), 0.03)
+    affinity[seen[pairs % len(seen)], pairs % regions] = 1
+    start, choices, transitions = (
+        (1 - noise) / table.shape[-1] + noise * _random_rows(table.shape, rng)
+        for table, noise in zip(prior, (0.9, 0.2, 0.9), strict=True)
+    )
+    tables = start * affinity, choices, transitions * affinity[:, None]
+    return Regions(*(1000 * normalised(table) for table in tables))
+
+
+def _random_rows(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    return normalised(rng.gamma(0.5, size=shape))

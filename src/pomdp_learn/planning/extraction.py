@@ -1,0 +1,119 @@
+"""A small controller that acts nearly as well as a belief policy, in the policy's own model."""
+
+import numpy as np
+
+from pomdp_learn.core.dynamics import Dynamics
+from pomdp_learn.core.jit import Array
+from pomdp_learn.core.moves import OTHER, build_moves
+from pomdp_learn.core.policy import BeliefPolicy, Controller
+from pomdp_learn.core.randomness import stream
+from pomdp_learn.core.rewards import NO_EDGES
+from pomdp_learn.planning.beliefs import Beliefs
+from pomdp_learn.planning.graphs import Graph, evaluated, graph_at, improved, slot_flows
+from pomdp_learn.planning.lower_bound import LowerBound
+
+READABLE_NODES = 60
+_SAMPLED_BELIEFS = 1500
+_RARE_EDGE = 0.01
+
+
+class Extraction:
+    """Starts from one node for each of the policy's busiest vectors, up to `nodes` of them."""
+
+    def __init__(self, policy: BeliefPolicy, dynamics: Dynamics, nodes: int = READABLE_NODES) -> None:
+        self._policy = policy
+        guide = np.repeat(policy.vectors.max(axis=1, keepdims=True), len(policy.actions), axis=1)
+        bound = self._bound = LowerBound(dynamics, guide, 1 / (1 - dynamics.discount), stream(0))
+        bound.replace(policy.vectors.T, policy.vector_actions)
+        beliefs = bound.sample_beliefs(_SAMPLED_BELIEFS)
+        best = bound.best_at(Beliefs.of(beliefs))
+        means = np.zeros_like(bound.values)
+        np.add.at(means, best, beliefs)
+        busiest = np.argsort(-means.sum(axis=1), kind="stable")[: min(nodes, len(set(best)))]
+        first = graph_at(bound, bound.values[busiest], means[busiest], bound.actions[busiest])
+        self.graph = improved(bound, first, 8)
+
+    def shrink(self, tolerance: float, most_nodes: int | None = None) -> None:
+        """Merge nodes while that loses at most `tolerance` in all, and on down to `most_nodes`."""
+        best, stride = self.graph.value, 0.25
+        while len(self.graph.actions) > 1:
+            nodes = len(self.graph.actions)
+            count = max(1, int(stride * nodes))
+            forced = most_nodes is not None and nodes > most_nodes
+            if most_nodes is not None and forced:
+                count = min(max(1, nodes // 10), nodes - most_nodes)
+            smaller = _merged(self._bound, self.graph, count)
+            if forced or smaller.value < best - tolerance:
+                smaller = improved(self._bound, smaller, 4)
+            if forced or smaller.value >= best - tolerance:
+                self.graph, best = smaller, max(best, smaller.value)
+            elif count == 1:
+                return
+            else:
+                stride /= 3
+
+    def controller(self, tolerance: float) -> Controller:
+        """The graph as a controller. Rare edges are left out if that costs at most `tolerance`."""
+        graph, problem, policy = self.graph, self._bound.problem, self._policy
+        flows = slot_flows(problem, graph)
+        nodes, actions = np.arange(len(flows)), len(policy.actions)
+        by_target = np.zeros((len(flows), len(flows)))
+        np.add.at(by_target, (nodes[:, None], graph.successors), flows)
+        usual = by_target.argmax(axis=1)
+        for rare in (_RARE_EDGE, _RARE_EDGE / 10, 0):
+            listed = flows > rare * flows.sum(axis=1, keepdims=True)
+            successors = np.where(listed, graph.successors, usual[:, None])
+            if evaluated(self._bound, graph.actions, successors, graph.values).value >= graph.value - tolerance:
+                break
+        node, slot = np.nonzero(listed)
+        edges = np.stack([node, problem.symbols[slot], successors[node, slot]], axis=1)
+        blind = np.unique(edges // [1, policy.reward_classes, 1], axis=0)
+        ignores_rewards = len(blind) == len(np.unique(blind[:, :2], axis=0))
+        node, symbol, target = (blind if ignores_rewards else edges).T
+
+        number = _reading_order(graph.starts, successors, flows)
+        rows, start_row = number * actions + graph.actions, len(nodes) * actions
+        likeliest = graph.starts[self._bound.start_chances.argmax()]
+        moves = build_moves(
+            start_row,
+            (rows[node], symbol, number[target], 1.0),
+            (rows, OTHER, number[usual], 1.0),
+            (start_row, self._bound.first_observations, number[graph.starts], 1.0),
+            (start_row, OTHER, number[likeliest], 1.0),
+        )
+        return Controller(
+            actions=policy.actions,
+            observations=policy.observations,
+            moves=moves,
+            reward_edges=NO_EDGES if ignores_rewards else policy.reward_edges,
+            discount=policy.discount,
+            continuing=policy.continuing,
+            choices=np.eye(actions)[graph.actions[np.argsort(number)]],
+        )
+
+
+def _merged(bound: LowerBound, graph: Graph, count: int) -> Graph:
+    """Send the `count` nodes that would lose least by it to other nodes."""
+    worth = graph.occupancy @ graph.values.T
+    losses = np.diag(worth)[:, None] - worth
+    np.fill_diagonal(losses, np.inf)
+    replacement = np.arange(len(losses))
+    for _ in range(count):
+        if not np.isfinite(losses.min()):
+            break
+        node, other = np.unravel_index(losses.argmin(), losses.shape)
+        replacement[node] = other
+        losses[[node, other]] = losses[:, node] = np.inf
+    kept = replacement == np.arange(len(losses))
+    number = (np.cumsum(kept) - 1)[replacement]
+    return evaluated(bound, graph.actions[kept], number[graph.successors[kept]], graph.values[kept])
+
+
+def _reading_order(starts: Array, successors: Array, flows: Array) -> Array:
+    """A number for each node, breadth first from the start."""
+    order = list(dict.fromkeys(starts.tolist()))
+    for node in order:
+        for target in successors[node, np.argsort(-flows[node], kind="stable")].tolist():
+            if target not in order:
+                order.append(target)
+    return np.argsort(order + [node for node in range(len(successors)) if node not in order])
