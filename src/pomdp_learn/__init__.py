@@ -1,0 +1,60 @@
+"""Learn a small, readable policy for a system that you can only partly observe.
+
+>>> import pomdp_learn as pl
+>>> run = pl.learn(pl.make("shuttle"), steps=2_000)
+>>> run.value > 7.9
+True
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+if TYPE_CHECKING:
+    from pomdp_learn.api import *  # noqa: F403
+
+__version__ = "0.1.0"
+
+# The problems' names are listed here, and the rest is imported on first use, so that importing
+# the package loads no compiler.
+for _name in (
+    "shuttle",
+    "tiger",
+    "cheese",
+    "grid4x3",
+    "load-unload",
+    "heaven-hell",
+    "t-maze",
+    "maintenance",
+):
+    gymnasium.register(
+        f"pomdp_learn/{_name.title().replace('-', '').replace('4X3', '4x3')}-v0",
+        "pomdp_learn.running.environment:make",
+        kwargs={"problem": _name},
+    )
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__" or not name.startswith("_") and name not in _LAYERS:
+        return getattr(importlib.import_module("pomdp_learn.api"), name)
+    raise AttributeError(f"module 'pomdp_learn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __getattr__("__all__")
+
+
+_LAYERS = (
+    "api",
+    "cli",
+    "core",
+    "evaluation",
+    "formats",
+    "learners",
+    "planning",
+    "problems",
+    "report",
+    "running",
+    "training",
+)

@@ -26,11 +26,17 @@ class Dynamics(NamedTuple):
         chances = joint.sum(axis=1)
         return observations, chances, joint / chances[:, None]
 
+    def started_from(self, belief: Array) -> "Dynamics":
+        """The same dynamics from another belief, with nothing seen at the start."""
+        return self._replace(moves=self.moves.with_start(belief))
+
     def without_reward_classes(self, classes: int) -> "Dynamics":
         """The same dynamics for a policy that sees observations alone."""
         moves, row = self.moves, self.moves.row
         symbol = np.where(row == moves.start_row, moves.symbol, moves.symbol // classes)
-        return self._replace(moves=build_moves(moves.start_row, (row, symbol, moves.target, moves.weight)))
+        return self._replace(
+            moves=build_moves(moves.start_row, (row, symbol, moves.target, moves.weight))
+        )
 
 
 def planning_discount(discount: float | None, continuing: bool) -> float:

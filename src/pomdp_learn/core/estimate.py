@@ -1,6 +1,7 @@
 """A value, with how well it is known."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -35,6 +36,10 @@ class Estimate:
 
     def __str__(self) -> str:
         if self.method == "exact":
-            return f"{self.value:.4g} (exact)"
+            return f"{round(self.value, 12) + 0:.4g} (exact)"
         low, high = self.interval
         return f"{self.value:.4g} (90% interval {low:.4g} to {high:.4g}, {self.method})"
+
+
+def summary_of(estimate: Estimate | None) -> dict[str, Any] | None:
+    return None if estimate is None else asdict(estimate)

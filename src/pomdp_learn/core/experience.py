@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pomdp_learn.core.alphabet import Alphabet
+from pomdp_learn.core.alphabet import UNKNOWN, Alphabet
+from pomdp_learn.core.errors import unknown
 from pomdp_learn.core.jit import Array
 
 STEP = np.dtype(
@@ -32,6 +33,21 @@ class Log:
     steps: Array
     actions: Alphabet
     observations: Alphabet
+    notes: tuple[str, ...] = ()
+
+    def relabelled(self, actions: Alphabet, observations: Alphabet) -> "Log":
+        """The same steps, in the numbering of alphabets that must hold all its labels."""
+        steps = joined(self.steps)
+        for kind, own, other, columns in (
+            ("action", self.actions, actions, ["action"]),
+            ("observation", self.observations, observations, ["observation", "next_observation"]),
+        ):
+            positions = own.positions_in(other)
+            for index in np.flatnonzero(positions == UNKNOWN)[:1]:
+                raise unknown(f"{kind} in the log,", own.names[index], other.names)
+            for column in columns:
+                steps[column] = np.r_[positions, UNKNOWN][steps[column]]
+        return Log(steps, actions, observations, self.notes)
 
 
 def no_steps() -> Array:
@@ -57,6 +73,10 @@ def episodes_ended(steps: Array) -> int:
 
 def discounted_rewards(steps: Array, discount: float) -> Array:
     return steps["reward"] * discount ** steps["time"].astype(np.float64)
+
+
+def episode_returns(steps: Array, discount: float) -> Array:
+    return np.add.reduceat(discounted_rewards(steps, discount), episode_starts(steps))
 
 
 def running_totals(amounts: Array, steps: Array) -> Array:

@@ -185,8 +185,10 @@ def act(machine: Machine, memory: Memory, rng: Array) -> int:
 
 
 @kernel
-def follow(machine: Machine, memory: Memory, steps: Array, chances: Array, rng: Array) -> None:
-    """Follow recorded steps, noting in `chances` how the policy would have acted at each."""
+def follow(
+    machine: Machine, memory: Memory, steps: Array, chances: Array, held: Array, rng: Array
+) -> None:
+    """Follow recorded steps, noting how the policy would have acted and what memory it held."""
     for i in range(len(steps)):
         step = steps[i]
         if step["time"] == 0:
@@ -194,6 +196,8 @@ def follow(machine: Machine, memory: Memory, steps: Array, chances: Array, rng: 
         weigh_actions(machine, memory, 0.0)
         for action in range(machine.actions):
             chances[i, action] = memory.chances[action]
+        for entry in range(memory.size[0] if len(held) else 0):
+            held[i, memory.nodes[entry]] = memory.weights[entry]
         advance(machine, memory, step["action"], step["next_observation"], step["reward"], rng)
 
 

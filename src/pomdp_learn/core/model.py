@@ -92,7 +92,9 @@ class Model:
             )
         else:
             shape = n_states, n_observations
-            first = _distributions("first observation", first_observations, shape, states.__getitem__)
+            first = _distributions(
+                "first observation", first_observations, shape, states.__getitem__
+            )
 
         by_state = np.arange(rows).reshape(n_actions, n_states).T.ravel()
         row, next_state, observation, probability = _join(moved[by_state], emitted, n_actions)
@@ -165,7 +167,9 @@ class Model:
             (start_row, first_observation, first_state, chance),
         )
         rewards = np.bincount(row, step.probability * step.reward, start_row)
-        return Dynamics(moves, rewards.reshape(len(self.states), -1), self.needed_discount(discount))
+        return Dynamics(
+            moves, rewards.reshape(len(self.states), -1), self.needed_discount(discount)
+        )
 
 
 def check_sizes(states: int, actions: int, observations: int) -> None:
@@ -213,7 +217,9 @@ def _join(moved: sparse.csr_array, emitted: sparse.csr_array, actions: int) -> l
     ]
 
 
-def _per_outcome(name: str, table: Any, indices: tuple[Array, ...], shape: tuple[int, ...]) -> Array:
+def _per_outcome(
+    name: str, table: Any, indices: tuple[Array, ...], shape: tuple[int, ...]
+) -> Array:
     if callable(table):
         return np.broadcast_to(table(*indices), indices[0].shape)
     table = np.asarray(table)

@@ -34,6 +34,14 @@ class Moves(NamedTuple):
         """The row of each move."""
         return np.repeat(np.arange(self.start_row + 1), np.diff(self.offsets))
 
+    def with_start(self, chances: Array) -> "Moves":
+        """The same moves, starting in each node with these chances whatever is seen."""
+        inner = self.row < self.start_row
+        kept = self.row[inner], self.symbol[inner], self.target[inner], self.weight[inner]
+        return build_moves(
+            self.start_row, kept, (self.start_row, OTHER, np.arange(len(chances)), chances)
+        )
+
     def check(self, nodes: int, actions: int, observations: int, reward_classes: int) -> None:
         """Refuse arrays that would lead a kernel out of bounds."""
         kinds = (np.int64, np.int32, np.int32, np.float64)

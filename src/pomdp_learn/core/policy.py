@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -63,12 +64,18 @@ class Policy(ABC):
         """The policy at work, in its environment's or its log's own values."""
         return Actor(self, seed)
 
-    def action_chances(self, steps: Array) -> Array:
-        """[step, action]: how this policy would have acted after each recorded history."""
+    def following(self, steps: Array, chunk: int) -> Iterator[tuple[Array, Array]]:
+        """For each chunk of recorded steps: how this policy would have acted at each, as
+        [step, action], and its belief, as [step, node or state]."""
         machine = self.machine(filtered=True)
-        chances = np.zeros((len(steps), len(self.actions)))
-        follow(machine, blank_memory(machine), steps, chances, stream(0))
-        return chances
+        memory = blank_memory(machine)
+        for at in range(0, len(steps), chunk):
+            part = steps[at : at + chunk]
+            chances, held = (
+                np.zeros((len(part), n)) for n in (machine.actions, len(machine.table))
+            )
+            follow(machine, memory, part, chances, held, stream(0))
+            yield chances, held
 
     def relabelled(self, actions: Alphabet, observations: Alphabet) -> Self:
         """The same policy in another problem's numbering, matched by name."""
@@ -103,7 +110,11 @@ class Policy(ABC):
                 raise PomdpError("a policy's tables must be contiguous 64-bit floats")
             if not np.isfinite(part).all():
                 raise PomdpError("a policy's tables must be finite")
-        if table.ndim != 2 or self.reward_edges.ndim != 1 or (np.diff(self.reward_edges) <= 0).any():
+        if (
+            table.ndim != 2
+            or self.reward_edges.ndim != 1
+            or (np.diff(self.reward_edges) <= 0).any()
+        ):
             raise PomdpError("a policy needs a two-dimensional table and rising reward edges")
         if self.discount is not None:
             check_number("discount", self.discount, 0, 1)
@@ -139,6 +150,9 @@ class Controller(Policy):
             choices=np.full((1, len(actions)), 1 / len(actions)),
             **purpose,
         )
+
+    def __repr__(self) -> str:
+        return f"<Controller of {self.nodes} nodes>"
 
     @property
     def nodes(self) -> int:
@@ -182,6 +196,9 @@ class BeliefPolicy(Policy):
         ):
             raise PomdpError("the alpha vectors do not fit the model's states and actions")
 
+    def __repr__(self) -> str:
+        return "<BeliefPolicy of {} states and {} vectors>".format(*self.vectors.shape)
+
     def dynamics(self) -> Dynamics:
         return Dynamics(self.moves, self.rewards, planning_discount(self.discount, self.continuing))
 
@@ -198,7 +215,10 @@ class BeliefPolicy(Policy):
     def _action_fields(self, positions: Array, actions: int) -> dict[str, Any]:
         rewards = np.full((len(self.rewards), actions), self.rewards.min())
         rewards[:, positions] = self.rewards
-        return {"rewards": rewards, "vector_actions": positions[self.vector_actions].astype(np.int32)}
+        return {
+            "rewards": rewards,
+            "vector_actions": positions[self.vector_actions].astype(np.int32),
+        }
 
 
 class Actor:

@@ -76,7 +76,6 @@ def multiply(_: Any, target: Any, at: Any, left: Any, i: Any, right: Any, j: Any
     return target.dtype(target, types.intp, left, types.intp, right, types.intp), emit
 
 
-
 @intrinsic
 def mix_rows(
     _: Any,
@@ -107,7 +106,9 @@ def mix_rows(
             terms = builder.load(_block(context, builder, matrix, values[2], offset), align=4)
             weight = _splat(builder, builder.load(builder.gep(scales.data, [loop.index])))
             builder.store(builder.fadd(builder.load(total), builder.fmul(terms, weight)), total)
-        builder.store(builder.load(total), _block(context, builder, target, values[0], values[1]), align=4)
+        builder.store(
+            builder.load(total), _block(context, builder, target, values[0], values[1]), align=4
+        )
 
     index = types.intp
     return types.void(target, index, matrix, index, rows, weights, index, index), emit

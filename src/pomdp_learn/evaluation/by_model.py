@@ -23,7 +23,7 @@ from pomdp_learn.running.simulation import simulated_value
 DEFAULT_DISCOUNT = 0.95
 
 
-def evaluate(
+def evaluate_on_problem(
     policy: Policy,
     problem: Problem,
     *,

@@ -86,7 +86,9 @@ def _named_end(end: str, model: Model, parsed: PomdpFile) -> Array:
     elif kind == "observation":
         ended = step.observation == model.observations.index(name, "observation")
     else:
-        raise unknown("episode end", end, ["reward=VALUE", "state=NAME", "observation=NAME", "reset"])
+        raise unknown(
+            "episode end", end, ["reward=VALUE", "state=NAME", "observation=NAME", "reset"]
+        )
     if not ended.any():
         raise PomdpError(f"the episode end {end!r} never happens in this model")
     return ended
@@ -140,7 +142,9 @@ class _Parser:
     def _set(self, kind: str) -> None:
         position, names = self.tokens.position - 1, self._words()
         if kind in self.indices or not names:
-            raise self.tokens.error(f"'{kind}:' must be given once, with a count or names", position)
+            raise self.tokens.error(
+                f"'{kind}:' must be given once, with a count or names", position
+            )
         counted = len(names) == 1 and is_index(names[0])
         sizes = {other: len(self.indices.get(other, "1")) for other in _SETS}
         sizes[kind] = int(names[0]) if counted else len(names)
@@ -196,7 +200,9 @@ class _Parser:
             if not chosen.any():
                 raise tokens.error("'start:' leaves no state to start in", position - 1)
             if mode == ":" and len(words) > chosen.sum() and all(map(is_index, words)):
-                raise tokens.error(f"'start:' needs {states} probabilities, not {len(words)}", position)
+                raise tokens.error(
+                    f"'start:' needs {states} probabilities, not {len(words)}", position
+                )
             self.file.start = chosen / chosen.sum()
 
     def _entry(self, letter: str) -> None:
@@ -205,7 +211,9 @@ class _Parser:
         index: list[int] = []
         while len(index) < len(axes) and (not index or tokens.skip(":")):
             name = tokens.take()
-            index.append(ANY if name == "*" else self._index(axes[len(index)], name, tokens.position - 1))
+            index.append(
+                ANY if name == "*" else self._index(axes[len(index)], name, tokens.position - 1)
+            )
         rest = table.shape[len(index) :]
         is_reset = tokens.current == "reset" and letter == "T" and len(index) == 2
         if letter == "T" and self.file.resets and (is_reset or self.has_reset_rows):

@@ -3,14 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from pomdp_learn.core.alphabet import Alphabet, unused_name
 from pomdp_learn.core.archive import PathLike, write_text
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model
+from pomdp_learn.core.model import Model, Outcomes
 from pomdp_learn.core.moves import run_starts
 
 _RESERVED = re.compile(
@@ -24,21 +27,38 @@ def write_pomdp(model: Model, path: PathLike) -> None:
 
     The format has no first observation, so a model with one gains a step that reveals it.
     """
-    write_text(path, "".join(f"{line}\n" for line in _lines(model)))
+    write_text(path, "".join(f"{line}\n" for line in _lines(with_end_state(model))))
+
+
+def with_end_state(model: Model) -> Model:
+    """The same model, in which every episode ends by entering an absorbing state."""
+    state, _, step = model.steps()
+    redirected = step.ends & ~model.absorbing_states()[step.next_state]
+    if not redirected.any():
+        return model
+    end, actions, old = len(model.states), len(model.actions), model.outcomes
+    redirected = np.r_[redirected, np.zeros(len(old.ends) - len(state), bool)]
+    columns = (
+        np.where(redirected, end, old.next_state),
+        np.where(redirected, 0, old.observation),
+        *old[3:],
+    )
+    added = zip(columns, (end, 0, 1.0, 0.0, True), strict=True)
+    offsets = np.r_[
+        old.offsets[:-1], len(state) + np.arange(1, actions + 1), old.offsets[-1] + actions
+    ]
+    outcomes = Outcomes(
+        offsets, *(np.insert(column, len(state), [new] * actions) for column, new in added)
+    )
+    states = Alphabet.numbered([*model.states.names, unused_name("end", model.states.names)])
+    return replace(model, states=states, outcomes=outcomes)
 
 
 def _lines(model: Model) -> Iterator[str]:
     state, action, step = model.steps()
-    names, start, n_actions = list(model.states.names), model.start, len(model.actions)
-    redirected = step.ends & ~model.absorbing_states()[step.next_state]
-    next_state = np.where(redirected, len(names), step.next_state)
-    seen = np.where(redirected, 0, step.observation)
-    groups = [(action, state, next_state, seen, step.probability, step.reward)]
-    each_action = np.arange(n_actions)[:, None]
-    if redirected.any():
-        groups.append((each_action, len(names), len(names), 0, 1.0, 0.0))
-        names.append("end")
-        start = np.r_[start, 0]
+    names, start = list(model.states.names), model.start
+    groups: list[tuple[Any, ...]] = [(action, state, *step[1:5])]
+    each_action = np.arange(len(model.actions))[:, None]
     if not model.blind_start:
         yield "# The first step only reveals the first observation, so values are discounted once more."
         _, first, seen, chance, *_ = (part[len(state) :] for part in model.outcomes)
@@ -46,7 +66,9 @@ def _lines(model: Model) -> Iterator[str]:
         starts, twin = np.unique(first, return_inverse=True)
         for copy, original in enumerate(starts):
             rows = state == original
-            groups.append((action[rows], len(names) + copy, *(part[rows] for part in groups[0][2:])))
+            groups.append(
+                (action[rows], len(names) + copy, *(part[rows] for part in groups[0][2:]))
+            )
         groups.append((each_action, len(names) + len(starts), len(names) + twin, seen, chance, 0.0))
         names += [f"{names[original]}-at-first" for original in starts] + ["begin"]
         start = np.r_[np.zeros(len(names) - 1), 1]
@@ -72,7 +94,13 @@ def _tables(
     merged = np.add.reduceat(chance, first)
     varies = np.minimum.reduceat(reward, first) != np.maximum.reduceat(reward, first)
     reward = np.where(varies, np.add.reduceat(chance * reward, first) / merged, reward[first])
-    action, state, target, seen, chance = action[first], state[first], target[first], seen[first], merged
+    action, state, target, seen, chance = (
+        action[first],
+        state[first],
+        target[first],
+        seen[first],
+        merged,
+    )
 
     first = run_starts(action, state, target)
     lengths, moved = np.diff(np.r_[first, len(action)]), np.add.reduceat(chance, first)
@@ -102,7 +130,9 @@ def _tables(
         if (reward[low:high] == reward[low]).all():
             cells = [("*", "*", reward[low])]
         else:
-            cells = [(states[target[i]], observations[seen[i]], reward[i]) for i in range(low, high)]
+            cells = [
+                (states[target[i]], observations[seen[i]], reward[i]) for i in range(low, high)
+            ]
         yield from (f"{head} : {to} : {o} {_number(value)}" for to, o, value in cells if value)
 
 

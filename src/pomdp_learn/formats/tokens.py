@@ -58,7 +58,9 @@ class Tokens:
     def error(
         self, cause: object, position: int | None = None, kind: type[PomdpError] = PomdpError
     ) -> PomdpError:
-        match = next(islice(self._matches(), self.position if position is None else position, None), None)
+        match = next(
+            islice(self._matches(), self.position if position is None else position, None), None
+        )
         line = self._text.count("\n", 0, match.start() if match else len(self._text.rstrip())) + 1
         return kind(f"{self._source}, line {line}: {cause}")
 

@@ -80,7 +80,11 @@ class Learner(ABC):
 
     @abstractmethod
     def update(self, steps: Array) -> Batch:
-        """Learn from a whole batch, or from a log."""
+        """Learn from a whole batch."""
+
+    def take_log(self, steps: Array) -> Batch:
+        """Learn from experience that another behaviour made, before any of its own."""
+        return self.update(steps)
 
     @abstractmethod
     def policy(self) -> Policy:
@@ -103,6 +107,8 @@ class Method(ABC):
     continuing: ClassVar[bool] = True
     takes_logs: ClassVar[bool] = True
     takes_oracle: ClassVar[bool] = True
+    needs_connected: ClassVar[bool] = False
+    usual_budget: ClassVar[dict[str, int]] = {"steps": 10_000}
 
     @abstractmethod
     def learner(self, task: Task) -> Learner: ...
@@ -110,7 +116,9 @@ class Method(ABC):
     def check(self, continuing: bool, oracle: bool = False, log: bool = False) -> None:
         """Refuse a kind of task that the method is not for."""
         if continuing and not self.continuing:
-            raise PomdpError(f"{self.name} learns from episodes; for a continuing stream use latent")
+            raise PomdpError(
+                f"{self.name} learns from episodes; for a continuing stream use latent"
+            )
         if not continuing and not self.episodic:
             raise PomdpError(f"{self.name} learns from one unbroken stream: set continuing")
         if oracle and not self.takes_oracle:

@@ -57,7 +57,9 @@ class Histories:
 def _slot(links: Array, table: Array, parent: int, action: int, symbol: int) -> int:
     """Where a history is, or belongs, in an open-addressed hash table."""
     mask = len(table) - 1
-    slot = (((parent * 1_000_003 + action) * 998_244_353 + symbol) * 0x2545F4914F6CDD1D >> 24) & mask
+    slot = (
+        ((parent * 1_000_003 + action) * 998_244_353 + symbol) * 0x2545F4914F6CDD1D >> 24
+    ) & mask
     while table[slot] != NONE:
         link = links[table[slot]]
         if link[PARENT] == parent and link[ACTION] == action and link[SYMBOL] == symbol:
@@ -68,13 +70,21 @@ def _slot(links: Array, table: Array, parent: int, action: int, symbol: int) -> 
 
 @kernel
 def _place(
-    links: Array, size: int, table: Array, places: Array, starts: Array, symbols: Array, actions: Array
+    links: Array,
+    size: int,
+    table: Array,
+    places: Array,
+    starts: Array,
+    symbols: Array,
+    actions: Array,
 ) -> int:
     for known in range(size):
         link = links[known]
         table[_slot(links, table, link[PARENT], link[ACTION], link[SYMBOL])] = known
     for i in range(len(starts)):
-        parent, action = (np.int64(NONE), np.int32(NONE)) if starts[i] else (places[i - 1], actions[i - 1])
+        parent, action = (
+            (np.int64(NONE), np.int32(NONE)) if starts[i] else (places[i - 1], actions[i - 1])
+        )
         slot = _slot(links, table, parent, action, symbols[i])
         if table[slot] == NONE:
             link = links[size]

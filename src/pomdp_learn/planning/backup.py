@@ -81,7 +81,10 @@ def select(vectors: Vectors, look: Lookahead, count: int) -> None:
     for child in range(count):
         mass = look.children.mass[child]
         for entry in range(beliefs.offsets[child], beliefs.offsets[child + 1]):
-            look.states[end], look.weights[end] = beliefs.states[entry], beliefs.weights[entry] / mass
+            look.states[end], look.weights[end] = (
+                beliefs.states[entry],
+                beliefs.weights[entry] / mass,
+            )
             end += beliefs.weights[entry] > _WORTH_SCORING * mass
         if end == look.offsets[child]:
             end += 1

@@ -152,7 +152,6 @@ def expectation(beliefs: Beliefs, index: int, values: Array) -> float:
 
 @subkernel
 def has_room(beliefs: Beliefs, position: int, states: int) -> bool:
-    return (
-        position + 1 < len(beliefs.offsets)
-        and beliefs.offsets[position] + states <= len(beliefs.states)
+    return position + 1 < len(beliefs.offsets) and beliefs.offsets[position] + states <= len(
+        beliefs.states
     )

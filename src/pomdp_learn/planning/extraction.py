@@ -1,5 +1,7 @@
 """A small controller that acts nearly as well as a belief policy, in the policy's own model."""
 
+import itertools
+
 import numpy as np
 
 from pomdp_learn.core.dynamics import Dynamics
@@ -20,7 +22,9 @@ _RARE_EDGE = 0.01
 class Extraction:
     """Starts from one node for each of the policy's busiest vectors, up to `nodes` of them."""
 
-    def __init__(self, policy: BeliefPolicy, dynamics: Dynamics, nodes: int = READABLE_NODES) -> None:
+    def __init__(
+        self, policy: BeliefPolicy, dynamics: Dynamics, nodes: int = READABLE_NODES
+    ) -> None:
         self._policy = policy
         guide = np.repeat(policy.vectors.max(axis=1, keepdims=True), len(policy.actions), axis=1)
         bound = self._bound = LowerBound(dynamics, guide, 1 / (1 - dynamics.discount), stream(0))
@@ -36,6 +40,9 @@ class Extraction:
     def shrink(self, tolerance: float, most_nodes: int | None = None) -> None:
         """Merge nodes while that loses at most `tolerance` in all, and on down to `most_nodes`."""
         best, stride = self.graph.value, 0.25
+        folded = _folded(self._bound, self.graph)
+        if folded.value >= best - tolerance:
+            self.graph = folded
         while len(self.graph.actions) > 1:
             nodes = len(self.graph.actions)
             count = max(1, int(stride * nodes))
@@ -63,7 +70,10 @@ class Extraction:
         for rare in (_RARE_EDGE, _RARE_EDGE / 10, 0):
             listed = flows > rare * flows.sum(axis=1, keepdims=True)
             successors = np.where(listed, graph.successors, usual[:, None])
-            if evaluated(self._bound, graph.actions, successors, graph.values).value >= graph.value - tolerance:
+            if (
+                evaluated(self._bound, graph.actions, successors, graph.values).value
+                >= graph.value - tolerance
+            ):
                 break
         node, slot = np.nonzero(listed)
         edges = np.stack([node, problem.symbols[slot], successors[node, slot]], axis=1)
@@ -107,6 +117,44 @@ def _merged(bound: LowerBound, graph: Graph, count: int) -> Graph:
     kept = replacement == np.arange(len(losses))
     number = (np.cumsum(kept) - 1)[replacement]
     return evaluated(bound, graph.actions[kept], number[graph.successors[kept]], graph.values[kept])
+
+
+def _folded(bound: LowerBound, graph: Graph) -> Graph:
+    """Join nodes that act alike after every sequence of observations that both can meet."""
+    flows = slot_flows(bound.problem, graph)
+    used = flows > _RARE_EDGE * flows.sum(axis=1, keepdims=True)
+    edges = [
+        {slot: int(graph.successors[node, slot]) for slot in np.flatnonzero(row)}
+        for node, row in enumerate(used)
+    ]
+    leader = list(range(len(edges)))
+    for node, other in itertools.combinations(np.argsort(-flows.sum(axis=1)).tolist(), 2):
+        if leader[node] == node and leader[other] == other:
+            leader, edges = _fold(node, other, graph.actions, leader, edges) or (leader, edges)
+    successors = graph.successors.copy()
+    for node, listed in enumerate(edges):
+        successors[node, list(listed)] = list(listed.values())
+    kept, number = np.unique(leader, return_inverse=True)
+    return evaluated(bound, graph.actions[kept], number[successors[kept]], graph.values[kept])
+
+
+def _fold(
+    node: int, other: int, actions: Array, leader: list[int], edges: list[dict[int, int]]
+) -> tuple[list[int], list[dict[int, int]]] | None:
+    """Join two nodes, and so their successors, unless that joins different actions."""
+    edges, pairs = list(edges), [(node, other)]
+    for pair in pairs:
+        kept, gone = (leader[member] for member in pair)
+        if actions[kept] != actions[gone]:
+            return None
+        if kept != gone:
+            leader = [kept if group == gone else group for group in leader]
+            pairs += [
+                (edges[kept][slot], edges[gone][slot])
+                for slot in edges[kept].keys() & edges[gone].keys()
+            ]
+            edges[kept] = edges[gone] | edges[kept]
+    return leader, edges
 
 
 def _reading_order(starts: Array, successors: Array, flows: Array) -> Array:

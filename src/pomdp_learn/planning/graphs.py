@@ -29,7 +29,9 @@ class Graph(NamedTuple):
     value: float
 
 
-def graph_at(bound: LowerBound, values: Array, beliefs: Array, actions: Array | None = None) -> Graph:
+def graph_at(
+    bound: LowerBound, values: Array, beliefs: Array, actions: Array | None = None
+) -> Graph:
     """The graph whose nodes act best at `beliefs`, given that the nodes are worth `values`.
 
     If `actions` are given they are kept. This overwrites the bound's vectors.
@@ -79,7 +81,9 @@ def slot_flows(problem: Problem, graph: Graph) -> Array:
     row = np.repeat(np.arange(states * actions), np.diff(problem.offsets[:-1]))
     chances = np.zeros((states * actions, len(problem.symbols)))
     np.add.at(chances, (row, problem.slot), problem.weight[: len(row)])
-    return np.array([held @ chances[a::actions] for held, a in zip(graph.occupancy, graph.actions, strict=True)])
+    return np.array(
+        [held @ chances[a::actions] for held, a in zip(graph.occupancy, graph.actions, strict=True)]
+    )
 
 
 @kernel
@@ -100,7 +104,12 @@ def _settle_values(
 
 @kernel
 def _spread(
-    problem: Problem, actions: Array, successors: Array, arriving: Array, occupancy: Array, sweeps: int
+    problem: Problem,
+    actions: Array,
+    successors: Array,
+    arriving: Array,
+    occupancy: Array,
+    sweeps: int,
 ) -> None:
     """Move the mass in `arriving` into `occupancy` and onward, until little is left."""
     states, choices = problem.rewards.shape

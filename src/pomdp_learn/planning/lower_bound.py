@@ -102,9 +102,14 @@ class LowerBound:
         self.start_value()
         old, count = self.vectors, len(self.values)
         recent = old.used[:count] >= self.clock - max(_RECENT_SHARE * self.clock, 4 * needed)
-        keep = np.sort(np.argsort(-old.used[:count], kind="stable")[: min(recent.sum(), self._most)])
+        keep = np.sort(
+            np.argsort(-old.used[:count], kind="stable")[: min(recent.sum(), self._most)]
+        )
         self.replace(old.values[keep], old.actions[keep], 2 * needed + len(keep) // 4)
-        self.vectors.used[: len(keep)], self.vectors.born[: len(keep)] = old.used[keep], old.born[keep]
+        self.vectors.used[: len(keep)], self.vectors.born[: len(keep)] = (
+            old.used[keep],
+            old.born[keep],
+        )
 
     def sweep(self, beliefs: Beliefs) -> float:
         """Back up these beliefs, last first, and return the largest gain."""

@@ -25,7 +25,9 @@ def best_memoryless(dynamics: Dynamics, **policy_fields: Any) -> Controller:
     seen, node = np.unique(moves.symbol, return_inverse=True)
     pairs, pair = np.unique(node * states + moves.target, return_inverse=True)
     pair_node, pair_state = np.divmod(pairs, states)
-    arrivals = sparse.csr_array((moves.weight, (moves.row, pair)), shape=(moves.start_row + 1, len(pairs)))
+    arrivals = sparse.csr_array(
+        (moves.weight, (moves.row, pair)), shape=(moves.start_row + 1, len(pairs))
+    )
     backward = sparse.csr_array(arrivals.T)
     columns = (pair_state[:, None] * actions + np.arange(actions)).ravel()
     offsets, rewards = np.arange(len(pairs) + 1) * actions, dynamics.rewards.ravel()
@@ -33,10 +35,15 @@ def best_memoryless(dynamics: Dynamics, **policy_fields: Any) -> Controller:
     def assess(logits: Array) -> tuple[float, Array]:
         """The policy's value, and the advantage of each action after each observation."""
         choices = softmax(logits, axis=1)
-        chosen = sparse.csr_array((choices[pair_node].ravel(), columns, offsets), (len(pairs), len(rewards)))
+        chosen = sparse.csr_array(
+            (choices[pair_node].ravel(), columns, offsets), (len(pairs), len(rewards))
+        )
         chain = (arrivals @ chosen).toarray()
         factors = linalg.lu_factor(np.eye(len(rewards)) - dynamics.discount * chain[:-1])
-        worth, taken = linalg.lu_solve(factors, rewards), linalg.lu_solve(factors, chain[-1], trans=1)
+        worth, taken = (
+            linalg.lu_solve(factors, rewards),
+            linalg.lu_solve(factors, chain[-1], trans=1),
+        )
         met = backward @ np.r_[dynamics.discount * taken, 1] + 1e-12
         totals = np.zeros_like(logits)
         np.add.at(totals, pair_node, met[:, None] * worth.reshape(states, actions)[pair_state])
@@ -60,7 +67,9 @@ def best_memoryless(dynamics: Dynamics, **policy_fields: Any) -> Controller:
     logits = max(map(ascend, starts), key=lambda found: found[0])[1]
     rows = np.arange(len(seen) * actions + 1)[:, None]
     return Controller(
-        moves=build_moves(len(rows) - 1, (rows, seen, np.arange(len(seen)), 1.0), (rows[-1], OTHER, 0, 1.0)),
+        moves=build_moves(
+            len(rows) - 1, (rows, seen, np.arange(len(seen)), 1.0), (rows[-1], OTHER, 0, 1.0)
+        ),
         choices=softmax(logits, axis=1),
         reward_edges=NO_EDGES,
         **policy_fields,

@@ -83,11 +83,17 @@ def solve(
             if pbvi:
                 converged = pbvi.improve(gap / lifetime / 10)
             else:
-                _search_round(bounds, upper, min(_ROUND_WORK, 1e6 * 1.5 ** min(done, 20)), gap, pool)
+                _search_round(
+                    bounds, upper, min(_ROUND_WORK, 1e6 * 1.5 ** min(done, 20)), gap, pool
+                )
             if not done:  # the first round may have had to compile
                 began = max(began, clock.perf_counter() - 0.5)
             done += 1
-            low, high, seconds = lower.start_value(), upper.start_value(), clock.perf_counter() - began
+            low, high, seconds = (
+                lower.start_value(),
+                upper.start_value(),
+                clock.perf_counter() - began,
+            )
             if progress:
                 progress(seconds, low, high)
             converged |= high - low <= gap or (time is not None and seconds >= time)
@@ -122,7 +128,6 @@ def _search_round(
         for finder, vectors in zip(bounds, found, strict=True):
             if finder is not lower:
                 lower.add(*vectors)
-
 
 
 def _bounded(dynamics: Dynamics, horizon: int | None) -> tuple[Dynamics, float]:

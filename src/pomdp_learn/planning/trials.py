@@ -86,5 +86,7 @@ def run_trials(
         guided = min(1.0, 2 * uniform(rng)) if uniform(rng) < _GUIDED_TRIALS else 0.0
         depth = 1 + int(longest * uniform(rng))
         wander = 2 * _WANDER * uniform(rng)
-        length = walk(problem, vectors, starts, chances, path, look, guide, guided, wander, depth, rng)
+        length = walk(
+            problem, vectors, starts, chances, path, look, guide, guided, wander, depth, rng
+        )
         sweep(problem, vectors, path, length, look, least)

@@ -66,7 +66,9 @@ class UpperBound:
     def _start_values(self) -> Array:
         lower = self._lower
         count = len(lower.start_chances)
-        return np.array([_bound(self._saw, lower.starts, i, lower.vectors)[0] for i in range(count)])
+        return np.array(
+            [_bound(self._saw, lower.starts, i, lower.vectors)[0] for i in range(count)]
+        )
 
 
 @kernel

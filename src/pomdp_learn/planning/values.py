@@ -7,6 +7,7 @@ from scipy import sparse
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.dynamics import Dynamics
+from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.jit import Array
 from pomdp_learn.core.moves import OTHER, Moves, run_starts, spans
 from pomdp_learn.core.policy import Controller
@@ -23,6 +24,7 @@ class JointChain(NamedTuple):
     start: Array
     transitions: sparse.csr_array
     rewards: Array
+    edges: tuple[Array, Array, Array, Array]  # (pair, action, next pair, chance)
 
     def discounted_value(self, discount: float) -> float:
         return float(self.start @ discounted_values(self.transitions, self.rewards, discount))
@@ -44,13 +46,34 @@ def exact_value(controller: Controller, dynamics: Dynamics, continuing: bool = F
     return chain.average_reward() if continuing else chain.discounted_value(dynamics.discount)
 
 
+def action_values(controller: Controller, dynamics: Dynamics) -> Array:
+    """[node, state, action]: the action's chance times its discounted worth.
+
+    Pairs that the controller never reaches get the mean worth of those that it does.
+    """
+    chain, actions = joint_chain(controller, dynamics), len(controller.actions)
+    values = discounted_values(chain.transitions, chain.rewards, dynamics.discount)
+    source, action, target, chance = chain.edges
+    ahead = np.bincount(source * actions + action, chance * values[target], len(values) * actions)
+    limits.check_limit(
+        "node-state pairs", controller.nodes * dynamics.rewards.size, limits.TABLE_ENTRIES
+    )
+    table = np.repeat(controller.choices[:, None] * values.mean(), len(dynamics.rewards), axis=1)
+    paid = controller.choices[chain.node] * dynamics.rewards[chain.state]
+    table[chain.node, chain.state] = paid + dynamics.discount * ahead.reshape(-1, actions)
+    return table
+
+
 def joint_chain(controller: Controller, dynamics: Dynamics) -> JointChain:
     """`dynamics` must sort rewards into the controller's classes."""
     world, (states, actions) = dynamics.moves, dynamics.rewards.shape
     successors = _Successors(controller)
     begun = slice(world.offsets[-2], None)
     which, node, chance = successors.at_start(world.symbol[begun])
-    first, first_chance = node * states + world.target[begun][which], chance * world.weight[begun][which]
+    first, first_chance = (
+        node * states + world.target[begun][which],
+        chance * world.weight[begun][which],
+    )
 
     frontier = np.unique(first)
     known, edges, entries = set(frontier.tolist()), [], 0
@@ -66,14 +89,14 @@ def joint_chain(controller: Controller, dynamics: Dynamics) -> JointChain:
         source, action, move = source[which], action[which], move[which]
         target = node * states + world.target[move]
         chance = chance * world.weight[move] * controller.choices[source // states, action]
-        edges.append((source, target, chance))
+        edges.append((source, action, target, chance))
         entries += len(source)
         frontier = np.array(sorted(set(np.unique(target).tolist()) - known), np.int64)
         known.update(frontier.tolist())
         limits.check_limit("node-state pairs", len(known), _MOST_PAIRS)
 
     pairs = np.array(sorted(known))
-    source, target, chance = (np.concatenate(part) for part in zip(*edges, strict=True))
+    source, action, target, chance = (np.concatenate(part) for part in zip(*edges, strict=True))
     node, state = np.divmod(pairs, states)
     where = np.searchsorted(pairs, source), np.searchsorted(pairs, target)
     return JointChain(
@@ -82,6 +105,20 @@ def joint_chain(controller: Controller, dynamics: Dynamics) -> JointChain:
         np.bincount(np.searchsorted(pairs, first), first_chance, len(pairs)),
         sparse.csr_array((chance, where), shape=(len(pairs), len(pairs))),
         (controller.choices[node] * dynamics.rewards[state]).sum(axis=1),
+        (where[0], action, where[1], chance),
+    )
+
+
+def successor_table(controller: Controller, observations: int) -> tuple[Array, Array]:
+    """A deterministic controller as each node's action and its successors [node, observation]."""
+    if (controller.choices.max(axis=1) < 1 - 1e-9).any() or (
+        controller.moves.weight < 1 - 1e-9
+    ).any():
+        raise PomdpError("this controller is stochastic, and a policy graph cannot be")
+    actions = controller.choices.argmax(axis=1)
+    node, seen = np.divmod(np.arange(controller.nodes * observations), observations)
+    return actions, _Successors(controller).after(node, actions[node], seen)[1].reshape(
+        -1, observations
     )
 
 
@@ -102,7 +139,9 @@ class _Successors:
     def at_start(self, observations: Array) -> tuple[Array, Array, Array]:
         row = self._moves.start_row
         group = self._groups(np.full(len(observations), row), observations)
-        return self._moves_of(np.where(group < 0, np.searchsorted(self._keys, row * self._width), group))
+        return self._moves_of(
+            np.where(group < 0, np.searchsorted(self._keys, row * self._width), group)
+        )
 
     def after(self, node: Array, action: Array, symbol: Array) -> tuple[Array, Array, Array]:
         group = self._groups(node * self._actions + action, symbol)

@@ -52,8 +52,16 @@ def shuttle(continuing: bool) -> Model:
         "new-in": ("new-out", "new-in", {"new-in": 0.4, "space-to-new": 0.3, "new-out": 0.3}),
         "old-out": ("old-in", "space-to-new", {"docked-old": 0.7, "old-out": 0.3}),
         "new-out": ("new-in", "space-to-old", {"docked-new": 0.7, "new-out": 0.3}),
-        "space-to-old": ("space-to-new", "old-in", {"new-out": 0.8, "space-to-old": 0.1, "new-in": 0.1}),
-        "space-to-new": ("space-to-old", "new-in", {"old-out": 0.8, "space-to-new": 0.1, "old-in": 0.1}),
+        "space-to-old": (
+            "space-to-new",
+            "old-in",
+            {"new-out": 0.8, "space-to-old": 0.1, "new-in": 0.1},
+        ),
+        "space-to-new": (
+            "space-to-old",
+            "new-in",
+            {"old-out": 0.8, "space-to-new": 0.1, "old-in": 0.1},
+        ),
     }
 
     def move(place: str, action: str) -> Chances:
@@ -106,7 +114,14 @@ def maintenance(continuing: bool) -> Model:
     }
     defects = {"good": 0.05, "worn": 0.45, "failing": 0.8}
     alarms = {"good": 0.05, "worn": 0.85, "failing": 0.95}
-    profit = {"part-ok": 2, "defect": -1, "quiet": -0.3, "noisy": -0.3, "serviced": -4, "breakdown": -15}
+    profit = {
+        "part-ok": 2,
+        "defect": -1,
+        "quiet": -0.3,
+        "noisy": -0.3,
+        "serviced": -4,
+        "breakdown": -15,
+    }
 
     def move(state: str, action: str) -> Chances:
         state = "good" if state == "broken" or action == "service" else state

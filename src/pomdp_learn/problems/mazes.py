@@ -25,7 +25,9 @@ def cheese(continuing: bool) -> Model:
     start = evenly([cell for cell, mark in cells.items() if mark != "c"])
 
     def view(cell: Cell) -> str:
-        exits = [heading[0].upper() for heading in _HEADINGS if _moved(cells, cell, heading) != cell]
+        exits = [
+            heading[0].upper() for heading in _HEADINGS if _moved(cells, cell, heading) != cell
+        ]
         return "cheese" if cells[cell] == "c" else "exits-" + "".join(exits)
 
     states = [*start, (2, 2)]
@@ -89,7 +91,9 @@ def heaven_hell(continuing: bool) -> Model:
         return 0 if mark not in exits else 1 if exits[mark] == heaven else -1
 
     return from_rules(
-        states=[(side, cell) for side in exits.values() for cell in sorted(cells, key=cells.__getitem__)],
+        states=[
+            (side, cell) for side in exits.values() for cell in sorted(cells, key=cells.__getitem__)
+        ],
         actions=list(_HEADINGS),
         observations=[*(f"s{place}" for place in range(9)), *exits.values()],
         start=start,

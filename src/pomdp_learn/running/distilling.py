@@ -23,7 +23,9 @@ class Distilled(NamedTuple):
     faithful: bool
 
 
-def distil(policy: BeliefPolicy, max_nodes: int | None = None, only_if_faithful: bool = False) -> Distilled:
+def distil(
+    policy: BeliefPolicy, max_nodes: int | None = None, only_if_faithful: bool = False
+) -> Distilled:
     """The smallest controller found that keeps the value, or the best within `max_nodes`.
 
     `only_if_faithful` skips the shrinking when even the largest controller falls short.
@@ -57,7 +59,9 @@ def model_value(controller: Controller, owner: BeliefPolicy, dynamics: Dynamics)
     return best_value(controller, dynamics, owner.continuing, _SIMULATED_STEPS)
 
 
-def best_value(policy: Policy, dynamics: Dynamics, continuing: bool, steps: int, seed: int = 0) -> float:
+def best_value(
+    policy: Policy, dynamics: Dynamics, continuing: bool, steps: int, seed: int = 0
+) -> float:
     """The value in dynamics that share the policy's symbols: exact if that is quick."""
     if isinstance(policy, Controller):
         with suppress(LimitError):

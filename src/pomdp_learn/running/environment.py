@@ -37,7 +37,9 @@ class ModelEnv(gymnasium.Env[int, int]):
 
     metadata = {"render_modes": []}
 
-    def __init__(self, model: Model, continuing: bool = False, max_steps: int | None = None) -> None:
+    def __init__(
+        self, model: Model, continuing: bool = False, max_steps: int | None = None
+    ) -> None:
         if max_steps is not None:
             check_count("max_steps", max_steps)
         self.model = model.with_ends(False) if continuing and model.outcomes.ends.any() else model
@@ -86,7 +88,9 @@ def make(
         return ModelEnv(problem, continuing, max_steps)
     if name is None:
         if not isinstance(problem, gymnasium.Env):
-            raise PomdpError(f"expected a Gymnasium environment or a problem's name, not {problem!r}")
+            raise PomdpError(
+                f"expected a Gymnasium environment or a problem's name, not {problem!r}"
+            )
         return problem if max_steps is None else wrappers.TimeLimit(problem, max_steps)
     if is_file or is_built_in(name):
         model = read_pomdp(name, ends) if is_file else built_in(name, continuing)
@@ -116,7 +120,10 @@ def simulator_in(env: Env) -> ModelEnv | None:
 def model_beneath(env: Env) -> Model | None:
     """The model under any wrappers that leave its spaces alone."""
     inner = env.unwrapped
-    same = (env.action_space, env.observation_space) == (inner.action_space, inner.observation_space)
+    same = (env.action_space, env.observation_space) == (
+        inner.action_space,
+        inner.observation_space,
+    )
     return inner.model if same and isinstance(inner, ModelEnv) else None
 
 

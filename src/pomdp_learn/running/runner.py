@@ -99,7 +99,8 @@ class Runner:
             past = self.history[-_REPLAYED:] if machine.kind != SAMPLED else self.history[:0]
             first = int(past["observation"][0]) if len(past) else self.observation
             begin(machine, self.memory, first, self.rng)
-            follow(machine, self.memory, past, np.zeros((len(past), machine.actions)), self.rng)
+            chances = np.zeros((len(past), machine.actions))
+            follow(machine, self.memory, past, chances, chances[:0], self.rng)
 
     def take(self) -> Array:
         """The steps since the last call."""
@@ -107,6 +108,10 @@ class Runner:
         self.steps[: len(history)] = history
         self.taken = self.cursor[FILLED] = len(history)
         return new
+
+    def trim(self) -> None:
+        """Give back spare room, keeping the record that may be under way."""
+        self.steps = joined(self.steps[: self.cursor[FILLED] + 1])
 
     def abandon_episode(self) -> None:
         """Mark the episode as cut short, for a system that has been restarted."""

@@ -25,7 +25,9 @@ Run = Callable[[Runner, int, int], int]
 """Steps a runner for at most so many steps and episodes, as `Connection.run` does."""
 
 
-def simulated_value(policy: Policy, run: Run, discount: float | None, steps: int, seed: int) -> Estimate:
+def simulated_value(
+    policy: Policy, run: Run, discount: float | None, steps: int, seed: int
+) -> Estimate:
     """The mean discounted return of whole episodes or, with no discount, the average reward."""
     runner = Runner.of(Behaviour(policy), seed)
     if discount is None:
@@ -47,19 +49,27 @@ def simulated_value(policy: Policy, run: Run, discount: float | None, steps: int
             carried = 0.0
             runner.abandon_episode()
         elif runner.in_episode and batch["time"][-1] > max(10 * steps, CHUNK):
-            raise PomdpError("at discount 1 episodes must end, and this one does not: set max_steps")
+            raise PomdpError(
+                "at discount 1 episodes must end, and this one does not: set max_steps"
+            )
     return Estimate.of_mean(np.array(returns), "simulated")
 
 
-def value_in(policy: Policy, dynamics: Dynamics, continuing: bool, steps: int, seed: int) -> Estimate:
+def value_in(
+    policy: Policy, dynamics: Dynamics, continuing: bool, steps: int, seed: int
+) -> Estimate:
     """A policy's simulated value in dynamics that share its symbols."""
     limit = _NO_LIMIT if continuing else int(9 / (1 - dynamics.discount))
-    world = World(_outcomes(dynamics), len(policy.actions), limit, np.zeros(2, np.int64), stream(seed, 2))
+    world = World(
+        _outcomes(dynamics), len(policy.actions), limit, np.zeros(2, np.int64), stream(seed, 2)
+    )
     # Each symbol, reward class included, is shown to the policy as an observation.
     symbols = Alphabet.of(range(len(policy.observations) * policy.reward_classes))
     policy = replace(policy, observations=symbols, reward_edges=NO_EDGES)
     discount = None if continuing else dynamics.discount
-    return simulated_value(policy, lambda runner, *most: runner.run(world, *most), discount, steps, seed)
+    return simulated_value(
+        policy, lambda runner, *most: runner.run(world, *most), discount, steps, seed
+    )
 
 
 def _average_reward(runner: Runner, run: Run, steps: int) -> Estimate:

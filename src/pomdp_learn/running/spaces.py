@@ -32,7 +32,9 @@ def _enumerate(space: Any, kind: str, limit: int) -> tuple[Sequence[Any], Any]:
     if isinstance(space, spaces.MultiDiscrete):
         rows = zip(space.nvec, space.start, strict=True)
         parts: list[Any] = [
-            spaces.MultiDiscrete(n, start=low) if n.ndim else spaces.Discrete(int(n), start=int(low))
+            spaces.MultiDiscrete(n, start=low)
+            if n.ndim
+            else spaces.Discrete(int(n), start=int(low))
             for n, low in rows
         ]
     elif isinstance(space, spaces.Tuple):

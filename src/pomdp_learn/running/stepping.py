@@ -52,7 +52,9 @@ class Adviser(NamedTuple):
 @subkernel
 def _happen(world: World, row: int) -> int:
     outcomes = world.outcomes
-    outcome = draw(outcomes.probability, outcomes.offsets[row], outcomes.offsets[row + 1], world.rng)
+    outcome = draw(
+        outcomes.probability, outcomes.offsets[row], outcomes.offsets[row + 1], world.rng
+    )
     world.position[STATE] = outcomes.next_state[outcome]
     return outcome
 
@@ -131,7 +133,12 @@ def record(
 
 @kernel
 def run_world(
-    driver: Driver, adviser: Adviser, world: World, steps: Array, most_steps: int, most_episodes: int
+    driver: Driver,
+    adviser: Adviser,
+    world: World,
+    steps: Array,
+    most_steps: int,
+    most_episodes: int,
 ) -> int:
     """Step until either count is reached, and return the number of episodes that ended."""
     episodes = 0

@@ -58,7 +58,15 @@ class Curve:
         if steps:
             mean = reward / steps if self.continuing else returns / episodes if episodes else None
             lifetime = self.total_reward / self.steps
-            figures = self.steps, self.episodes, self.queries, mean, lifetime, explored / steps, value
+            figures = (
+                self.steps,
+                self.episodes,
+                self.queries,
+                mean,
+                lifetime,
+                explored / steps,
+                value,
+            )
             self.points.append(dict(zip(COLUMNS, figures, strict=True)))
         elif self.points:
             self.points[-1]["value"] = value

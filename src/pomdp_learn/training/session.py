@@ -1,14 +1,28 @@
 """A learner and a runner, kept in step. Simulated runs and live agents both go through this."""
 
 import copy
+import functools
 from dataclasses import dataclass
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.errors import PomdpError, check_count
+from pomdp_learn.core.errors import LimitError, PomdpError, check_count
 from pomdp_learn.core.jit import Array
 from pomdp_learn.learners.base import UNLIMITED, Batch, Conclusion, Learner, Method, Task
 from pomdp_learn.running.runner import Behaviour, Runner
 from pomdp_learn.training.progress import Curve
+
+
+def one_blas_thread() -> Any:
+    """The matrices here are small: more threads only spin, and change results' last digits."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 @storable
@@ -39,7 +53,7 @@ class Session:
         session = cls(method, learner, runner, Curve(task.discount, task.continuing))
         session._begin(learner.first_batch())
         if log is not None:
-            session._begin(learner.update(log))
+            session._begin(learner.take_log(log))
         return session
 
     @property
@@ -63,7 +77,8 @@ class Session:
             return False
         batch = self.runner.take()
         self.curve.add(batch)
-        self._begin(self.learner.update(batch))
+        with one_blas_thread():
+            self._begin(self.learner.update(batch))
         return True
 
     def conclude(self) -> tuple[Conclusion, Curve]:
@@ -71,7 +86,11 @@ class Session:
         learner, curve = copy.deepcopy(self.learner), copy.deepcopy(self.curve)
         pending = self.runner.pending
         curve.add(pending)
-        return learner.conclude(pending), curve
+        try:
+            with one_blas_thread():
+                return learner.conclude(pending), curve
+        except LimitError as error:
+            return Conclusion(learner.policy(), warnings=(str(error),)), curve
 
     def _begin(self, batch: Batch) -> None:
         self.steps_due, self.episodes_due = int(batch.steps), int(batch.episodes)

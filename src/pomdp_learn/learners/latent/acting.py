@@ -7,8 +7,10 @@ from scipy.special import ndtr
 
 from pomdp_learn.core.dynamics import Dynamics
 from pomdp_learn.core.jit import Array
-from pomdp_learn.core.policy import BeliefPolicy
+from pomdp_learn.core.moves import OTHER, build_moves
+from pomdp_learn.core.policy import BeliefPolicy, Controller
 from pomdp_learn.core.randomness import stream
+from pomdp_learn.core.rewards import NO_EDGES
 from pomdp_learn.learners.base import Task
 from pomdp_learn.planning.beliefs import Beliefs, Problem
 from pomdp_learn.planning.lower_bound import LowerBound
@@ -65,15 +67,37 @@ class Planner:
         )
 
 
+def roaming_policy(task: Task) -> Controller:
+    """Repeats a random action for a random time, and so travels much further than a random walk.
+
+    See Dabney, Ostrovski and Barreto, "Temporally-extended epsilon-greedy exploration".
+    """
+    actions = len(task.actions)
+    persistence, chances = (
+        np.repeat([0.3, 0.8, 0.95], actions),
+        np.repeat([0.6, 0.25, 0.15], actions),
+    )
+    node = np.arange(3 * actions)
+    row = node * actions + node % actions
+    moves = build_moves(
+        len(node) * actions,
+        (row, OTHER, node, persistence),
+        (row[:, None], OTHER, node, (1 - persistence[:, None]) * chances / actions),
+        (len(node) * actions, OTHER, node, chances / actions),
+    )
+    choices = np.eye(actions)[node % actions]
+    return Controller(moves=moves, choices=choices, reward_edges=NO_EDGES, **task.policy_fields)
+
+
 def untried(tries: Array) -> Array:
     """From 1 for an action never tried in a state, to nearly 0 after ten tries."""
     return np.exp(-tries / 2)
 
 
 def against_advice(answers: Array, tries: Array) -> Array:
-    """From 0 to 1: how far the oracle's answers speak against an action that is little tried."""
+    """From 0 to 1/2: how far the oracle's answers speak against an action that is little tried."""
     asked = answers.sum(axis=1, keepdims=True)
-    return (asked - answers) / (asked + 1) * (1 - answers / (asked + 1e-9)) / np.sqrt(1 + tries)
+    return (asked - answers) / (asked + 1) * (1 - answers / (asked + 1e-9)) / np.sqrt(1 + tries) / 2
 
 
 def asking_chances(
@@ -91,5 +115,7 @@ def asking_chances(
     regrets = errors * (np.exp(-z * z / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z))
     regrets[np.arange(len(worth)), worth.argmax(axis=1)] = 0
     visits = tries.sum(axis=1)
-    wanted = np.minimum(np.sqrt(regrets.max(axis=1) * visits / (cost + 1e-300)) - 1, _ANSWERS_A_STATE)
+    wanted = np.minimum(
+        np.sqrt(regrets.max(axis=1) * visits / (cost + 1e-300)) - 1, _ANSWERS_A_STATE
+    )
     return np.clip((wanted - answers.sum(axis=1)) / (growth * visits + 1), 0, 1)

@@ -11,9 +11,11 @@ from pomdp_learn.learners.base import Task
 from pomdp_learn.learners.latent.acting import untried
 from pomdp_learn.learners.latent.conversion import dynamics_of
 from pomdp_learn.learners.latent.fit import Fit
-from pomdp_learn.learners.latent.fitting import full_passes
+from pomdp_learn.learners.latent.fitting import affordable_passes, full_passes
 from pomdp_learn.learners.latent.sequences import Data
 from pomdp_learn.running.distilling import best_value
+
+UNTRIED = "too little data to estimate a value: the policy relies on actions that were hardly tried"
 
 _LEAST_STEPS = 100
 _STEPS_A_SYMBOL = 5
@@ -42,10 +44,10 @@ class Assessment:
     def __init__(self, fit: Fit, data: Data, task: Task, rng: np.random.Generator) -> None:
         self._fit, self._data, self._task = fit, data, task
         self._resampled = []
-        large = data.size * fit.states > 1e6
-        for _ in range(10 if large else 20):
+        passes = affordable_passes(fit, data, 4)
+        for _ in range(10 if passes == 4 else 16):
             weights = rng.exponential(size=data.block[-1] + 1)[data.block]
-            self._resampled.append(full_passes(fit, data.weighted(weights), 3 if large else 8))
+            self._resampled.append(full_passes(fit, data.weighted(weights), passes))
 
     def estimate(self, policy: Policy) -> Estimate | None:
         """None if the policy leans on actions that the data hardly tried."""
@@ -57,13 +59,22 @@ class Assessment:
         samples = [self._value(policy, other, seed=i) for i, other in enumerate(self._resampled)]
         low, high = Estimate.around(value, np.std(samples, ddof=1), len(samples), "").interval
         # Smoothing moves the value too, and resampling cannot show by how much.
-        unsmoothed = replace(fit, moves=fit.moves * 100, views=fit.views * 100, residuals=fit.residuals * 100)
+        unsmoothed = replace(
+            fit, moves=fit.moves * 100, views=fit.views * 100, residuals=fit.residuals * 100
+        )
         shift = self._value(policy, unsmoothed, steps=100_000) - value
         doubt = exposure * float(np.ptp(fit.coding.reward[1:]))
-        return Estimate(value, (low + min(shift, 0) - doubt, high + max(shift, 0) + doubt), "learned model")
+        return Estimate(
+            value, (low + min(shift, 0) - doubt, high + max(shift, 0) + doubt), "learned model"
+        )
 
     def _value(
-        self, policy: Policy, fit: Fit, rewards: Array | None = None, steps: int = 20_000, seed: int = 0
+        self,
+        policy: Policy,
+        fit: Fit,
+        rewards: Array | None = None,
+        steps: int = 20_000,
+        seed: int = 0,
     ) -> float:
         task = self._task
         dynamics = dynamics_of(fit, task, self._data.first_observations, policy.reward_edges)

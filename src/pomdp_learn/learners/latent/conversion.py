@@ -17,7 +17,6 @@ from pomdp_learn.learners.latent.sequences import OPENING
 _NEGLIGIBLE = 1e-3
 
 
-
 def dynamics_of(fit: Fit, task: Task, first_observations: Array, edges: Array) -> Dynamics:
     """For a policy that sorts rewards into classes at `edges`."""
     coding, actions = fit.coding, fit.coding.actions
@@ -35,7 +34,12 @@ def dynamics_of(fit: Fit, task: Task, first_observations: Array, edges: Array) -
     first, start = _start(fit, task, first_observations, moves, views)
     joined = build_moves(
         fit.states * actions,
-        (state * actions + coding.action[event], symbol, after, moves[event, state, after] * shown.data[picked]),
+        (
+            state * actions + coding.action[event],
+            symbol,
+            after,
+            moves[event, state, after] * shown.data[picked],
+        ),
         (fit.states * actions, first[:, None], np.arange(fit.states), start),
     )
     return Dynamics(joined, rewards, planning_discount(task.discount, task.continuing))

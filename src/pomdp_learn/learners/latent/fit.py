@@ -56,7 +56,10 @@ class Fit:
         shared -= (pooled * np.log(mean)).sum()
         by_action = self.views.sum(axis=1)
         return {
-            k: moves + shared + _log_rising(k * mean, self.views) - _log_rising(np.array(k), by_action)
+            k: moves
+            + shared
+            + _log_rising(k * mean, self.views)
+            - _log_rising(np.array(k), by_action)
             for k in SHARINGS
         }
 

@@ -11,12 +11,14 @@ from pomdp_learn.learners.latent.fit import Fit
 from pomdp_learn.learners.latent.inference import Tables, Workspace, expect, maximise
 from pomdp_learn.learners.latent.sequences import Data
 
-P = dict(neg=1e-4, pen=0.6, batch=30, eta=0.7, grow=40, warm=8, bold=0.7, bonus=1.0, bp=2, b0=1e5, b1=30, pol=2, growth=1.25, first=100, mt=4, plan=1, over=1.0)
-_NO_LOSSES, _NO_OCCUPANCY = np.zeros((0, 0)), np.zeros(0)
+_NEGLIGIBLE_BELIEF = 1e-4
+_OCCAM_WEIGHT = 0.6
+_STEPWISE_RATE = 0.7
+_NO_LOSSES, _NO_OCCUPANCY = np.zeros((0, 0), np.float32), np.zeros(0, np.float32)
 
 
 def batch_size(fit: Fit) -> int:
-    return max(2000, P["batch"] * fit.states * fit.coding.actions)
+    return max(2000, 30 * fit.states * fit.coding.actions)
 
 
 def run_em(fit: Fit, data: Data, updates: int, rng: np.random.Generator) -> Fit:
@@ -28,7 +30,7 @@ def run_em(fit: Fit, data: Data, updates: int, rng: np.random.Generator) -> Fit:
             estimator.full_pass(data)
             continue
         # The last quarter of the samples are averaged, to quieten their noise.
-        rate = 1 / (1 / P["eta"] + max(0, done - 0.75 * updates))
+        rate = 1 / (1 / _STEPWISE_RATE + max(0, done - 0.75 * updates))
         pieces = data.sample(batch, rng)
         estimator.gather(data, pieces)
         estimator.counts *= 1 - rate
@@ -36,10 +38,20 @@ def run_em(fit: Fit, data: Data, updates: int, rng: np.random.Generator) -> Fit:
     return estimator.result()
 
 
+def affordable_passes(fit: Fit, data: Data, least: int) -> int:
+    return int(np.clip(2e6 / (data.size * (2 + fit.states)), least, 20))
+
+
 def full_passes(fit: Fit, data: Data, passes: int) -> Fit:
-    estimator = _Estimator(fit)
-    for _ in range(passes):
+    """Batch EM, with momentum on the counts' logarithms, since plain EM crawls near an optimum."""
+    estimator, before = _Estimator(fit), None
+    counts = estimator.counts[: -fit.residuals.size]
+    for done in range(passes):
         estimator.full_pass(data)
+        latest = counts + 1e-3
+        if before is not None and done < passes - 1:
+            counts *= np.clip(latest / before, 0.5, 2) ** np.float32(min(done / (done + 2), 0.85))
+        before = latest
     return estimator.result()
 
 
@@ -56,7 +68,7 @@ def scored(fit: Fit, data: Data) -> Fit:
     marginals = fit.log_marginals()
     complete = xlogy(fit.moves, moves).sum() + xlogy(fit.views, views).sum()
     occam = complete - marginals[fit.sharing] - gammaln(fit.states + 1)
-    score = float(likelihood - P["pen"] * occam - fit.states)
+    score = float(likelihood - _OCCAM_WEIGHT * occam - fit.states)
     return replace(fit, score=score, sharing=max(marginals, key=marginals.__getitem__))
 
 
@@ -69,7 +81,7 @@ def probabilities(fit: Fit) -> tuple[Array, Array]:
 
 def merge_losses(fit: Fit, data: Data, rng: np.random.Generator) -> Array:
     """[state, state]: about how much log likelihood merging each pair would lose."""
-    losses, pieces = np.zeros((fit.states, fit.states)), data.sample(20_000, rng)
+    losses, pieces = np.zeros((fit.states, fit.states), np.float32), data.sample(12_000, rng)
     _Estimator(fit).gather(data, pieces, losses)
     return (losses + losses.T) * data.size / np.diff(pieces).sum()
 
@@ -113,8 +125,14 @@ class _Estimator:
     def expect(self, data: Data, pieces: Array, losses: Array = _NO_LOSSES) -> float:
         """Add the pieces' expected counts to `gathered`, and return their log likelihood."""
         merging = len(losses) > 0
-        occupancy = self._fit.occupancy + 1e-3 if merging else _NO_OCCUPANCY
-        details = self._fit.states, 0.0 if merging else P["neg"], self.work, losses, occupancy
+        occupancy = (self._fit.occupancy + 1e-3).astype(np.float32) if merging else _NO_OCCUPANCY
+        details = (
+            self._fit.states,
+            0.0 if merging else _NEGLIGIBLE_BELIEF,
+            self.work,
+            losses,
+            occupancy,
+        )
         return expect(self.model, self._gathered_tables, data.sequences, pieces, *details)
 
     def gather(self, data: Data, pieces: Array, losses: Array = _NO_LOSSES) -> None:

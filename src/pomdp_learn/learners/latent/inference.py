@@ -88,7 +88,13 @@ def expect(
 
 @subkernel
 def _forward(
-    model: Tables, data: Sequences, begin: int, end: int, states: int, negligible: float, work: Workspace
+    model: Tables,
+    data: Sequences,
+    begin: int,
+    end: int,
+    states: int,
+    negligible: float,
+    work: Workspace,
 ) -> float:
     width, moves = len(work.future), model.moves
     likelihood, product = 0.0, 1.0
@@ -156,17 +162,22 @@ def _add_merge_losses(
     See Petrov, Barrett, Thibaux and Klein, "Learning accurate, compact, and interpretable tree
     annotation".
     """
+    unit = np.float32(1)
     for one in range(len(losses)):
-        if predicted[one] * evidence[one] * rescale < 0.01 and predicted[one] < 0.01:
+        chance, support, size = predicted[one], evidence[one], occupancy[one]
+        standing, row = chance * (support * rescale + unit), losses[one]
+        if standing < 0.02:
             continue
         for other in range(len(losses)):
+            imbalance = (chance * occupancy[other] - predicted[other] * size) / (
+                size + occupancy[other]
+            )
+            change = (evidence[other] - support) * rescale * imbalance
+            # x / sqrt(1 + x) is ln(1 + x) to second order, and can be vectorised.
+            loss = -change / np.sqrt(max(unit + change, np.float32(0.01)))
             # Each pair is counted once, from the side of the likelier state.
-            if predicted[other] * (evidence[other] * rescale + 1) < predicted[one] * (evidence[one] * rescale + 1):
-                imbalance = predicted[one] * occupancy[other] - predicted[other] * occupancy[one]
-                change = (evidence[other] - evidence[one]) * rescale * imbalance
-                change /= occupancy[one] + occupancy[other]
-                small = abs(change) < 0.1
-                losses[one, other] -= change - change * change / 2 if small else np.log(max(1 + change, 1e-6))
+            counted = predicted[other] * (evidence[other] * rescale + unit) < standing
+            row[other] += loss if counted else np.float32(0)
 
 
 @kernel
@@ -196,7 +207,9 @@ def maximise(counts: Tables, model: Tables, coding: Coding, sharing: float, room
         for action in range(coding.actions + 1):
             view = action * seen + observation
             for state in range(states):
-                views[view, state] = (viewed[view, state] + pooled[state]) / (room[action, state] + sharing)
+                views[view, state] = (viewed[view, state] + pooled[state]) / (
+                    room[action, state] + sharing
+                )
     everywhere = 0.0
     for state in range(states):
         views[-1, state] = 1.0
@@ -216,7 +229,10 @@ def maximise(counts: Tables, model: Tables, coding: Coding, sharing: float, room
                 moves[row, state] = total if state == 0 else 0.0
     for row in range(len(moved)):
         event, probabilities = row // states, moves[row]
-        prior, scale = MOVE_PRIOR * coding.share[event], 1 / room[coding.action[event], row % states]
+        prior, scale = (
+            MOVE_PRIOR * coding.share[event],
+            1 / room[coding.action[event], row % states],
+        )
         if coding.ends[event]:
             probabilities[0] = (probabilities[0] + prior) * scale
             continue

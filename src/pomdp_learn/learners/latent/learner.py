@@ -11,11 +11,17 @@ from pomdp_learn.core.jit import Array
 from pomdp_learn.core.policy import BeliefPolicy, Policy
 from pomdp_learn.core.rewards import NO_EDGES
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
-from pomdp_learn.learners.latent.acting import Planner, against_advice, asking_chances, untried
-from pomdp_learn.learners.latent.assessment import Assessment, too_thin
+from pomdp_learn.learners.latent.acting import (
+    Planner,
+    against_advice,
+    asking_chances,
+    roaming_policy,
+    untried,
+)
+from pomdp_learn.learners.latent.assessment import UNTRIED, Assessment, too_thin
 from pomdp_learn.learners.latent.conversion import dynamics_of, model_of
 from pomdp_learn.learners.latent.fit import Fit
-from pomdp_learn.learners.latent.fitting import P, beliefs_met, full_passes
+from pomdp_learn.learners.latent.fitting import beliefs_met, full_passes
 from pomdp_learn.learners.latent.search import Search
 from pomdp_learn.learners.latent.sequences import Data
 from pomdp_learn.planning.lower_bound import LowerBound
@@ -24,10 +30,12 @@ from pomdp_learn.running.distilling import distil
 from pomdp_learn.running.runner import Behaviour
 from pomdp_learn.running.simulation import value_in
 
-_LEAST_BATCH = 60
+_LEAST_BATCH = 100
 _GROWTH = 0.25
-_CALM_REFITS = 5
+_CALM_REFITS = 6
+_BOLDNESS = 0.7
 _BLIND_ANSWERS = 200
+_ROAMING_STEPS = 20_000
 
 
 @storable
@@ -53,6 +61,8 @@ class LatentLearner(Learner):
         answers = self._answers(fit, data)
         bound = self._replan(fit, data, planner, answers, self._work)
         size = max(_LEAST_BATCH, int(_GROWTH * len(self.steps)))
+        if self.turns % 2 and self._has_found_nothing():
+            return Batch(Behaviour(roaming_policy(self.task)), size)
         return Batch(self._exploring(fit, planner, bound, answers, size), size)
 
     def policy(self) -> Policy:
@@ -64,7 +74,9 @@ class LatentLearner(Learner):
     def conclude(self, steps: Array) -> Conclusion:
         self.steps = joined(self.steps, steps)
         if not len(self.steps):
-            return Conclusion(self.incumbent, warnings=("there is no experience to learn from yet",))
+            return Conclusion(
+                self.incumbent, warnings=("there is no experience to learn from yet",)
+            )
         data, fit, planner = self._refit(2)
         self._replan(fit, data, planner, self._answers(fit, data), 3 * self._work)
         details: dict[str, Any] = {"hidden_states": fit.states}
@@ -80,15 +92,13 @@ class LatentLearner(Learner):
         if fit.states >= self.settings.max_states:
             warnings.append(f"the model reached max_states ({fit.states}), and may need more")
         estimate = memoryless = None
-        if thin := too_thin(self.steps, data):
-            warnings.append(thin)
-        else:
+        if not (thin := too_thin(self.steps, data)):
             assessment = Assessment(fit, data, self.task, planner.rng)
             blind = dynamics_of(fit, self.task, data.first_observations, NO_EDGES)
             estimate = assessment.estimate(policy)
             memoryless = assessment.estimate(best_memoryless(blind, **self.task.policy_fields))
-            if estimate is None:
-                warnings.append("too little data to estimate a value: the policy's actions are hardly tried")
+        if estimate is None:
+            warnings.append(thin or UNTRIED)
         model = model_of(fit, self.task, data.first_observations, len(planner.reward_edges) > 0)
         return Conclusion(policy, estimate, memoryless, model, details, tuple(warnings))
 
@@ -100,15 +110,30 @@ class LatentLearner(Learner):
     def _work(self) -> float:
         return 4e6 + 1500 * min(len(self.steps), 200_000)
 
+    def _has_found_nothing(self) -> bool:
+        """Whether the goal may lie further off than the model can see, with no oracle to ask."""
+        rewards = self.steps["reward"]
+        if not self.settings.exploration or self.steps["asked"][-_LEAST_BATCH:].any():
+            return False
+        barren = rewards.max() <= 0 and not self.steps["terminated"].any()
+        return bool(barren and (len(rewards) < _ROAMING_STEPS or np.ptp(rewards) == 0))
+
     def _refit(self, turns: int) -> tuple[Data, Fit, Planner]:
         rng = np.random.default_rng([self.task.seed, self.turns])
         data = Data(self.steps, len(self.task.actions))
         search = Search(data, self.settings.max_states, self.settings.threads)
-        self.fit = search.improve(self.fit, range(self.turns, self.turns + turns), rng)
+        if self.fit is None and len(self.steps) > _LEAST_BATCH:
+            self.fit = search.converge(rng)
+        else:
+            self.fit = search.improve(self.fit, range(self.turns, self.turns + turns), rng)
         self.turns += turns
         edges = data.coding.edges if self.settings.rewards_visible else NO_EDGES
         dynamics = dynamics_of(self.fit, self.task, data.first_observations, edges)
-        return data, self.fit, Planner(self.task, dynamics, edges, beliefs_met(self.fit, data, 150, rng), rng)
+        return (
+            data,
+            self.fit,
+            Planner(self.task, dynamics, edges, beliefs_met(self.fit, data, 150, rng), rng),
+        )
 
     def _answers(self, fit: Fit, data: Data) -> Array:
         """[state, action]: how often the oracle gave each answer."""
@@ -117,9 +142,11 @@ class LatentLearner(Learner):
         asked = np.insert(self.steps["asked"], np.flatnonzero(self.steps["time"] == 0), False)
         return full_passes(fit, data.weighted(asked), 1).tries
 
-    def _replan(self, fit: Fit, data: Data, planner: Planner, answers: Array, work: float) -> LowerBound:
+    def _replan(
+        self, fit: Fit, data: Data, planner: Planner, answers: Array, work: float
+    ) -> LowerBound:
         """Plan in the new model. The incumbent stays unless the new plan does as well there."""
-        penalty = P.get("adv", 0.5) * self._span * against_advice(answers, fit.tries)
+        penalty = self._span * against_advice(answers, fit.tries)
         if self.task.offline and self.settings.cautious:
             penalty += self._span / (1 - planner.dynamics.discount) * untried(fit.tries) ** 2
             penalty += self._span * untried(fit.tries)
@@ -136,30 +163,38 @@ class LatentLearner(Learner):
             estimate = value_in(policy, dynamics, self.task.continuing, 5000, self.turns)
             return estimate.value, estimate.interval[1] - estimate.value
 
-        (new, margin), (old, old_margin), (chance, _) = map(worth, (challenger, self.incumbent, self.task.random_policy()))
+        (new, margin), (old, old_margin), (chance, _) = map(
+            worth, (challenger, self.incumbent, self.task.random_policy())
+        )
         margin = float(np.hypot(margin, old_margin))
         if new >= old - margin or not isinstance(self.incumbent, BeliefPolicy):
             self.incumbent = challenger
         unchanged = new - old <= margin + 0.01 * min(abs(new), new - chance)
-        settled = unchanged and new - chance > 3 * margin and len(self.steps) > 10 * fit.tries.size
+        settled = unchanged and new - chance > 3 * margin and len(self.steps) > 50 * fit.tries.size
         self.calm = self.calm + 1 if settled else 0
         if self.calm == 1:
             self.calm_since = len(self.steps)
         return bound
 
-    def _exploring(self, fit: Fit, planner: Planner, bound: LowerBound, answers: Array, size: int) -> Behaviour:
+    def _exploring(
+        self, fit: Fit, planner: Planner, bound: LowerBound, answers: Array, size: int
+    ) -> Behaviour:
         """Optimism about what is little tried, and second-best actions at a falling cost."""
         rewards, actions = self.steps["reward"], len(self.task.actions)
-        bonus = self._span * (1 / (1 + fit.tries) ** 2 - P.get("adv", 0.5) * against_advice(answers, fit.tries))
+        bonus = self._span * (1 / (1 + fit.tries) ** 2 - against_advice(answers, fit.tries))
         policy = planner.with_every_action(planner.plan(bonus, self._work / 2, warm=bound))
         # Each step gives up about the standard error of a mean reward with this much data.
         noise = rewards[len(rewards) // 2 :].std() or self._span / 10
-        regret = P["bold"] * self.settings.exploration * noise * np.sqrt(fit.tries.size / len(rewards))
+        regret = (
+            _BOLDNESS * self.settings.exploration * noise * np.sqrt(fit.tries.size / len(rewards))
+        )
         boldness, cost = float(regret / max(actions - 1, 1)), self.task.query_cost
         if cost is None:
             return Behaviour(policy, boldness=boldness)
         if np.ptp(rewards) == 0:  # nothing says yet what is at stake, and the oracle may show it
             switch = np.full(fit.states, float(answers.sum() < _BLIND_ANSWERS))
         else:
-            switch = asking_chances(bound.guide, fit.tries, answers, self._span, cost, size / len(rewards))
+            switch = asking_chances(
+                bound.guide, fit.tries, answers, self._span, cost, size / len(rewards)
+            )
         return Behaviour(policy, switch, asks=True, boldness=boldness)

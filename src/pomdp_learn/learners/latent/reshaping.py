@@ -12,7 +12,9 @@ Generator = np.random.Generator
 _LONGEST_WINDOW = 8
 
 
-def cloned_observations(coding: Coding, states: int, sharing: float, rng: Generator, blur: float | None = None) -> Fit:
+def cloned_observations(
+    coding: Coding, states: int, sharing: float, rng: Generator, blur: float | None = None
+) -> Fit:
     """A fresh model in which each state mostly shows one observation; common ones get more."""
     seen = len(coding.observations)
     wanted = np.sqrt(coding.frequency)[:, None] / np.arange(1e-3, states)
@@ -72,7 +74,9 @@ def with_memory_bit(fit: Fit, rng: Generator) -> Fit:
     """
     origin, side = np.tile(np.arange(fit.states), 2), np.repeat([0, 1], fit.states)
     crossing = rng.choice([0.002, 0.05])
-    shares = np.tile(np.where(side[:, None] == side, 1 - crossing, crossing), (len(fit.moves), 1, 1))
+    shares = np.tile(
+        np.where(side[:, None] == side, 1 - crossing, crossing), (len(fit.moves), 1, 1)
+    )
     shares[OPENING] = 0.5
     return _copied(fit, origin, shares, rng)
 
@@ -88,7 +92,9 @@ def merged(fit: Fit, groups: Array) -> Fit:
 def recoded(fit: Fit, coding: Coding) -> Fit:
     """The same model for data that may hold new events and observations."""
     old = fit.coding
-    classes = reward_classes(old.edges, coding.reward)[:, None] == reward_classes(old.edges, old.reward)
+    classes = reward_classes(old.edges, coding.reward)[:, None] == reward_classes(
+        old.edges, old.reward
+    )
     alike = classes & (coding.action[:, None] == old.action) & (coding.ends[:, None] == old.ends)
     shares = alike * coding.share[:, None]
     moves = np.tensordot(shares / (shares.sum(axis=0) + 1e-300), fit.moves, 1)

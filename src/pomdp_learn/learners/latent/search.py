@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,14 +10,23 @@ from pomdp_learn.core.jit import Array
 from pomdp_learn.core.simd import LANES, padded
 from pomdp_learn.learners.latent import reshaping
 from pomdp_learn.learners.latent.fit import SHARINGS, Fit
-from pomdp_learn.learners.latent.fitting import P, batch_size, full_passes, merge_losses, run_em, scored
+from pomdp_learn.learners.latent.fitting import (
+    affordable_passes,
+    batch_size,
+    full_passes,
+    merge_losses,
+    run_em,
+    scored,
+)
 from pomdp_learn.learners.latent.sequences import Data
 
 Generator = np.random.Generator
 
 _MERGE_TOLERANCES = 4, 12, 40, 160
 _WORTH_THREADS = 5000
-LOG = []
+_MOST_TURNS = 18
+_MOST_TO_DOUBLE = 64
+
 
 @dataclass(frozen=True)
 class Search:
@@ -32,7 +41,7 @@ class Search:
         data = self.data
         if incumbent is None:
             incumbent = reshaping.cloned_observations(data.coding, 1, SHARINGS[0], rng)
-        passes = int(np.clip(50_000 // data.size, 3, 10))
+        passes = affordable_passes(incumbent, data, 3)
         best = scored(full_passes(reshaping.recoded(incumbent, data.coding), data, passes), data)
         if any(turn % 3 == 0 for turn in turns):
             windows = reshaping.recent_observations(data, self.most_states)
@@ -46,20 +55,32 @@ class Search:
         with ThreadPoolExecutor(self.threads) as pool:
             run = pool.map if self.threads > 1 and data.size > _WORTH_THREADS else map
             for turn in turns:
-                entries = [(move, best, own) for move, own in zip(schedule[turn % len(schedule)], rng.spawn(2), strict=True)]
-                res = list(run(self._challenger, *zip(*entries, strict=True)))
-                LOG.extend((data.size, e[0].__name__, r.states, r.sharing, round(r.score - best.score)) for e, r in zip(entries, res))
-                best = max(best, *res, key=lambda fit: fit.score)
+                moves = schedule[turn % len(schedule)]
+                challengers = run(self._challenger, moves, (best, best), rng.spawn(2))
+                best = max(best, *challengers, key=lambda fit: fit.score)
+        return best
+
+    def converge(self, rng: Generator) -> Fit:
+        """Search from nothing, until a whole round of challengers has failed."""
+        best, failures = self.improve(None, range(1), rng), 0
+        for turn in range(1, _MOST_TURNS):
+            before, best = best, self.improve(best, range(turn, turn + 1), rng)
+            gained = best.score - before.score > 2 + 2e-4 * self.data.size
+            failures = 0 if gained else failures + 1
+            if failures == 3:
+                break
         return best
 
     def _challenger(self, move: Callable[[Fit, Generator], Fit], best: Fit, rng: Generator) -> Fit:
         fit = move(best, rng)
         cost = min(batch_size(fit), self.data.size) * (1 + fit.states / LANES)
-        updates = int(np.clip((P["b0"] + P["b1"] * self.data.size) / cost, P["grow"], 150))
+        updates = int(np.clip((6e4 + 30 * self.data.size) / cost, 40, 150))
         return self._shrunk(run_em(fit, self.data, updates, rng), rng)
 
     def _split(self, fit: Fit, rng: Generator) -> Fit:
-        count = min(fit.states, self.most_states - fit.states, padded(fit.states + P.get("add", 8)) - fit.states)
+        count = min(
+            fit.states, self.most_states - fit.states, padded(fit.states + LANES // 2) - fit.states
+        )
         if count < 1:
             return self._fresh(fit, rng)
         weights = fit.occupancy + 1e-9
@@ -67,30 +88,34 @@ class Search:
         return reshaping.split(fit, chosen, rng)
 
     def _memory_bit(self, fit: Fit, rng: Generator) -> Fit:
-        if 2 * fit.states > min(self.most_states, P.get("bitmax", 64)):
+        if fit.states > min(self.most_states // 2, _MOST_TO_DOUBLE):
             return self._split(fit, rng)
         return reshaping.with_memory_bit(fit, rng)
 
     def _fresh(self, fit: Fit, rng: Generator) -> Fit:
-        wanted = padded(max(fit.states + LANES // 4, len(self.data.coding.observations)))
+        seen = min(len(self.data.coding.observations), self.data.size // 10)
+        wanted = padded(max(fit.states + LANES // 4, seen))
         sharing = float(rng.choice([SHARINGS[0], SHARINGS[-1]]))
-        return reshaping.cloned_observations(fit.coding, min(wanted, self.most_states), sharing, rng)
+        return reshaping.cloned_observations(
+            fit.coding, min(wanted, self.most_states), sharing, rng
+        )
 
     def _fresh_with_memory_bit(self, fit: Fit, rng: Generator) -> Fit:
         """A half-built memory can block a whole one, so this begins again with none."""
-        states = min(len(fit.coding.observations), self.most_states)
+        states = min(len(fit.coding.observations), self.most_states, 1 + self.data.size // 10)
         plain = reshaping.cloned_observations(fit.coding, states, SHARINGS[0], rng, blur=0.02)
         return self._memory_bit(run_em(plain, self.data, 5, rng), rng)
 
     def _shrunk(self, fit: Fit, rng: Generator) -> Fit:
         """Merge states, the least useful pairs first, for as long as the score rises."""
-        data, best = self.data, None
+        data, best, losses = self.data, None, merge_losses(fit, self.data, rng)
         for tolerance in _MERGE_TOLERANCES:
             before = fit.states
-            while (groups := _cheap_merges(merge_losses(fit, data, rng), tolerance)) is not None:
+            while (groups := _cheap_merges(losses, tolerance)) is not None:
                 fit = run_em(reshaping.merged(fit, groups), data, 4, rng)
+                losses = merge_losses(fit, data, rng)
             if best is None or fit.states < before:
-                fit = scored(full_passes(fit, data, P["pol"]), data)
+                fit = scored(full_passes(fit, data, 2), data)
                 if best is not None and fit.score < best.score:
                     break
                 best = fit

@@ -54,7 +54,9 @@ class Data:
         """`needed_edges` are those of a policy that is to be judged on the data."""
         rewards, taken = steps["reward"], steps["action"].astype(np.int64)
         edges = np.union1d(choose_edges(rewards), needed_edges)
-        kinds = (taken * (len(edges) + 1) + reward_classes(edges, rewards)) * 2 + steps["terminated"]
+        kinds = (taken * (len(edges) + 1) + reward_classes(edges, rewards)) * 2 + steps[
+            "terminated"
+        ]
         kinds, event, counts = np.unique(kinds, return_inverse=True, return_counts=True)
         event_action = kinds // (2 * len(edges) + 2)
         lowest = np.full(len(kinds), np.inf)

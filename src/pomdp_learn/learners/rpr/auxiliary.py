@@ -29,10 +29,14 @@ def updated_counts(
         if magnitude <= 1e-290 or not amounts.any():
             return np.zeros(len(regions.choices))
         weights = weighing.ratios * amounts / magnitude
-        return expected_uses(regions, episodes.tree.links, weighing.messages, weights).choices.sum(1)
+        return expected_uses(regions, episodes.tree.links, weighing.messages, weights).choices.sum(
+            1
+        )
 
     steps = episodes.steps
-    credited = occupancy(episodes.weigh(regions), episodes.weighted(credits), episodes.absolute_rewards)
+    credited = occupancy(
+        episodes.weigh(regions), episodes.weighted(credits), episodes.absolute_rewards
+    )
     charged = occupancy(
         episodes.unweighed(regions),
         episodes.discounted(steps["asked"] * cost),

@@ -9,8 +9,9 @@ from pomdp_learn.core.jit import Array
 from pomdp_learn.learners.histories import Histories
 from pomdp_learn.learners.rpr.regions import Messages, Regions, forward
 
-
 P = dict(sn=1, mix=1, neg=1e-3)
+
+
 class Weighing(NamedTuple):
     """A policy's importance ratios [history, action], with the messages that gave them."""
 
@@ -38,7 +39,10 @@ class Episodes:
         self.tree = Histories()
         self.places = self.tree.place(steps["time"] == 0, steps["observation"], steps["action"])
         self.steps, self.discount, self.count = steps, discount, len(episode_starts(steps))
-        self._cells, self._shape = self.places * actions + steps["action"], (len(self.tree), actions)
+        self._cells, self._shape = (
+            self.places * actions + steps["action"],
+            (len(self.tree), actions),
+        )
         self._discounts, self._cap = discount ** steps["time"].astype(np.float64), cap or np.inf
         self.visits = self.total(np.ones(len(steps)))
         self._log_weights = np.full(self._shape, -np.inf)
@@ -58,7 +62,9 @@ class Episodes:
         self._floors = (np.log(negligible) if negligible else -np.inf) - reach
 
     def total(self, amounts: Array) -> Array:
-        return np.bincount(self._cells, amounts, self._shape[0] * self._shape[1]).reshape(self._shape)
+        return np.bincount(self._cells, amounts, self._shape[0] * self._shape[1]).reshape(
+            self._shape
+        )
 
     def discounted(self, amounts: Array) -> Array:
         return self.total(amounts * self._discounts)
@@ -98,7 +104,8 @@ class Episodes:
             return per.mean() - P["z"] * per.std() / np.sqrt(len(per))
         value, covered = (ratios * self.rewards).sum() / self.count, self._final(ratios).mean()
         usual = min(self.discounted(self.steps["reward"]).sum() / self.count, 0)
-        if not P["sn"]: return value
+        if not P["sn"]:
+            return value
         return float(value / max(covered, 1) + usual * max(1 - covered, 0))
 
     def _final(self, ratios: Array) -> Array:
@@ -127,5 +134,8 @@ class Episodes:
         system = (beliefs.T * here - self.discount * beliefs[self.tree.parent].T * onward) @ beliefs
         paid = np.bincount(self.places, weights * steps["reward"], len(beliefs)) @ beliefs
         values = (beliefs @ np.linalg.solve(system + 0.01 * np.eye(len(paid)), paid))[self.places]
-        self._v, self._delta = values, steps["reward"] + self.discount * np.roll(values, -1) * goes_on - values
+        self._v, self._delta = (
+            values,
+            steps["reward"] + self.discount * np.roll(values, -1) * goes_on - values,
+        )
         return self.weighted(self._delta)

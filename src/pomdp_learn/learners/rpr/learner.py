@@ -51,7 +51,9 @@ class RegionLearner(Learner):
         return cls(settings, task, _prior(settings, task), _switch_prior(settings))
 
     def first_batch(self) -> Batch:
-        behaviour = Behaviour(self.policy(), self._switch(), asks=self.task.query_cost is not None)
+        behaviour = Behaviour(
+            self.policy(True), self._switch(), asks=self.task.query_cost is not None
+        )
         if self.settings.update == "single-episode":
             return Batch(behaviour, episodes=1)
         episodes = max(_FIRST_EPISODES, int(len(episode_starts(self.steps)) * _GROWTH))
@@ -65,12 +67,14 @@ class RegionLearner(Learner):
         else:
             self.steps = joined(self.steps, steps)
             if P["mix"] and self.task.query_cost is None:
-                self.mixture.add(self._acting_regions(), self._switch(), self.steps[self.logged :])
+                self.mixture.add(
+                    self._acting_regions(True), self._switch(), self.steps[self.logged :]
+                )
             self._refit()
         return self.first_batch()
 
-    def policy(self) -> Controller:
-        start, choices, transitions = self._acting_regions()
+    def policy(self, b=False) -> Controller:
+        start, choices, transitions = self._acting_regions(b)
         regions, actions = choices.shape
         action, seen, region, after = np.indices(transitions.shape, sparse=True)
         first, begun = np.indices(start.shape, sparse=True)
@@ -79,7 +83,9 @@ class RegionLearner(Learner):
             (region * actions + action, seen, after, transitions),
             (regions * actions, first, begun, start),
         )
-        return Controller(moves=moves, choices=choices, reward_edges=NO_EDGES, **self.task.policy_fields)
+        return Controller(
+            moves=moves, choices=choices, reward_edges=NO_EDGES, **self.task.policy_fields
+        )
 
     def conclude(self, steps: Array) -> Conclusion:
         if len(steps):
@@ -121,7 +127,12 @@ class RegionLearner(Learner):
             return exploring_chances(self.switch_counts)
         return np.full(self.settings.regions, float(self.settings.rate))
 
-    def _acting_regions(self) -> Regions:
+    def _acting_regions(self, b=False) -> Regions:
+        if b and P.get("soft"):
+            m = self._acting_regions()
+            c = self.posterior.choices
+            c = m.choices * c.sum(1, keepdims=True) + P["soft"]
+            return m._replace(choices=c / c.sum(1, keepdims=True))
         return mode(self.posterior, _prior(self.settings, self.task))
 
     def _episodes(self, steps: Array, cap: float | None = None, negligible: float = 0) -> Episodes:

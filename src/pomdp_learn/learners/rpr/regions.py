@@ -110,7 +110,9 @@ def _backward(
         belief, ahead = beliefs[history], future[history]
         for action in range(actions):
             if weights[history, action] > 0:
-                weight = weights[history, action] / (messages.next_actions[history, action] + 1e-300)
+                weight = weights[history, action] / (
+                    messages.next_actions[history, action] + 1e-300
+                )
                 for region in range(count):
                     share = weight * regions.choices[region, action]
                     ahead[region] += share

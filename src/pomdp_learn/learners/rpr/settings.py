@@ -25,6 +25,7 @@ class RPR(Method):
 
     name: ClassVar[str] = "rpr"
     continuing: ClassVar[bool] = False
+    usual_budget: ClassVar[dict[str, int]] = {"episodes": 1500}
 
     regions: int = 10
     prior: float = 0.3

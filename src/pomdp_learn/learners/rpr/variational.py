@@ -69,5 +69,7 @@ def lower_bound(posterior: Regions, prior: Regions, episodes: Episodes) -> float
 def _divergence(counts: Array, prior: Array) -> float:
     totals = counts.sum(axis=-1, keepdims=True)
     rows = gammaln(totals).sum() - gammaln(prior.sum(axis=-1)).sum()
-    cells = gammaln(prior) - gammaln(counts) + (counts - prior) * (digamma(counts) - digamma(totals))
+    cells = (
+        gammaln(prior) - gammaln(counts) + (counts - prior) * (digamma(counts) - digamma(totals))
+    )
     return float(rows + cells.sum())

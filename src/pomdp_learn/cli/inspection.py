@@ -1,0 +1,101 @@
+"""The commands that look at a policy: `evaluate` and `show`."""
+
+import sys
+from typing import Any
+
+import click
+
+from pomdp_learn.cli import options
+from pomdp_learn.cli.printing import (
+    log_evaluation_facts,
+    print_facts,
+    print_json,
+    progress_bar,
+    warn,
+)
+from pomdp_learn.core.errors import PomdpError
+
+
+@click.command()
+@click.argument("policy")
+@click.argument("problem", required=False)
+@click.option("--log", metavar="LOG", help="Judge the policy on this log, in place of a problem.")
+@options.log_reading
+@options.continuing
+@options.discount
+@options.ends
+@click.option("--steps", type=int, help="How long to simulate, where the value cannot be exact.")
+@options.seed
+@options.as_json
+def evaluate(
+    policy: str, problem: str | None, ends: tuple[str, ...], as_json: bool, **given: Any
+) -> None:
+    """Give POLICY's value on PROBLEM, or on a log."""
+    from pomdp_learn.core.estimate import Estimate, summary_of
+    from pomdp_learn.evaluation import dispatch, exchange
+    from pomdp_learn.running.environment import make
+
+    target: Any = make(problem, ends=ends) if problem and ends else problem
+    loaded = exchange.load(policy, target)
+    with progress_bar("Evaluating"):
+        found = dispatch.evaluate(loaded, target, **given)
+    if isinstance(found, Estimate):
+        summary, facts = summary_of(found), [("value", found)]
+    else:
+        summary, facts = found.summary(), log_evaluation_facts(found)
+        for message in found.warnings:
+            warn(message)
+    if as_json:
+        print_json(summary)
+    else:
+        print_facts(facts)
+
+
+@click.command()
+@click.argument("policy")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "dot", "svg", "png"]),
+    help="By default that of --out's suffix, or text.",
+)
+@click.option("--out", metavar="FILE", help="Write to a file, in place of standard output.")
+@click.option("--nodes", type=int, help="The most nodes for a controller made from alpha vectors.")
+@click.option("--problem", help="The model of an .alpha, .pg or .policy file.")
+@options.as_json
+def show(
+    policy: str,
+    form: str | None,
+    out: str | None,
+    nodes: int | None,
+    problem: str | None,
+    as_json: bool,
+) -> None:
+    """Show POLICY as a controller: text, DOT, SVG or PNG."""
+    from dataclasses import asdict
+
+    from pomdp_learn.core.policy import BeliefPolicy
+    from pomdp_learn.evaluation.exchange import load
+    from pomdp_learn.report.drawing import draw, rendered
+    from pomdp_learn.report.graph import labelled
+    from pomdp_learn.running.distilling import distil
+
+    shown: Any = load(policy, problem)
+    if isinstance(shown, BeliefPolicy):
+        shown, loss, _ = distil(shown, nodes)
+        warn(
+            f"as a controller of {shown.nodes} nodes, this policy loses {loss} in its own model",
+            "note",
+        )
+    elif nodes is not None and shown.nodes > nodes:
+        raise PomdpError(
+            f"this is already a controller, of {shown.nodes} nodes; for fewer, learn with --set max_nodes={nodes}"
+        )
+    if out:
+        draw(shown, out, form)
+    if as_json:
+        print_json(asdict(labelled(shown)))
+    elif form == "png" and not out and sys.stdout.isatty():
+        raise PomdpError("a PNG needs a file: give --out")
+    elif not out:
+        click.echo(rendered(shown, form or "text"), nl=False)

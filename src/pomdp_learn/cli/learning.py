@@ -1,0 +1,233 @@
+"""The commands that learn: `learn`, `fit` and `live`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pomdp_learn.cli import options
+from pomdp_learn.cli.printing import (
+    log_evaluation_facts,
+    print_facts,
+    print_json,
+    print_table,
+    progress_bar,
+    warn,
+)
+from pomdp_learn.core.errors import PomdpError, StoppedError
+
+_NODES_PRINTED = 12
+_DETAILS_PRINTED = {
+    "hidden_states": "hidden states",
+    "value_lost_by_controller": "value lost to keep it small",
+    "levelled_off_at": "levelled off at step",
+    "horizon": "horizon",
+    "homing_time": "homing time K_H",
+    "optimistic_value": "optimistic value",
+    "explore_probability": "chance an episode explores",
+}
+
+
+@click.command()
+@click.argument("problem", required=False)
+@options.learner
+@click.option("--steps", type=int, help="Stop after exactly this many steps.")
+@click.option("--episodes", type=int, help="Stop after this many episodes.")
+@click.option("--stop-when-level", is_flag=True, help="Stop sooner if learning levels off.")
+@options.continuing
+@options.discount
+@options.ends
+@click.option("--max-steps", type=int, help="Truncate episodes at this length.")
+@click.option("--oracle", help="An expert to ask: planner, ask (you), or a policy file.")
+@options.queries
+@click.option("--log", metavar="LOG", help="Earlier experience to start from.")
+@options.log_reading
+@options.seed
+@options.run_folder
+@click.option("--resume", metavar="DIR", help="Carry on the run in this folder.")
+@options.as_json
+def learn(
+    problem: str | None,
+    learner: str,
+    settings: dict[str, Any],
+    oracle: str | None,
+    out: str | None,
+    resume: str | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Learn by acting in PROBLEM."""
+    from pomdp_learn.cli.asking import Person
+    from pomdp_learn.evaluation.exchange import load
+    from pomdp_learn.formats.log_reader import read_log
+    from pomdp_learn.running.environment import make
+    from pomdp_learn.training import learning
+
+    if resume is not None:
+        options.refuse_beside_resume("steps", "episodes", "oracle", "as_json", "problem")
+    elif problem is None:
+        raise click.UsageError("give a PROBLEM, such as shuttle, or --resume DIR")
+    expert: Any = Person() if oracle == "ask" else oracle
+    if (
+        oracle
+        and oracle not in ("ask", "planner")
+        and (Path(oracle).suffix or Path(oracle).exists())
+    ):
+        expert = load(
+            oracle, problem and make(problem, bool(given["continuing"]), ends=given["ends"])
+        )
+    reading = {name: given.pop(name) for name in ("columns", "label_case")}
+    if given["log"]:
+        given["log"] = read_log(given["log"], continuing=bool(given["continuing"]), **reading)
+
+    name = Path(problem or "").stem
+    with (
+        options.folder_for(resume or out, name, learner) as folder,
+        progress_bar("Learning", oracle != "ask") as bar,
+    ):
+
+        def progress(share: float, session: Any) -> None:
+            bar(share, f"{session.steps:,} steps, {session.episodes:,} episodes")
+            if isinstance(expert, Person):
+                expert.cost, expert.asked = session.task.query_cost, session.queries
+
+        try:
+            if problem is None or resume:
+                budget = {name: given[name] for name in ("steps", "episodes")}
+                run = learning.resume(folder, problem, oracle=expert, progress=progress, **budget)
+            else:
+                method = options.method_of(learner, settings)
+                run = learning.learn(
+                    problem, method, oracle=expert, out=folder, progress=progress, **given
+                )
+        except (KeyboardInterrupt, OSError):
+            if (folder / "checkpoint.npz").exists():
+                warn(f"carry on with: pomdp-learn learn --resume {folder}", "note")
+            raise
+        except StoppedError as error:
+            raise PomdpError(f"{error} in {folder}") from None
+    _print_run(run, folder, as_json)
+
+
+@click.command()
+@click.argument("log")
+@options.learner
+@options.continuing
+@click.option("--discount", type=float, default=0.95, show_default=True)
+@options.log_reading
+@click.option(
+    "--holdout",
+    type=float,
+    default=0.4,
+    show_default=True,
+    help="The share kept back to judge the policy.",
+)
+@options.seed
+@options.run_folder
+@options.as_json
+def fit(
+    log: str,
+    learner: str,
+    settings: dict[str, Any],
+    continuing: bool | None,
+    out: str | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Learn from LOG: a CSV, TSV, JSON Lines or Parquet file, or minari:ID."""
+    from pomdp_learn.training import fitting
+
+    method = options.method_of(learner, settings)
+    with options.folder_for(out, Path(log).stem, learner) as folder, progress_bar("Fitting"):
+        run = fitting.fit(log, method, continuing=bool(continuing), out=folder, **given)
+    _print_run(run, folder, as_json)
+
+
+@click.command()
+@click.option("--actions", metavar="LIST", help="Names with commas between, or a JSON list.")
+@click.option("--observations", metavar="LIST", help="Names with commas between, or a JSON list.")
+@options.learner
+@options.continuing
+@click.option("--discount", type=float, default=0.95, show_default=True)
+@options.queries
+@click.option("--log", metavar="LOG", help="Earlier experience to start from.")
+@options.log_reading
+@options.seed
+@click.option("--out", metavar="DIR", help="Where every step is kept; by default new in runs/.")
+@click.option("--resume", metavar="DIR", help="Carry on the agent in this folder.")
+def live(
+    learner: str, settings: dict[str, Any], out: str | None, resume: str | None, **given: Any
+) -> None:
+    """Serve an agent as JSON lines on standard input and output.
+
+    \b
+    {"op": "start", "observation": ...}
+    {"op": "observe", "observation": ..., "reward": ..., "terminated": false}
+    {"op": "advise", "action": ...}     when a reply has "wants_expert": true
+    {"op": "status"}                    the action now awaited, and the steps kept
+    {"op": "result"}                    write the policy, and give its value
+    """
+    from pomdp_learn.formats.log_reader import read_log
+    from pomdp_learn.training.agent import Agent
+    from pomdp_learn.training.folder import RunFolder
+    from pomdp_learn.training.live import SNAPSHOT, LiveAgent
+
+    agent = None
+    if resume is not None:
+        options.refuse_beside_resume()
+        if not Path(resume, SNAPSHOT).is_file():
+            raise PomdpError(f"{resume} holds no live agent to resume")
+    elif not (given["actions"] and given["observations"]):
+        raise click.UsageError("give --actions and --observations, or --resume DIR")
+    else:
+        reading = {name: given.pop(name) for name in ("columns", "label_case")}
+        if given["log"]:
+            given["log"] = read_log(given["log"], continuing=bool(given["continuing"]), **reading)
+        given |= {name: options.listed(given[name]) for name in ("actions", "observations")}
+        agent = Agent(options.method_of(learner, settings), **given)
+    with options.folder_for(resume or out, "live") as path, RunFolder(path) as folder:
+        if agent and not folder.is_empty:
+            raise PomdpError(f"{path} is not empty: give --resume to carry on, or another folder")
+        served = LiveAgent(agent, folder) if agent else LiveAgent.resumed(folder)
+        served.snapshot()
+        if not (resume or out):
+            warn(f"every step is kept in {path}", "note")
+        for line in sys.stdin.buffer:
+            if line.strip():
+                print_json(served.answer(line))
+        served.snapshot()
+
+
+def _print_run(run: Any, folder: Path, as_json: bool) -> None:
+    from pomdp_learn.report.text import describe
+
+    for message in run.warnings:
+        warn(message)
+    summary = run.summary()
+    if as_json:
+        print_json(summary | {"folder": str(folder)})
+        return
+    nodes, online = summary["nodes"], run.lifetime_reward is not None
+    if phases := run.details.get("phases"):
+        print_table(phases)
+        click.echo()
+    elif nodes and nodes <= _NODES_PRINTED and len(text := describe(run.policy)) < 1500:
+        click.echo(text + "\n")
+    values = [
+        ("value", run.true_value),
+        ("estimate from experience" if run.true_value else "value", run.estimate or "unknown"),
+    ]
+    print_facts(
+        [
+            *(log_evaluation_facts(run.held_out) if run.held_out else values),
+            ("best without memory", run.memoryless),
+            ("policy", repr(run.policy).strip("<>")),
+            *((words, run.details.get(name)) for name, words in _DETAILS_PRINTED.items()),
+            ("steps", run.steps),
+            ("episodes", run.episodes if not (online and run.policy.continuing) else None),
+            ("queries", run.queries or None),
+            ("lifetime reward a step", run.lifetime_reward),
+            ("saved in", str(folder)),
+        ]
+    )

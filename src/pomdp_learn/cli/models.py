@@ -1,0 +1,206 @@
+"""The commands that work on a problem or a file: `info`, `solve`, `simulate` and `convert`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pomdp_learn.cli import options
+from pomdp_learn.cli.printing import print_facts, print_json, progress_bar
+from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.report.words import cell_text
+
+_STATES_PRINTED = 12
+
+
+@click.command()
+@click.argument("problem", required=False)
+@options.continuing
+@options.ends
+@click.option(
+    "--homing",
+    metavar="LIST",
+    help="With --continuing, actions to diagnose in place of the random walk.",
+)
+@options.as_json
+def info(
+    problem: str | None,
+    continuing: bool | None,
+    ends: tuple[str, ...],
+    homing: str | None,
+    as_json: bool,
+) -> None:
+    """Describe and check PROBLEM, or list the built-in problems."""
+    from pomdp_learn.evaluation.description import describe_problem
+    from pomdp_learn.problems.catalogue import BUILT_INS, FAMILIES
+
+    if problem is None:
+        listing = {
+            name: (make.__doc__ or "").strip() for name, make in BUILT_INS.items()
+        } | FAMILIES
+        if as_json:
+            print_json({"problems": listing})
+        else:
+            print_facts(listing.items())
+        return
+    found = describe_problem(
+        problem, bool(continuing), ends, options.listed(homing) if homing else None
+    )
+    if as_json:
+        print_json(found)
+    else:
+        print_facts((name.replace("_", " "), _in_words(value)) for name, value in found.items())
+
+
+@click.command()
+@click.argument("problem")
+@click.option(
+    "--time", type=float, default=5.0, show_default=True, help="The most seconds to plan for."
+)
+@click.option(
+    "--gap",
+    type=float,
+    default=0.001,
+    show_default=True,
+    help="Stop once the bounds are this close.",
+)
+@click.option("--horizon", type=int, help="Plan for just this many steps.")
+@options.discount
+@click.option("--continuing", is_flag=True, help="Take the problem's form that never ends.")
+@options.ends
+@click.option("--observe-rewards", is_flag=True, help="Let the policy act on its rewards too.")
+@click.option("--method", default="search", help="search (the default) or pbvi.")
+@click.option("--threads", type=int, help="By default 2.")
+@options.seed
+@click.option("--out", metavar="FILE", help="Save the policy as .npz, .alpha, .pg or .policy.")
+@options.as_json
+def solve(
+    problem: str,
+    continuing: bool,
+    ends: tuple[str, ...],
+    out: str | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Plan in PROBLEM's known model, with bounds on the optimal discounted value."""
+    from pomdp_learn.evaluation.exchange import check_policy_path, save
+    from pomdp_learn.planning import solver
+    from pomdp_learn.running.environment import model_of
+
+    model = model_of(problem, continuing, ends)
+    if out:
+        check_policy_path(out)
+        if given["horizon"] and not out.endswith(".npz"):
+            raise PomdpError("a finite-horizon policy counts its steps, which only .npz can hold")
+    with progress_bar("Planning") as bar:
+
+        def progress(seconds: float, lower: float, upper: float) -> None:
+            bar(seconds / max(given["time"], 1e-9), f"{lower:.6g} to {upper:.6g}")
+
+        solution = solver.solve(model, progress=progress, **given)
+    if out:
+        save(solution.policy, out, model)
+    found = {
+        "lower": solution.lower,
+        "upper": solution.upper,
+        "vectors": len(solution.policy.vector_actions),
+        "seconds": solution.seconds,
+    }
+    if as_json:
+        print_json(found)
+    else:
+        print_facts(
+            [
+                *(found | {name: f"{found[name]:.7g}" for name in ("lower", "upper")}).items(),
+                ("saved in", out),
+            ]
+        )
+
+
+@click.command()
+@click.argument("problem")
+@click.option("--policy", help="A policy file, or planner. By default actions are random.")
+@click.option("--explore", type=float, default=0.0, help="The chance of a random action instead.")
+@click.option("--steps", type=int, default=10_000, show_default=True)
+@click.option("--continuing", is_flag=True, help="One unbroken stream.")
+@options.ends
+@options.seed
+@click.option("--out", metavar="FILE", required=True, help="A .csv, .tsv, .jsonl or .parquet file.")
+@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+@options.as_json
+def simulate(
+    problem: str,
+    policy: str | None,
+    continuing: bool,
+    ends: tuple[str, ...],
+    out: str,
+    overwrite: bool,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Write a log of a policy acting in PROBLEM."""
+    from pomdp_learn.core.dynamics import planning_discount
+    from pomdp_learn.core.experience import episode_starts
+    from pomdp_learn.evaluation.exchange import load
+    from pomdp_learn.formats.log_writer import write_log
+    from pomdp_learn.running.environment import discount_of, make, model_of
+    from pomdp_learn.running.oracles import planner_policy
+    from pomdp_learn.training import simulating
+
+    _check_free(out, overwrite)
+    env = make(problem, continuing, ends=ends)
+    if policy == "planner":
+        acting = planner_policy(model_of(env), planning_discount(discount_of(env), continuing))
+    else:
+        acting = None if policy in (None, "random") else load(str(policy), env)
+    with progress_bar("Simulating"):
+        log = simulating.simulate(env, acting, **given)
+        write_log(log, out)
+    found = {"steps": len(log.steps), "episodes": len(episode_starts(log.steps)), "file": out}
+    if as_json:
+        print_json(found)
+    else:
+        print_facts(found.items())
+
+
+@click.command()
+@click.argument("source", metavar="IN")
+@click.argument("target", metavar="OUT")
+@click.option("--problem", help="The model that an .alpha, .pg or .policy file belongs to.")
+@click.option("--continuing", is_flag=True, help="Take the problem's form that never ends.")
+@options.ends
+@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+def convert(
+    source: str,
+    target: str,
+    problem: str | None,
+    continuing: bool,
+    ends: tuple[str, ...],
+    overwrite: bool,
+) -> None:
+    """Write a problem as .pomdp, or a policy as .npz, .alpha, .pg or .policy."""
+    from pomdp_learn.evaluation import exchange
+    from pomdp_learn.running.environment import model_of
+
+    _check_free(target, overwrite)
+    if target.lower().endswith(".pg"):
+        _check_free(str(Path(target).with_suffix(".alpha")), overwrite)
+    if target.lower().endswith(".pomdp"):
+        exchange.convert(model_of(source, continuing, ends), target)
+    else:
+        exchange.convert(source, target, model_of(problem, continuing, ends) if problem else None)
+
+
+def _check_free(path: str, overwrite: bool) -> None:
+    if Path(path).exists() and not overwrite:
+        raise PomdpError(f"{path} exists: choose another name, or give --overwrite")
+
+
+def _in_words(value: Any) -> Any:
+    if isinstance(value, dict):
+        value = [f"{name}: {cell_text(item)}" for name, item in value.items()]
+    if isinstance(value, list):
+        return ", ".join(map(cell_text, value[:_STATES_PRINTED])) + ", ..." * (
+            len(value) > _STATES_PRINTED
+        )
+    return {True: "yes", False: "no"}[value] if isinstance(value, bool) else value

@@ -1,0 +1,158 @@
+"""Options that several commands share."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pomdp_learn.core.errors import PomdpError
+
+
+def _together(*options: Any) -> Callable[[Any], Any]:
+    def apply(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def _pairs(texts: tuple[str, ...], form: str) -> Iterator[tuple[str, str]]:
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise PomdpError(f"expected {form}, not {text!r}")
+        yield name.strip(), value.strip()
+
+
+def _settings(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, Any]:
+    settings = {}
+    for name, text in _pairs(texts, "--set NAME=VALUE"):
+        value: Any = {"true": True, "false": False, "none": None}.get(text.lower(), text)
+        for parse in (float, json.loads):
+            with suppress(ValueError):
+                value = parse(text)
+        settings[name.replace("-", "_")] = value
+    return settings
+
+
+def _columns(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, list[str]]:
+    columns: dict[str, list[str]] = {}
+    for role, name in _pairs(texts, "--column ROLE=NAME"):
+        columns.setdefault(role, []).append(name)
+    return columns
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+seed = click.option("--seed", type=int, default=0, help="The same seed gives the same result.")
+continuing = click.option(
+    "--continuing", is_flag=True, default=None, help="One unbroken stream, and average reward."
+)
+discount = click.option("--discount", type=float, help="By default the problem's, or else 0.95.")
+ends = click.option(
+    "--end",
+    "ends",
+    multiple=True,
+    metavar="END",
+    help="End a .pomdp file's episodes at reward=VALUE, state=NAME, observation=NAME or reset.",
+)
+learner = _together(
+    click.option(
+        "--learner",
+        default="latent",
+        help="latent (the default), dual-rpr, rpr, homing-tree or homing-search.",
+    ),
+    click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        callback=_settings,
+        metavar="NAME=VALUE",
+        help="One of the learner's settings.",
+    ),
+)
+queries = _together(
+    click.option("--query-cost", type=float, help="The price of an expert's answer, in reward."),
+    click.option("--query-budget", type=int, help="The most answers to ask for."),
+)
+log_reading = _together(
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        callback=_columns,
+        metavar="ROLE=NAME",
+        help="The log's column for a role. Repeat observation= to join several.",
+    ),
+    click.option(
+        "--label-case",
+        type=click.Choice(["keep", "merge"]),
+        help="What to do with labels that differ only in letter case.",
+    ),
+)
+run_folder = _together(
+    click.option("--out", metavar="DIR", help="The run's folder; by default a new one in runs/."),
+    click.option("--overwrite", is_flag=True, help="Replace the run already in that folder."),
+)
+
+
+def method_of(name: str, settings: dict[str, Any]) -> Any:
+    """The learner. Its `homing` may be actions with commas between them, or a policy file."""
+    from pomdp_learn.core.policy import load_policy
+    from pomdp_learn.learners.registry import method_named
+
+    homing = settings.get("homing")
+    if homing is not None and not isinstance(homing, list):
+        is_file = str(homing).endswith(".npz")
+        settings = settings | {"homing": load_policy(homing) if is_file else listed(str(homing))}
+    return method_named(name, settings)
+
+
+def listed(text: str) -> list[Any]:
+    """A JSON list, or names with commas between them."""
+    with suppress(ValueError):
+        if isinstance(values := json.loads(text), list):
+            return values
+    return [name.strip() for name in text.split(",")]
+
+
+def refuse_beside_resume(*allowed: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        given = (
+            context.get_parameter_source(option.name or "")
+            is click.core.ParameterSource.COMMANDLINE
+        )
+        if given and option.name not in ("resume", *allowed):
+            raise PomdpError(
+                f"--resume goes on as the run began, so it cannot take {option.opts[0]}"
+            )
+
+
+@contextmanager
+def folder_for(out: str | None, *words: str) -> Iterator[Path]:
+    """`out`, or a new folder in runs/ that is taken away again if nothing is written to it."""
+    if out is not None:
+        yield Path(out)
+        return
+    name = re.sub(r"[^\w.-]+", "-", "-".join(words))
+    for number in count(1):
+        path = Path("runs", name if number == 1 else f"{name}-{number}")
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            with suppress(FileExistsError):
+                path.mkdir()
+                break
+    try:
+        yield path
+    finally:
+        if all(entry.name == ".lock" for entry in path.iterdir()):
+            (path / ".lock").unlink(missing_ok=True)
+            path.rmdir()
+            with suppress(OSError):
+                path.parent.rmdir()

@@ -1,0 +1,66 @@
+"""The facts about a problem that `info` prints."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pomdp_learn.core.errors import LimitError
+from pomdp_learn.core.model import Model
+from pomdp_learn.core.policy import Controller
+from pomdp_learn.evaluation.homing import diagnose, disconnection
+from pomdp_learn.planning.chains import discounted_values, long_run_distribution
+from pomdp_learn.running.environment import Problem, alphabets_of, make, simulator_in
+
+
+def describe_problem(
+    problem: Problem,
+    continuing: bool = False,
+    ends: Sequence[str] = (),
+    homing: Sequence[Any] | None = None,
+) -> dict[str, Any]:
+    env = make(problem, continuing, ends=ends)
+    actions, observations = alphabets_of(env)
+    if (simulator := simulator_in(env)) is None:
+        counts = {"states": None, "actions": len(actions), "observations": len(observations)}
+        return counts | {"discount": None, "random_value": None}
+    model = simulator.model
+    state, _, step = model.steps()
+    chances, size = step.probability / len(actions), len(model.states)
+    chain = sparse.csr_array((chances * ~step.ends, (state, step.next_state)), (size, size))
+    rewards, discount = np.bincount(state, chances * step.reward, size), model.discount
+    found = {
+        "states": size,
+        "actions": len(actions),
+        "observations": len(model.emitted_names),
+        "discount": discount,
+        "random_value": None
+        if discount is None or discount == 1
+        else float(model.start @ discounted_values(chain, rewards, discount)),
+        "action_names": list(actions.names),
+        "observation_names": list(model.emitted_names),
+        "episodes_end": bool(step.ends.any()),
+        "first_observation": not model.blind_start,
+    }
+    if continuing:
+        found["random_average_reward"] = float(long_run_distribution(chain, model.start) @ rewards)
+        found |= _homing_facts(model, homing)
+    return found
+
+
+def _homing_facts(model: Model, homing: Sequence[Any] | Controller | None) -> dict[str, Any]:
+    cut = disconnection(model)
+    facts: dict[str, Any] = {"connected": cut is None, "disconnection": cut[0] if cut else None}
+    try:
+        found = diagnose(model, homing)
+    except LimitError as error:
+        return facts | {"homing_not_diagnosed": str(error)}
+    return facts | {
+        "contraction": found.contraction,
+        "homing_time": found.homing_time,
+        "homing_belief": None
+        if found.belief is None
+        else dict(zip(model.states.names, found.belief.tolist(), strict=True)),
+        "best_reward_by_horizon": found.best_rewards or None,
+    }

@@ -1,0 +1,44 @@
+"""One door to every way of evaluating a policy."""
+
+from typing import Any
+
+from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.policy import Policy
+from pomdp_learn.evaluation.by_log import LogEvaluation, evaluate_on_log
+from pomdp_learn.evaluation.by_model import DEFAULT_DISCOUNT, evaluate_on_problem
+from pomdp_learn.formats.log_reader import read_log
+from pomdp_learn.formats.table import Columns
+from pomdp_learn.running.environment import Problem
+
+
+def evaluate(
+    policy: Policy,
+    problem: Problem | None = None,
+    *,
+    log: Any = None,
+    continuing: bool | None = None,
+    discount: float | None = None,
+    steps: int | None = None,
+    columns: Columns | None = None,
+    label_case: str | None = None,
+    seed: int = 0,
+) -> Estimate | LogEvaluation:
+    """The policy's discounted return from the start or, if continuing, its average reward.
+
+    On a `problem` the value is exact where it can be, and otherwise comes from `steps` simulated
+    steps. On a `log` (see `read_log`) it is estimated in several ways. Both results have `value`
+    and `interval`. What is not given comes from the problem, and then from the policy.
+    """
+    if not isinstance(policy, Policy):
+        raise PomdpError(f"expected a policy, not {policy!r}")
+    if (problem is None) == (log is None):
+        raise PomdpError("give either a problem or a log to evaluate the policy on")
+    if problem is not None:
+        return evaluate_on_problem(
+            policy, problem, continuing=continuing, discount=discount, steps=steps, seed=seed
+        )
+    continuing = policy.continuing if continuing is None else continuing
+    discount = next(d for d in (discount, policy.discount, DEFAULT_DISCOUNT) if d is not None)
+    read = read_log(log, columns=columns, continuing=continuing, label_case=label_case)
+    return evaluate_on_log(policy, read, discount, continuing, seed)

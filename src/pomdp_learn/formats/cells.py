@@ -1,0 +1,183 @@
+"""What a log's cells mean: labels, numbers, flags and times, as people write them."""
+
+import math
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from typing import Any
+
+import numpy as np
+
+from pomdp_learn.core.alphabet import name_of
+from pomdp_learn.core.jit import Array
+from pomdp_learn.formats.table import Column, Table
+
+FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
+
+_FLAGS = {
+    **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y", "x", "wahr", "vrai"], True),
+    **dict.fromkeys(
+        ["0", "0.0", "0,0", "false", "f", "no", "n", "", "none", "falsch", "faux"], False
+    ),
+}
+_SPELLINGS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?",
+        re.ASCII,
+    )
+    for mark, group in (".,", ",.")
+}
+_DAYS = (
+    "%Y/%m/%d",
+    "%Y-%m-%d",
+    "%d.%m.%Y",
+    "%d.%m.%y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d/%m/%y",
+    "%m/%d/%y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
+_CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
+
+
+def label(cell: Any) -> Any:
+    """Text stays text, less the spaces round it and the quote that keeps it from being a formula."""
+    if isinstance(cell, str):
+        cell = unicodedata.normalize("NFC", cell.strip())
+        if cell[:1] == "'" and cell.lstrip("'").startswith(FORMULA_STARTS):
+            cell = cell[1:]
+    elif isinstance(cell, tuple):
+        return tuple(map(label, cell))
+    elif isinstance(cell, float) and cell.is_integer():
+        return int(cell)
+    elif isinstance(cell, date):
+        return cell.isoformat()
+    if not isinstance(cell, str | int | float) or cell == "" or cell != cell:
+        raise ValueError("a label is needed, and the cell is empty or holds none")
+    return cell
+
+
+def natural_order(value: Any) -> tuple[int, str]:
+    """Sorts 2 before 10, whether they are numbers or text."""
+    name = name_of(value)
+    return len(name), name
+
+
+def flag(cell: Any) -> bool:
+    text = str(cell).strip().casefold()
+    if text not in _FLAGS:
+        raise ValueError(f"expected true or false, found {cell!r}")
+    return _FLAGS[text]
+
+
+def numbers(table: Table, column: Column) -> Array:
+    """A column's distinct values as numbers. Its decimal mark is the one that suits them all."""
+    values = column.values
+    with suppress(ValueError, TypeError, OverflowError):
+        plain = np.array([float(value) for value in values])
+        if (np.abs(plain) < 1e100).all() and not any(
+            "_" in v for v in values if isinstance(v, str)
+        ):
+            return plain
+    readings = np.array(table.convert(column, _readings))
+    with_point, with_comma = (~np.isnan(readings)).all(axis=0)
+    if not with_point and not with_comma:
+        minority = np.isnan(readings[column.codes]).sum(axis=0).argmin()
+        code = int(np.isnan(readings[:, minority]).argmax())
+        raise table.value_error(
+            column, code, f"{values[code]!r} has another decimal mark than the rest of its column"
+        )
+    differing = np.flatnonzero(readings[:, 0] != readings[:, 1])
+    if with_point and with_comma and len(differing) and not table.decimal_comma:
+        cause = f"{values[differing[0]]!r} could have a decimal comma or a thousands separator; write it with neither"
+        raise table.value_error(column, int(differing[0]), cause)
+    return readings[:, int(with_comma)]
+
+
+def order_keys(table: Table, column: Column) -> tuple[Array, bool]:
+    """A step column's distinct values as numbers, and whether they are times."""
+    values = [value.strip() if isinstance(value, str) else value for value in column.values]
+    if all(
+        type(value) is int or (isinstance(value, str) and value.isdecimal() and len(value) < 19)
+        for value in values
+    ):
+        with suppress(OverflowError):  # nanosecond clocks outrun a float's digits
+            return np.array([int(value) for value in values], np.int64), False
+    with suppress(ValueError):
+        _readings(values[0])
+        values = []
+    if not values:
+        return numbers(table, column), False
+    with suppress(ValueError, TypeError):
+        times = [v if isinstance(v, datetime) else datetime.fromisoformat(str(v)) for v in values]
+        if len({time.tzinfo is None for time in times}) == 1:
+            return _seconds(times), True
+    found, furthest = [], 0
+    for day in _DAYS:
+        times = []
+        with suppress(ValueError):
+            times.extend(_written_time(str(value), day) for value in values)
+            found.append(_seconds(times))
+        furthest = max(furthest, len(times))
+    if not found:
+        code = max(furthest, _iso_prefix(values))
+        cause = f"{values[code]!r} is not a number or a time written like the rest, such as 2024-01-31T09:00"
+        raise table.value_error(column, code, cause)
+    differing = np.flatnonzero(found[0].argsort(kind="stable") != found[-1].argsort(kind="stable"))
+    if len(differing):
+        cause = f"in {values[differing[0]]!r} either the day or the month could be first; write dates as 2024-01-31"
+        raise table.value_error(column, int(differing[0]), cause)
+    return found[0], True
+
+
+def _readings(cell: Any) -> tuple[float, float]:
+    """A cell's value if its decimal mark is a point, and if it is a comma; NaN where it cannot be."""
+    text = unicodedata.normalize("NFKC", str(cell)).replace("\u2212", "-").replace("\u2019", "'")
+    text = re.sub(r"\s*[$€£¥]\s*", "", text).strip()
+    scale = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").strip()
+    if text[:1] + text[-1:] == "()":
+        text = "-" + text[1:-1]
+    point, comma = (
+        float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", ".")) / scale
+        if spelling.fullmatch(text)
+        else math.nan
+        for mark, spelling in _SPELLINGS.items()
+    )
+    if not (abs(point) < 1e100 or abs(comma) < 1e100):
+        raise ValueError(
+            f"expected a finite number, found {repr(cell) if text else 'an empty cell'}"
+        )
+    return point, comma
+
+
+def _written_time(text: str, day: str) -> datetime:
+    for clock in _CLOCKS:
+        with suppress(ValueError):
+            return datetime.strptime(text, day + clock)
+    raise ValueError(text)
+
+
+def _iso_prefix(values: list[Any]) -> int:
+    """How many values at the start are ISO times that agree on having a time zone."""
+    zoned: list[bool] = []
+    with suppress(ValueError):
+        zoned.extend(datetime.fromisoformat(str(value)).tzinfo is not None for value in values)
+    return next(
+        (at for at, has in enumerate(zoned) if has != zoned[0]), min(len(zoned), len(values) - 1)
+    )
+
+
+def _seconds(times: list[datetime]) -> Array:
+    return np.array(
+        [(time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() for time in times]
+    )

@@ -1,0 +1,183 @@
+"""How the paper's two algorithms choose what to try, and which t-step policy is best."""
+
+import math
+
+import numpy as np
+
+from pomdp_learn.core.errors import LimitError
+from pomdp_learn.core.jit import Array
+from pomdp_learn.learners.homing.cycle import TreePolicy, reachable
+from pomdp_learn.learners.homing.tree import CountedTree
+
+MOST_POLICIES = 100_000
+MOST_HISTORIES = 200_000
+_CONFIDENCE = 3.0
+_TRIES_BEFORE_DROPPING = 30
+
+
+class ByInduction:
+    """Algorithm 2: count what follows each history, and plan by backward induction."""
+
+    def best(self, tree: CountedTree, horizon: int) -> TreePolicy:
+        worth, error = tree.induce(horizon, caution=1.0)
+        return tree.policy_of(
+            horizon, np.where(tree.counts > 0, worth - error, -np.inf).argmax(axis=1)
+        )
+
+    def hopeful(self, tree: CountedTree, horizon: int, drop: bool) -> Array:
+        """[history, action] chances, even among the actions that may yet be best there."""
+        worth, error = tree.induce(horizon)
+        floor = (worth - _CONFIDENCE * error).max(axis=1, keepdims=True)
+        alive = (
+            (worth + _CONFIDENCE * error >= floor)
+            | (tree.counts < _TRIES_BEFORE_DROPPING)
+            | (not drop)
+        )
+        # A new last step makes earlier verdicts stale, until it has been tried behind them too.
+        alive |= _untested(tree, horizon)
+        return alive / alive.sum(axis=1, keepdims=True)
+
+    def check_fits(self, tree: CountedTree, horizon: int) -> None:
+        if len(tree.histories) > MOST_HISTORIES:
+            raise LimitError(
+                f"the tree for horizon {horizon} would pass {MOST_HISTORIES:,} histories"
+            )
+
+    def theory_runs(self, horizon: int, actions: int, symbols: int) -> float:
+        """The logarithm of k1, with unit constants."""
+        size = math.log(actions * symbols)
+        return (
+            4 * horizon * size
+            + 4 * math.log(horizon)
+            + math.log(2 * math.log(horizon) + math.log(2) + horizon * size)
+        )
+
+    def theory_repeats(self, horizon: int, actions: int, symbols: int) -> float:
+        return math.log2(horizon**2) + horizon * math.log2(actions * symbols)
+
+
+class ByEnumeration:
+    """Algorithm 1: list every t-step policy, try them, and keep the best mean.
+
+    A run counts toward every policy that would have acted as it did.
+    """
+
+    def best(self, tree: CountedTree, horizon: int) -> TreePolicy:
+        policies, means, errors = _policies(tree, horizon)
+        return tree.policy_of(
+            horizon, _votes(tree, policies[(means - errors).argmax(), None]).argmax(axis=1)
+        )
+
+    def hopeful(self, tree: CountedTree, horizon: int, drop: bool) -> Array:
+        """[history, action] chances that amount to running a random one of the policies left."""
+        policies, means, errors = _policies(tree, horizon)
+        if drop and not _untested(tree, horizon).any():
+            policies = policies[
+                means + _CONFIDENCE * errors >= (means - _CONFIDENCE * errors).max()
+            ]
+        votes = _votes(tree, policies) + (tree.counts < _TRIES_BEFORE_DROPPING) * len(policies)
+        return votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
+
+    def check_fits(self, tree: CountedTree, horizon: int) -> None:
+        _count_policies(tree, horizon)
+
+    def theory_runs(self, horizon: int, actions: int, symbols: int) -> float:
+        """The logarithm of k1 times the number of policies, with unit constants."""
+        policies = math.log(actions) * sum(float(symbols) ** depth for depth in range(horizon))
+        return policies + 4 * math.log(horizon) + math.log(max(1, 2 * math.log(horizon) + policies))
+
+    def theory_repeats(self, horizon: int, actions: int, symbols: int) -> float:
+        return math.log2(horizon**2)
+
+
+def open_questions(tree: CountedTree, chances: Array, horizon: int) -> int:
+    """How many (history, action) pairs exploring by `chances` still has to measure."""
+    return int(np.count_nonzero(chances[reachable(tree.histories, chances, horizon)]))
+
+
+def _untested(tree: CountedTree, horizon: int) -> Array:
+    """Whether each (history, action) before the last step has few runs that reached the horizon."""
+    histories = tree.histories
+    complete = tree.counts * (histories.depth == horizon - 1)[:, None]
+    for depth in range(horizon - 1, 0, -1):
+        level = np.flatnonzero(histories.depth == depth)
+        np.add.at(
+            complete,
+            (histories.parent[level], histories.action[level]),
+            complete[level].sum(axis=1),
+        )
+    return (complete < _TRIES_BEFORE_DROPPING) & (histories.depth < horizon - 1)[:, None]
+
+
+def _children(tree: CountedTree, horizon: int) -> dict[tuple[int, int], list[int]]:
+    histories, children = tree.histories, {}  # type: ignore[var-annotated]
+    for child in np.flatnonzero((histories.depth > 0) & (histories.depth < horizon)).tolist():
+        children.setdefault(
+            (int(histories.parent[child]), int(histories.action[child])), []
+        ).append(child)
+    return children
+
+
+def _count_policies(tree: CountedTree, horizon: int) -> None:
+    children, actions = _children(tree, horizon), tree.counts.shape[1]
+
+    def count(history: int) -> int:
+        return sum(
+            math.prod(map(count, children.get((history, action), []))) for action in range(actions)
+        )
+
+    if (total := count(0)) > MOST_POLICIES:
+        raise LimitError(
+            f"horizon {horizon} has about 10^{math.log10(total):.0f} policies over the histories "
+            f"seen, and at most {MOST_POLICIES:,} can be listed; homing-tree goes further"
+        )
+
+
+def _policies(tree: CountedTree, horizon: int) -> tuple[Array, Array, Array]:
+    """Every policy over the histories seen, with its mean total reward and standard error.
+
+    A policy is a row of the cells (history * actions + action) that it uses, padded with -1.
+    """
+    _count_policies(tree, horizon)
+    children, actions = _children(tree, horizon), tree.counts.shape[1]
+    rewards, chances, counts = (
+        tree.mean_rewards(),
+        tree.chances(horizon),
+        np.maximum(tree.counts, 1),
+    )
+    variances = (tree.totals[2] / counts - rewards**2).clip(0) / counts
+    variances += np.ptp(rewards) ** 2 / 4 / counts**2
+
+    def listing(history: int) -> tuple[Array, Array, Array]:
+        options = []
+        for action in range(actions):
+            cells, mean = np.array([[history * actions + action]]), np.zeros(1)
+            variance, square = variances[history, action, None], np.zeros(1)
+            for child in children.get((history, action), []):
+                below, below_mean, below_variance = listing(child)
+                left, right = np.divmod(np.arange(len(cells) * len(below)), len(below))
+                cells = np.hstack([cells[left], below[right]])
+                mean = mean[left] + chances[child] * below_mean[right]
+                square = square[left] + chances[child] * below_mean[right] ** 2
+                variance = variance[left] + chances[child] ** 2 * below_variance[right]
+            variance = variance + (square - mean**2).clip(0) / counts[history, action]
+            options.append((cells, rewards[history, action] + mean, variance))
+        width = max(cells.shape[1] for cells, *_ in options)
+        padded = [
+            np.pad(c, ((0, 0), (0, width - c.shape[1])), constant_values=-1) for c, *_ in options
+        ]
+        return (
+            np.vstack(padded),
+            np.concatenate([o[1] for o in options]),
+            np.concatenate([o[2] for o in options]),
+        )
+
+    cells, means, variance = listing(0)
+    return cells, means, np.sqrt(variance)
+
+
+def _votes(tree: CountedTree, policies: Array) -> Array:
+    """[history, action]: how many of these policies take the action there."""
+    return np.bincount(policies[policies >= 0], minlength=tree.counts.size).reshape(
+        tree.counts.shape
+    )

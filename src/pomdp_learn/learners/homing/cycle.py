@@ -1,0 +1,135 @@
+"""The controller that runs a t-step policy, homes, and begins again."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdp_learn.core import limits
+from pomdp_learn.core.jit import Array
+from pomdp_learn.core.moves import OTHER, build_moves, spans
+from pomdp_learn.core.policy import Controller
+from pomdp_learn.core.rewards import reward_classes
+from pomdp_learn.learners.base import Task
+from pomdp_learn.learners.histories import Histories
+from pomdp_learn.learners.homing.strategies import Strategy
+
+HOMING = -1
+
+
+class TreePolicy(NamedTuple):
+    """`choices[history, action]` for `horizon` steps, and `elsewhere` at histories off the tree.
+
+    A history with no choices is off the tree.
+    """
+
+    horizon: int
+    choices: Array
+    elsewhere: Array
+
+
+class Cycle(NamedTuple):
+    """`depths[node]` is the step of the run that a node takes, or HOMING."""
+
+    controller: Controller
+    depths: Array
+
+
+def build_cycle(
+    task: Task,
+    tree: Histories,
+    policy: TreePolicy,
+    edges: Array,
+    strategy: Strategy,
+    time: int,
+    repeats: int,
+) -> Cycle:
+    """Homing is `repeats` runs of the strategy, each of `time` choices. The cycle starts there."""
+    actions, horizon = len(task.actions), policy.horizon
+    kept = np.flatnonzero(reachable(tree, policy.choices, horizon))
+    # Nodes: the histories kept, one node at each depth for all others, then the homing nodes.
+    off_tree, first_homing = len(kept), len(kept) + horizon
+    depths = np.r_[tree.depth[kept], np.arange(horizon)]
+    choices = np.vstack([policy.choices[kept], np.tile(policy.elsewhere, (horizon, 1))])
+    homing, homing_choices, entries = _homing_moves(strategy, edges, time, repeats, first_homing)
+
+    node, action = np.nonzero(choices)
+    last, row = depths[node] == horizon - 1, node * actions + action
+    parent = np.searchsorted(kept, tree.parent[kept[1:]])
+    start_row = (first_homing + len(homing_choices)) * actions
+    moves = build_moves(
+        start_row,
+        (
+            parent * actions + tree.action[kept[1:]],
+            tree.symbol[kept[1:]],
+            np.arange(1, len(kept)),
+            1.0,
+        ),
+        (row[~last], OTHER, off_tree + depths[node[~last]] + 1, 1.0),
+        (np.r_[row[last], start_row][:, None], OTHER, *entries),
+        *homing,
+    )
+    controller = Controller(
+        moves=moves,
+        choices=np.vstack([choices, homing_choices]),
+        reward_edges=edges,
+        **task.policy_fields,
+    )
+    return Cycle(controller, np.r_[depths, np.full(len(homing_choices), HOMING)])
+
+
+def reachable(tree: Histories, choices: Array, horizon: int) -> Array:
+    """Whether each history has choices, and can be reached by making them."""
+    reached = (tree.depth < horizon) & choices.any(axis=1)
+    for depth in range(1, horizon):
+        level = np.flatnonzero(tree.depth == depth)
+        parent = tree.parent[level]
+        reached[level] &= reached[parent] & (choices[parent, tree.action[level]] > 0)
+    return reached
+
+
+def _homing_moves(
+    strategy: Strategy, edges: Array, time: int, repeats: int, first: int
+) -> tuple[list[tuple[Array, Array, Array, Array]], Array, tuple[Array, Array]]:
+    """The homing nodes' moves and choices, and the nodes to enter with their chances.
+
+    A node is (real steps left, node of the strategy). Node 0 of the cycle follows the last step.
+    """
+    own = strategy.controller
+    actions, moves = len(own.actions), own.moves
+    lengths = strategy.real_steps(time * repeats)
+    longest = int(np.flatnonzero(lengths)[-1])
+    limits.check_limit("homing nodes", longest * own.nodes, limits.NODES)
+    starting = slice(moves.offsets[-2], None)
+    usual = moves.symbol[starting] == moves.symbol[starting][0]
+    start, start_chances = moves.target[starting][usual], moves.weight[starting][usual]
+
+    # The strategy's moves, with each of its reward classes divided into the cycle's.
+    inner = moves.row < moves.start_row
+    row, symbol, target, weight = (part[inner] for part in (moves.row, *moves[1:]))
+    coarse = reward_classes(own.reward_edges, np.r_[edges, np.inf])
+    observation, kind = np.divmod(symbol, own.reward_classes)
+    copies = np.where(symbol == OTHER, 1, np.bincount(coarse)[kind])
+    finer = spans(observation * len(coarse) + np.searchsorted(coarse, kind), copies)
+    row, symbol, target, weight = (
+        np.repeat(part, copies) for part in (row, symbol, target, weight)
+    )
+    symbol = np.where(symbol == OTHER, OTHER, finer)
+    every_row = np.flatnonzero(own.choices.ravel())
+    stays = np.setdiff1d(every_row, row[symbol == OTHER])
+
+    groups = []
+    for left in range(1, longest + 1):
+        here, below = first + (left - 1) * own.nodes, first + (left - 2) * own.nodes
+        if left == 1:
+            groups.append((here * actions + every_row, OTHER, 0, 1.0))
+        elif not strategy.stay and (left - 1) % time == 0:
+            groups.append(
+                (here * actions + every_row[:, None], OTHER, below + start, start_chances)
+            )
+        else:
+            groups.append((here * actions + row, symbol, below + target, weight))
+            groups.append((here * actions + stays, OTHER, below + stays // actions, 1.0))
+    real = np.arange(1, longest + 1)[:, None]
+    entries = np.r_[0, (first + (real - 1) * own.nodes + start).ravel()]
+    chances = np.r_[lengths[0], (lengths[real] * start_chances).ravel()]
+    return groups, np.tile(own.choices, (longest, 1)), (entries, chances)  # type: ignore[return-value]

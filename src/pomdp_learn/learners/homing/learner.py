@@ -1,0 +1,294 @@
+"""The phases that both homing algorithms share: explore, exploit, home after every run, grow."""
+
+import logging
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.errors import LimitError
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.experience import joined, no_steps
+from pomdp_learn.core.jit import Array
+from pomdp_learn.core.policy import Controller
+from pomdp_learn.core.rewards import NO_EDGES, choose_edges, reward_classes
+from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
+from pomdp_learn.learners.homing.choosing import MOST_HISTORIES, open_questions
+from pomdp_learn.learners.homing.cycle import HOMING, Cycle, TreePolicy, build_cycle
+from pomdp_learn.learners.homing.phases import (
+    EXPLOITING,
+    EXPLORING,
+    HOMING_STEPS,
+    Phase,
+    theory_phase,
+)
+from pomdp_learn.learners.homing.strategies import LONGEST_ESTIMATE, Strategy, estimate_homing_time
+from pomdp_learn.learners.homing.tree import CountedTree
+from pomdp_learn.running.runner import CHUNK, Behaviour
+
+_SURVEY_STEPS = 20_000
+_RUNS_A_QUESTION = 3
+_FIRST_RUNS = 300
+_EXPLORING_SHARE = 0.6
+_ROUND_GROWTH = 0.5
+
+
+@storable
+@dataclass(eq=False)
+class HomingLearner(Learner):
+    """`settings` is a HomingSearch or a HomingTree.
+
+    A survey by the strategy alone comes first, to find the reward classes and K_H. `depths`
+    describes the controller now running, and `unfinished` holds the start of a run cut short.
+    """
+
+    settings: Any
+    task: Task
+    strategy: Strategy
+    tree: CountedTree
+    best: Controller
+    depths: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    edges: Array = field(default_factory=NO_EDGES.copy)
+    homing_time: int = 0
+    best_horizon: int = 0
+    ceiling: int = 100
+    unfinished: Array = field(default_factory=no_steps)
+    survey: tuple[int, float] = (0, 0.0)
+    phases: list[Phase] = field(default_factory=list)
+    stream_means: list[tuple[int, float]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, settings: Any, task: Task) -> "HomingLearner":
+        strategy = Strategy.of(settings.homing, task.actions, task.observations)
+        learner = cls(
+            settings, task, strategy, CountedTree.empty(len(task.actions)), task.random_policy()
+        )
+        # Even with one observation, every sequence of actions is a history.
+        fitting = 1 + int(math.log(MOST_HISTORIES) / math.log(max(len(task.actions), 2)))
+        learner.ceiling = min(settings.max_horizon or fitting, fitting)
+        if (settings.max_horizon or 0) > fitting:
+            learner._warn(
+                f"horizon {settings.max_horizon} has over {MOST_HISTORIES:,} histories, which "
+                f"cannot fit; the horizon will stop at {fitting} or before"
+            )
+        return learner
+
+    def first_batch(self) -> Batch:
+        """A given K_H spares most of the survey. A user's strategy would hide other rewards."""
+        known = self.settings.homing_time or self.strategy.length
+        steps = min(
+            _SURVEY_STEPS // (10 if known else 1), max((self.task.steps or 50_000) // 20, 200)
+        )
+        return Batch(
+            Behaviour(self.task.random_policy() if known else self.strategy.controller), steps
+        )
+
+    def update(self, steps: Array) -> Batch:
+        if not self.phases:
+            self._read_survey(steps)
+            return self._next_phase()
+        phase = self.phases[-1]
+        was_exploring = phase.exploring
+        self._count(steps)
+        if not was_exploring:
+            return (
+                Batch(None, self._batch_steps()) if phase.left_in_stage > 0 else self._next_phase()
+            )
+        return self._explore() if phase.exploring else self._exploit()
+
+    def policy(self) -> Controller:
+        return self.best
+
+    def conclude(self, steps: Array) -> Conclusion:
+        if not self.phases:
+            return Conclusion(
+                self.best, warnings=("too few steps to learn anything: the policy is random",)
+            )
+        phase = self.phases[-1]
+        was_exploring = phase.exploring
+        self._count(steps)
+        if was_exploring and (phase.taken > phase.explore_for / 2 or not self.best_horizon):
+            self._exploit()
+        if self.best_horizon < min(self.settings.max_horizon or 0, self.ceiling):
+            self.warnings.append(f"the steps ran out at horizon {self.best_horizon}")
+        details = {
+            "horizon": self.best_horizon,
+            "homing_time": self.homing_time,
+            "histories": len(self.tree.histories),
+            "survey_steps": self.survey[0],
+            "survey_reward": self.survey[1],
+            "phases": [phase.report() for phase in self.phases if phase.taken],
+        }
+        return Conclusion(
+            self.best, self._estimate(), details=details, warnings=tuple(self.warnings)
+        )
+
+    def _estimate(self) -> Estimate | None:
+        """The best controller's average reward, from batch means of the steps that it took."""
+        sizes, means = np.array(self.stream_means).reshape(-1, 2).T
+        if len(means) < 5:
+            return None
+        mean = float(np.average(means, weights=sizes))
+        error = math.sqrt(sizes @ (means - mean) ** 2 / (len(means) - 1) / sizes.sum())
+        return Estimate.around(mean, error, len(means), "exploiting")
+
+    def _read_survey(self, steps: Array) -> None:
+        self.survey = len(steps), float(steps["reward"].sum())
+        self.edges = np.union1d(
+            choose_edges(steps["reward"]), self.strategy.controller.reward_edges
+        )
+        time = (
+            self.settings.homing_time
+            or self.strategy.length
+            or estimate_homing_time(self.strategy, steps, self.edges)
+        )
+        self.homing_time = time or min(LONGEST_ESTIMATE, len(steps) // 10)
+        if time is None:
+            self._warn(
+                f"the stream still remembers its past after {self.homing_time} homing steps; it "
+                "may be disconnected or slow to mix, so give homing_time or a better strategy"
+            )
+
+    def _next_phase(self) -> Batch:
+        previous = self.phases[-1] if self.phases else None
+        now = previous.first_step + previous.taken if previous else self.survey[0]
+        homing_steps = self.homing_time * (1 - self.strategy.stay)
+        horizon = min(previous.horizon + 1, self.ceiling) if previous else 1
+        if self.settings.schedule == "theory":
+            sizes = len(self.task.actions), len(self.task.observations) * (len(self.edges) + 1)
+            phase = theory_phase(self.settings.chooser, horizon, now, sizes, homing_steps)
+            logging.getLogger("pomdp_learn").info(
+                f"Phase {horizon} will explore for {phase.explore_for:.3g} steps, "
+                f"then exploit for {phase.exploit_for:.3g}."
+            )
+            if phase.explore_for + phase.exploit_for > (self.task.steps or math.inf) - now:
+                self._warn(
+                    f"on the theory schedule, phase {horizon} alone takes {phase.explore_for + phase.exploit_for:.3g} steps"
+                )
+        else:
+            phase = self._practical_phase(previous, horizon, now, homing_steps)
+        self.phases.append(phase)
+        return self._explore()
+
+    def _practical_phase(
+        self, previous: Phase | None, horizon: int, now: int, homing_steps: float
+    ) -> Phase:
+        """Each phase is twice as long as the one before, and the last takes all that is left."""
+        repeats = self.settings.repeats or (1 if self.strategy.length else 3)
+        run_steps = horizon + repeats * homing_steps
+        left = self.task.steps - now if self.task.steps and self.task.steps > now else math.inf
+        if previous is None:
+            length = min(
+                _FIRST_RUNS * run_steps,
+                left / 2 ** (self.ceiling if self.settings.max_horizon else 2),
+            )
+        else:
+            length = 2 * previous.taken
+            if not self._worth_growing(
+                previous.horizon, left if left < math.inf else length, run_steps
+            ):
+                horizon = previous.horizon
+        is_last = horizon == self.ceiling or (previous is not None and horizon == previous.horizon)
+        if (is_last and left < math.inf) or left < 2 * length:
+            length = left
+        length = max(int(length), 10 * math.ceil(run_steps))
+        exploring = int(_EXPLORING_SHARE * length)
+        return Phase(horizon, now, exploring, length - exploring, repeats, repeats)
+
+    def _worth_growing(self, horizon: int, steps: float, run_steps: float) -> bool:
+        """Whether these steps can measure a tree one step deeper. A given max_horizon insists."""
+        if self.settings.max_horizon or horizon == self.ceiling:
+            return True
+        chances = self.settings.chooser.hopeful(self.tree, horizon, True)
+        deeper = open_questions(self.tree, chances, horizon) * 2 * len(self.task.actions)
+        return steps / run_steps >= _RUNS_A_QUESTION * deeper
+
+    def _explore(self) -> Batch:
+        phase, actions = self.phases[-1], len(self.task.actions)
+        try:
+            self.settings.chooser.check_fits(self.tree, phase.horizon)
+        except LimitError as error:
+            return self._fall_back(error)
+        chances = self.settings.chooser.hopeful(
+            self.tree, phase.horizon, self.settings.schedule == "practical"
+        )
+        policy = TreePolicy(phase.horizon, chances, np.full(actions, 1 / actions))
+        round_steps = max(_ROUND_GROWTH * phase.taken, min(phase.explore_for / 20, 20_000), 1000)
+        return self._run(
+            self._cycle(policy, phase.explore_repeats), min(round_steps, self._batch_steps())
+        )
+
+    def _fall_back(self, error: LimitError) -> Batch:
+        """Give up a horizon that does not fit, and spend the phase on the one before."""
+        phase = self.phases[-1]
+        if self.settings.max_horizon or self.settings.schedule == "theory":
+            self._warn(f"{error}. Keeping to horizon {phase.horizon - 1}")
+        phase.horizon = self.ceiling = phase.horizon - 1
+        self.tree = self.tree.cut(phase.horizon)
+        return self._explore() if phase.exploring else self._exploit()
+
+    def _exploit(self) -> Batch:
+        phase = self.phases[-1]
+        try:
+            policy = self.settings.chooser.best(self.tree, phase.horizon)
+        except LimitError as error:
+            return self._fall_back(error)
+        cycle = self._cycle(policy, phase.exploit_repeats)
+        self.best, self.best_horizon, self.stream_means = cycle.controller, phase.horizon, []
+        return self._run(cycle, self._batch_steps())
+
+    def _cycle(self, policy: TreePolicy, repeats: int) -> Cycle:
+        return build_cycle(
+            self.task,
+            self.tree.histories,
+            policy,
+            self.edges,
+            self.strategy,
+            self.homing_time,
+            repeats,
+        )
+
+    def _run(self, cycle: Cycle, steps: float) -> Batch:
+        self.depths, self.unfinished = cycle.depths, no_steps()
+        return Batch(Behaviour(cycle.controller), max(int(steps), 1))
+
+    def _batch_steps(self) -> int:
+        phase = self.phases[-1]
+        return int(
+            min(
+                phase.left_in_stage,
+                CHUNK,
+                CHUNK if phase.exploring else max(phase.exploit_for / 20, 500),
+            )
+        )
+
+    def _count(self, steps: Array) -> None:
+        """Enter steps in the phase's accounts, and their whole runs in the tree."""
+        phase = self.phases[-1]
+        in_run = self.depths[steps["node"]] != HOMING
+        paid, runs = float(steps["reward"].sum()), steps.take(np.flatnonzero(in_run))
+        own = np.array([len(runs), runs["reward"].sum()])
+        phase.spent[EXPLORING if phase.exploring else EXPLOITING] += own
+        phase.spent[HOMING_STEPS] += np.array([len(steps), paid]) - own
+        runs = joined(self.unfinished, runs)
+        ends = np.flatnonzero(self.depths[runs["node"]] == phase.horizon - 1)
+        self.unfinished = joined(runs[ends.max(initial=-1) + 1 :])
+        runs = runs.take(ends[:, None] + np.arange(1 - phase.horizon, 1))
+        if phase.exploring:
+            seen = runs["next_observation"] * (len(self.edges) + 1) + reward_classes(
+                self.edges, runs["reward"]
+            )
+            self.tree.add(np.roll(seen, 1, axis=1), runs["action"], runs["reward"])
+        elif len(steps):
+            phase.exploited += [(runs["reward"].mean(axis=1) ** power).sum() for power in range(3)]
+            phase.stream += paid
+            self.stream_means.append((len(steps), paid / len(steps)))
+        phase.taken += len(steps)
+
+    def _warn(self, message: str) -> None:
+        """Say it now, as the run may be long, and again with the result."""
+        self.warnings.append(message)
+        logging.getLogger("pomdp_learn").info(message[0].upper() + message[1:] + ".")

@@ -1,0 +1,85 @@
+"""A phase's plan and its accounts, and the lengths that the paper gives it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.jit import Array
+
+ACTIVITIES = EXPLORING, EXPLOITING, HOMING_STEPS = range(3)
+_ASTRONOMICAL = 1e300
+
+
+@storable
+@dataclass(eq=False)
+class Phase:
+    """Lengths are in real steps, homing included.
+
+    `spent` is [activity, (steps, reward)]. `exploited` holds the count, sum and sum of squares
+    of the exploiting runs' mean rewards, and `stream` the reward of all the exploiting steps.
+    """
+
+    horizon: int
+    first_step: int
+    explore_for: float
+    exploit_for: float
+    explore_repeats: int
+    exploit_repeats: int
+    taken: int = 0
+    stream: float = 0.0
+    spent: Array = field(default_factory=lambda: np.zeros((3, 2)))
+    exploited: Array = field(default_factory=lambda: np.zeros(3))
+
+    @property
+    def exploring(self) -> bool:
+        return self.taken < self.explore_for
+
+    @property
+    def left_in_stage(self) -> float:
+        return self.explore_for + (0 if self.exploring else self.exploit_for) - self.taken
+
+    def estimate(self) -> Estimate | None:
+        """The policy's mean reward a step over its t steps, from runs made after it was chosen."""
+        runs, total, squares = self.exploited
+        if runs < 2:
+            return None
+        variance = max(squares - total**2 / runs, 0) / (runs - 1)
+        return Estimate.around(
+            total / runs, math.sqrt(variance / runs), int(runs), "exploiting runs"
+        )
+
+    def report(self) -> dict[str, Any]:
+        estimate, exploiting = self.estimate(), self.taken - self.explore_for
+        row = {
+            "horizon": self.horizon,
+            "first_step": self.first_step,
+            "estimate": estimate.value if estimate else None,
+            "cycle_reward": self.stream / exploiting if exploiting > 0 else None,
+        }
+        for name, (steps, reward) in zip(("explore", "exploit", "homing"), self.spent, strict=True):
+            row |= {f"{name}_steps": int(steps), f"{name}_reward": float(reward)}
+        return row
+
+
+def theory_phase(
+    chooser: Any, horizon: int, first_step: int, sizes: tuple[int, int], homing_steps: float
+) -> Phase:
+    """The paper's k1 and k2, with epsilon = 1 / t^2 and every hidden constant set to 1."""
+
+    def repeats(t: int) -> int:
+        return max(1, math.ceil(chooser.theory_repeats(t, *sizes)))
+
+    def exploration(t: int) -> float:
+        runs = math.exp(min(chooser.theory_runs(t, *sizes), math.log(_ASTRONOMICAL) / 2))
+        return float(math.ceil(math.ceil(runs) * (t + repeats(t) * homing_steps)))
+
+    exploit_repeats = max(1, math.ceil(math.log2(horizon**2)))
+    runs = horizon**2 * (first_step + exploration(horizon) + exploration(horizon + 1))
+    exploitation = float(math.ceil(runs * (horizon + exploit_repeats * homing_steps)))
+    return Phase(
+        horizon, first_step, exploration(horizon), exploitation, repeats(horizon), exploit_repeats
+    )

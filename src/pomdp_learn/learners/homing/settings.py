@@ -1,0 +1,68 @@
+"""The settings of the two homing learners."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.errors import check_choice, check_count
+from pomdp_learn.core.policy import Controller
+from pomdp_learn.learners.base import Method, Task
+from pomdp_learn.learners.homing.choosing import ByEnumeration, ByInduction
+from pomdp_learn.learners.homing.learner import HomingLearner
+from pomdp_learn.learners.homing.strategies import check_homing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Homing(Method):
+    """What the two algorithms share.
+
+    max_horizon: the longest run to learn. By default it grows for as long as the steps allow.
+    schedule: "practical", or the paper's "theory".
+    homing: a list of actions or a controller; by default the random walk with stay actions.
+    homing_time: K_H, the choices that halve the distance between beliefs. By default it is a
+        list's length, and is otherwise estimated from the stream.
+    repeats: how many times K_H to home for, on the practical schedule. By default 3, or 1 for
+        a list of actions.
+    """
+
+    episodic: ClassVar[bool] = False
+    takes_logs: ClassVar[bool] = False
+    takes_oracle: ClassVar[bool] = False
+    needs_connected: ClassVar[bool] = True
+    usual_budget: ClassVar[dict[str, int]] = {"steps": 2_000_000}
+    chooser: ClassVar[ByInduction | ByEnumeration]
+
+    max_horizon: int | None = None
+    schedule: str = "practical"
+    homing: Controller | Sequence[Any] | None = None
+    homing_time: int | None = None
+    repeats: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, most in (("max_horizon", 100), ("homing_time", 10_000), ("repeats", 30)):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), 1, most)
+        check_choice("schedule", self.schedule, ("practical", "theory"))
+        check_homing(self.homing)
+
+    def learner(self, task: Task) -> HomingLearner:
+        return HomingLearner.of(self, task)
+
+
+@storable
+@dataclass(frozen=True, kw_only=True)
+class HomingSearch(Homing):
+    """Algorithm 1 of Even-Dar, Kakade and Mansour: search among all t-step policies."""
+
+    name: ClassVar[str] = "homing-search"
+    chooser = ByEnumeration()
+
+
+@storable
+@dataclass(frozen=True, kw_only=True)
+class HomingTree(Homing):
+    """Algorithm 2 of Even-Dar, Kakade and Mansour: backward induction on a tree of histories."""
+
+    name: ClassVar[str] = "homing-tree"
+    chooser = ByInduction()

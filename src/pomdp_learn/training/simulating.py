@@ -1,0 +1,36 @@
+"""Making a log by running a policy."""
+
+import numpy as np
+
+from pomdp_learn.core import limits
+from pomdp_learn.core.errors import check_count, check_number
+from pomdp_learn.core.experience import Log
+from pomdp_learn.core.policy import Controller, Policy
+from pomdp_learn.learners.base import UNLIMITED
+from pomdp_learn.running.connection import Connection
+from pomdp_learn.running.environment import Problem, make
+from pomdp_learn.running.runner import CHUNK, Behaviour, Runner
+
+
+def simulate(
+    problem: Problem,
+    policy: Policy | None = None,
+    *,
+    steps: int = 10_000,
+    continuing: bool = False,
+    explore: float = 0.0,
+    seed: int = 0,
+) -> Log:
+    """A log of the policy, by default the random one, taking a random action with chance `explore`."""
+    check_count("steps", steps, 1, limits.LOG_ROWS)
+    check_count("seed", seed, 0)
+    check_number("explore", explore, 0, 1)
+    connection = Connection(make(problem, continuing), seed)
+    labels = connection.actions, connection.observations
+    policy = Controller.uniform(*labels) if policy is None else policy.relabelled(*labels)
+    switch = np.full(len(policy.machine().table) if explore else 0, float(explore))
+    runner = Runner.of(Behaviour(policy, switch), seed)
+    for done in range(0, steps, CHUNK):
+        connection.run(runner, min(CHUNK, steps - done), UNLIMITED)
+    runner.abandon_episode()
+    return Log(runner.take(), *labels)

@@ -1,0 +1,1 @@
+"""Many runs: learners by settings by problems by seeds."""
