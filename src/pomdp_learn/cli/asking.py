@@ -28,9 +28,8 @@ class Person:
                 lines.append(
                     f"  did {actions.names[actions.find(action)]}, got {reward:g}, saw {seen}"
                 )
-        lines.append(
-            f"Question {self.asked + 1} costs {self.cost:g}; {self.asked * self.cost:g} spent so far."
-        )
+        spent = self.asked * self.cost
+        lines.append(f"Question {self.asked + 1} costs {self.cost:g}; {spent:g} spent so far.")
         click.echo("\n".join(map(printable, lines)), err=True)
         while True:
             click.echo(printable(f"Action ({', '.join(actions.names[:30])}): "), err=True, nl=False)

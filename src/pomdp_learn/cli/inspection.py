@@ -89,7 +89,8 @@ def show(
         )
     elif nodes is not None and shown.nodes > nodes:
         raise PomdpError(
-            f"this is already a controller, of {shown.nodes} nodes; for fewer, learn with --set max_nodes={nodes}"
+            f"this is already a controller, of {shown.nodes} nodes; for fewer, "
+            f"learn with --set max_nodes={nodes}"
         )
     if out:
         draw(shown, out, form)

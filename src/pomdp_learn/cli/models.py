@@ -149,10 +149,11 @@ def simulate(
 
     _check_free(out, overwrite)
     env = make(problem, continuing, ends=ends)
+    acting = None
     if policy == "planner":
         acting = planner_policy(model_of(env), planning_discount(discount_of(env), continuing))
-    else:
-        acting = None if policy in (None, "random") else load(str(policy), env)
+    elif policy is not None and policy != "random":
+        acting = load(policy, env)
     with progress_bar("Simulating"):
         log = simulating.simulate(env, acting, **given)
         write_log(log, out)

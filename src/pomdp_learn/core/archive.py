@@ -89,8 +89,8 @@ def save(path: PathLike, kind: str, content: Any) -> None:
 def load(path: PathLike, kind: str) -> Any:
     with open_input(path, 2 * limits.UNPACKED_BYTES) as file:
         try:
+            unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                unpacked = sum(entry.file_size for entry in arrays.zip.infolist())
                 limits.check_limit("bytes once unpacked", unpacked, limits.UNPACKED_BYTES)
                 header = json.loads(arrays["header"].tobytes())
                 if header["version"] > VERSION:

@@ -20,6 +20,10 @@ from numba.core import event
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Index = Any
+"""An index in a kernel. Casting one to np.int64 keeps Numba from compiling a callee again for
+each literal or narrower integer, and an unsigned one skips the check for negative indices."""
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without Numba's runtime (_nrt) arrays are not reference-counted, which would otherwise

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.jit import Array, kernel, subkernel
+from pomdp_learn.core.jit import Array, Index, kernel, subkernel
 from pomdp_learn.core.moves import OTHER, Moves, matching
 from pomdp_learn.core.randomness import draw
 
@@ -92,7 +92,7 @@ def _jump(moves: Moves, memory: Memory, low: int, high: int, rng: Array) -> None
 
 
 @kernel
-def begin(machine: Machine, memory: Memory, observation: int, rng: Array) -> None:
+def begin(machine: Machine, memory: Memory, observation: Index, rng: Array) -> None:
     """Start an episode. After an unforeseen first observation, any start is possible."""
     moves = machine.moves
     row = len(moves.offsets) - 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, subkernel
+from pomdp_learn.core.jit import Array, Index, subkernel
 
 
 def stream(*key: int) -> Array:
@@ -21,7 +21,7 @@ def uniform(state: Array) -> float:
 
 
 @subkernel
-def draw(weights: Array, low: int, high: int, state: Array) -> int:
+def draw(weights: Array, low: Index, high: Index, state: Array) -> Index:
     """An index in [low, high), whose weights sum to 1. Rounding never picks a zero weight."""
     left = uniform(state)
     chosen = low

@@ -41,6 +41,7 @@ class LogEvaluation:
     importance_sampling: Estimate
     doubly_robust: Estimate | None
     logging_policy: Estimate
+    baseline: Estimate | None
     effective_sample_size: float
     warnings: tuple[str, ...]
 
@@ -64,8 +65,14 @@ class LogEvaluation:
 
 
 def evaluate_on_log(
-    policy: Policy, log: Log, discount: float, continuing: bool, seed: int
+    policy: Policy,
+    log: Log,
+    discount: float,
+    continuing: bool,
+    seed: int,
+    baseline: Policy | None = None,
 ) -> LogEvaluation:
+    """`baseline` is another policy with the same labels, to be valued by the same model."""
     actions = _extended(policy.actions, log.actions, "action")
     observations = _extended(policy.observations, log.observations, "observation")
     policy, steps = (
@@ -96,7 +103,8 @@ def evaluate_on_log(
     )
     if weights.effective_size < _USABLE_SIZE:
         warnings.append(
-            f"the log seldom acts as the policy would (effective sample size {weights.effective_size:.0f}), "
+            "the log seldom acts as the policy would (effective sample size "
+            f"{weights.effective_size:.0f}), "
             "so importance sampling and the doubly robust estimate say little"
         )
     if isinstance(weights, StreamWeights):
@@ -104,7 +112,7 @@ def evaluate_on_log(
             f"in a stream, importance sampling corrects only for the last {weights.window} actions"
         )
 
-    modelled = robust = None
+    modelled = robust = compared = None
     try:
         data = Data(steps, len(actions), policy.reward_edges)
         thin = too_thin(steps, data)
@@ -115,7 +123,9 @@ def evaluate_on_log(
     if not thin:
         rng = np.random.default_rng([seed, 1])
         fit = Search(data, Latent.max_states, Latent.threads).converge(rng)
-        modelled = Assessment(fit, data, task, rng).estimate(policy)
+        assessment = Assessment(fit, data, task, rng)
+        modelled = assessment.estimate(policy)
+        compared = assessment.estimate(baseline) if baseline else None
         with suppress(LimitError):
             values, errors = _temporal_differences(policy, fit, data, task, steps, chances)
             if not continuing:
@@ -140,7 +150,7 @@ def evaluate_on_log(
     if estimate is None:
         warnings.insert(0, f"the log is too thin to judge the policy ({thin or UNTRIED})")
     return LogEvaluation(
-        estimate, modelled, sampled, robust, own, weights.effective_size, tuple(warnings)
+        estimate, modelled, sampled, robust, own, compared, weights.effective_size, tuple(warnings)
     )
 
 
@@ -149,7 +159,8 @@ def _extended(own: Alphabet, logged: Alphabet, kind: str) -> Alphabet:
     new = np.flatnonzero(logged.positions_in(own) == UNKNOWN)
     if len(new) == len(logged):
         raise PomdpError(
-            f"this policy is for another problem: it knows none of the log's {kind}s, such as {logged.names[0]!r}"
+            f"this policy is for another problem: it knows none of the log's {kind}s, "
+            f"such as {logged.names[0]!r}"
         )
     if not len(new):
         return own

@@ -104,7 +104,8 @@ def _model_for(path: PathLike, problem: Problem | None) -> Model:
     model = model_of(problem)
     if not model.blind_start:
         raise PomdpError(
-            f"{path}: this format has no first observation; convert the problem to .pomdp and use that"
+            f"{path}: this format has no first observation; "
+            "convert the problem to .pomdp and use that"
         )
     return with_end_state(model)
 
@@ -145,7 +146,8 @@ def _read_graph(path: PathLike, model: Model) -> Controller:
         ):
             raise PomdpError(
                 f"{path}: this graph has not converged, so it is no controller: it is worth "
-                f"{values[stated.argmax() % len(values)]:.4g}, and its .alpha states {stated.max():.4g}. Use the .alpha"
+                f"{values[stated.argmax() % len(values)]:.4g}, "
+                f"and its .alpha states {stated.max():.4g}. Use the .alpha"
             )
     else:
         warnings.warn(

@@ -48,10 +48,10 @@ class EpisodeWeights:
         self.effective_size = float(sizes[self._discounts >= 0.2].min())
 
     def estimate(self, amounts: Array, method: str, starts: Array | None = None) -> Estimate:
-        """The expected discounted total of `amounts`, plus the mean of `starts` (one an episode)."""
+        """The expected discounted total of `amounts`, plus the mean of the episodes' `starts`."""
         scale = self._discounts / (self._totals + 1e-300)
         means = np.bincount(self._time, self._weights * amounts) / (self._totals + 1e-300)
-        value = self._discounts @ means
+        value = float(self._discounts @ means)
         # The delta method: each episode's influence on the ratio at each time.
         shares = self._weights * scale[self._time]
         influence = np.bincount(self._episode, shares * (amounts - means[self._time]))
@@ -62,9 +62,8 @@ class EpisodeWeights:
                 value + starts.mean(),
                 influence + (starts - starts.mean()) / len(starts),
             )
-        error = np.sqrt(
-            influence @ influence + np.ptp(amounts) ** 2 * (self._unseen @ self._unseen)
-        )
+        span = np.ptp(amounts if starts is None else amounts * (self._weights > 0))
+        error = np.hypot(np.linalg.norm(influence), span * np.linalg.norm(self._unseen))
         return Estimate.around(value, error, max(round(self.effective_size), 2), method)
 
     def _by_time(self, power: int) -> Array:

@@ -23,7 +23,8 @@ _FLAGS = {
 }
 _SPELLINGS = {
     mark: re.compile(
-        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?",
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d+)"
+        rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?",
         re.ASCII,
     )
     for mark, group in (".,", ",.")
@@ -46,15 +47,19 @@ _DAYS = (
     "%b %d, %Y",
     "%B %d, %Y",
 )
+_DAYS_OR_NONE = *_DAYS, ""
 _CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 
 
+def unguarded(cell: str) -> str:
+    """Text without the quote that kept a spreadsheet from running it as a formula."""
+    return cell[1:] if cell[:1] == "'" and cell.lstrip("' ").startswith(FORMULA_STARTS) else cell
+
+
 def label(cell: Any) -> Any:
-    """Text stays text, less the spaces round it and the quote that keeps it from being a formula."""
+    """Text stays text, less its outer spaces."""
     if isinstance(cell, str):
         cell = unicodedata.normalize("NFC", cell.strip())
-        if cell[:1] == "'" and cell.lstrip("'").startswith(FORMULA_STARTS):
-            cell = cell[1:]
     elif isinstance(cell, tuple):
         return tuple(map(label, cell))
     elif isinstance(cell, float) and cell.is_integer():
@@ -97,8 +102,11 @@ def numbers(table: Table, column: Column) -> Array:
             column, code, f"{values[code]!r} has another decimal mark than the rest of its column"
         )
     differing = np.flatnonzero(readings[:, 0] != readings[:, 1])
-    if with_point and with_comma and len(differing) and not table.decimal_comma:
-        cause = f"{values[differing[0]]!r} could have a decimal comma or a thousands separator; write it with neither"
+    if with_point and with_comma and len(differing) and table.separator != ";":
+        cause = (
+            f"{values[differing[0]]!r} could have a decimal comma or a thousands separator; "
+            "write it with neither"
+        )
         raise table.value_error(column, int(differing[0]), cause)
     return readings[:, int(with_comma)]
 
@@ -122,7 +130,7 @@ def order_keys(table: Table, column: Column) -> tuple[Array, bool]:
         if len({time.tzinfo is None for time in times}) == 1:
             return _seconds(times), True
     found, furthest = [], 0
-    for day in _DAYS:
+    for day in _DAYS_OR_NONE:
         times = []
         with suppress(ValueError):
             times.extend(_written_time(str(value), day) for value in values)
@@ -130,17 +138,23 @@ def order_keys(table: Table, column: Column) -> tuple[Array, bool]:
         furthest = max(furthest, len(times))
     if not found:
         code = max(furthest, _iso_prefix(values))
-        cause = f"{values[code]!r} is not a number or a time written like the rest, such as 2024-01-31T09:00"
+        cause = (
+            f"{values[code]!r} is not a number or a time written like the rest, "
+            "such as 2024-01-31T09:00"
+        )
         raise table.value_error(column, code, cause)
     differing = np.flatnonzero(found[0].argsort(kind="stable") != found[-1].argsort(kind="stable"))
     if len(differing):
-        cause = f"in {values[differing[0]]!r} either the day or the month could be first; write dates as 2024-01-31"
+        cause = (
+            f"in {values[differing[0]]!r} either the day or the month could be first; "
+            "write dates as 2024-01-31"
+        )
         raise table.value_error(column, int(differing[0]), cause)
     return found[0], True
 
 
 def _readings(cell: Any) -> tuple[float, float]:
-    """A cell's value if its decimal mark is a point, and if it is a comma; NaN where it cannot be."""
+    """A cell's value with a decimal point and with a decimal comma; NaN where it cannot be."""
     text = unicodedata.normalize("NFKC", str(cell)).replace("\u2212", "-").replace("\u2019", "'")
     text = re.sub(r"\s*[$€£¥]\s*", "", text).strip()
     scale = 100 if text.endswith("%") else 1
@@ -163,7 +177,7 @@ def _readings(cell: Any) -> tuple[float, float]:
 def _written_time(text: str, day: str) -> datetime:
     for clock in _CLOCKS:
         with suppress(ValueError):
-            return datetime.strptime(text, day + clock)
+            return datetime.strptime(text, (day + clock).strip())
     raise ValueError(text)
 
 

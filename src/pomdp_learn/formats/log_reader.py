@@ -82,6 +82,8 @@ def _labels(table: Table, role: str, label_case: str | None, limit: int) -> tupl
 def _ranked(table: Table, column: Column, label_case: str | None) -> tuple[list[Any], Array]:
     """A column's labels in an order that does not depend on the rows', and each row's index."""
     labels = table.convert(column, cells.label)
+    if table.separator:
+        labels = list(map(cells.unguarded, labels))
     keys = [
         name_of(label) if label_case == "keep" else name_of(label).casefold() for label in labels
     ]
@@ -106,7 +108,10 @@ def _probabilities(table: Table) -> Array | float:
         return np.nan
     chances = cells.numbers(table, column)
     for code in np.flatnonzero((chances <= 0) | (chances > 1 + 1e-9))[:1]:
-        cause = f"the probability of an action that was taken is above 0 and at most 1, not {column.values[code]!r}"
+        cause = (
+            "the probability of an action that was taken is above 0 and at most 1, "
+            f"not {column.values[code]!r}"
+        )
         raise table.value_error(column, int(code), cause)
     return chances[column.codes]
 
@@ -129,12 +134,16 @@ def _arranged(table: Table, ends: Array, label_case: str | None) -> tuple[Array,
     within = episode[1:] == episode[:-1]
     if not are_times:
         for at in np.flatnonzero(within & (strides == 0))[:1]:
-            cause = f"this step is also on {table.place(order[at])}, in the same episode; is a row repeated, or the episode column missing?"
+            cause = (
+                f"this step is also on {table.place(order[at])}, in the same episode; "
+                "is a row repeated, or the episode column missing?"
+            )
             raise table.error(order[at + 1], column, cause)
         gaps = np.flatnonzero(within & (strides != 1))
         if 0 < len(gaps) < 0.2 * within.sum():
             where = table.place(order[gaps[0] + 1])
             table.notes.append(
-                f"the steps skip in {len(gaps)} places, first at {where}; rows are taken as consecutive"
+                f"the steps skip in {len(gaps)} places, first at {where}; "
+                "rows are taken as consecutive"
             )
     return order, episode

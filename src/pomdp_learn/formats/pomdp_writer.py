@@ -60,7 +60,7 @@ def _lines(model: Model) -> Iterator[str]:
     groups: list[tuple[Any, ...]] = [(action, state, *step[1:5])]
     each_action = np.arange(len(model.actions))[:, None]
     if not model.blind_start:
-        yield "# The first step only reveals the first observation, so values are discounted once more."
+        yield "# An added first step shows the first observation, so values are discounted again."
         _, first, seen, chance, *_ = (part[len(state) :] for part in model.outcomes)
         # Each start state gets a twin, as its first observation may differ from its later ones.
         starts, twin = np.unique(first, return_inverse=True)
@@ -81,11 +81,11 @@ def _lines(model: Model) -> Iterator[str]:
         yield f"{kind}: {len(listed) if listed[0] == '0' else ' '.join(listed)}"
     yield "start: " + " ".join(map(_number, start))
     flat = [[part.ravel() for part in np.broadcast_arrays(*group)] for group in groups]
-    yield from _tables(*sets, [np.concatenate(parts) for parts in zip(*flat, strict=True)])
+    yield from _tables([np.concatenate(parts) for parts in zip(*flat, strict=True)], *sets)
 
 
 def _tables(
-    actions: list[str], states: list[str], observations: list[str], columns: list[Array]
+    columns: list[Array], actions: list[str], states: list[str], observations: list[str]
 ) -> Iterator[str]:
     """Factor the joint outcomes into T, O and R."""
     order = np.lexsort(columns[3::-1])
@@ -105,7 +105,8 @@ def _tables(
     first = run_starts(action, state, target)
     lengths, moved = np.diff(np.r_[first, len(action)]), np.add.reduceat(chance, first)
     for at, total in zip(first, moved, strict=True):
-        yield f"T: {actions[action[at]]} : {states[state[at]]} : {states[target[at]]} {_number(min(total, 1))}"
+        cell = f"{actions[action[at]]} : {states[state[at]]} : {states[target[at]]}"
+        yield f"T: {cell} {_number(min(total, 1))}"
 
     arrival = action * len(states) + target
     shape = len(actions) * len(states), len(observations)
@@ -122,7 +123,8 @@ def _tables(
         if not total:
             yield f"{head} : {observations[0]} 1.0"
         for at in range(emitted.indptr[row], emitted.indptr[row + 1]):
-            yield f"{head} : {observations[emitted.indices[at]]} {_number(emitted.data[at] / total)}"
+            share = emitted.data[at] / total
+            yield f"{head} : {observations[emitted.indices[at]]} {_number(share)}"
 
     by_pair = np.r_[run_starts(action, state), len(action)]
     for low, high in zip(by_pair[:-1], by_pair[1:], strict=True):

@@ -82,7 +82,8 @@ def write_sarsop(path: PathLike, vectors: Array, actions: Array) -> None:
     write_text(
         path,
         '<?xml version="1.0" encoding="ISO-8859-1"?>\n<Policy version="0.1" type="value">\n'
-        f'<AlphaVector vectorLength="{vectors.shape[1]}" numObsValue="1" numVectors="{len(vectors)}">\n'
+        f'<AlphaVector vectorLength="{vectors.shape[1]}" numObsValue="1" '
+        f'numVectors="{len(vectors)}">\n'
         f"{''.join(rows)}</AlphaVector> </Policy>\n",
     )
 
@@ -92,7 +93,10 @@ def read_graph(path: PathLike, model: Model) -> tuple[Array, Array]:
     lines, observations = _lines(path), len(model.emitted_names)
     for node, (at, words) in enumerate(lines):
         if len(words) != observations + 2:
-            cause = f"expected a node, an action and {observations} successors; is it for another model?"
+            cause = (
+                f"expected a node, an action and {observations} successors; "
+                "is it for another model?"
+            )
         elif words[0] != str(node):
             cause = f"expected node {node}"
         elif not is_index(words[1]) or int(words[1]) >= len(model.actions):

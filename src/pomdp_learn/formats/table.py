@@ -52,12 +52,12 @@ class Column:
 
 @dataclass
 class Table:
-    """`place` names a row, given its index. `decimal_comma` is the habit that the file suggests."""
+    """`place` names a row, given its index. `separator` is that of a delimited file."""
 
     source: str
     columns: dict[str, list[Column]]
     place: Callable[[int], str]
-    decimal_comma: bool = False
+    separator: str | None = None
     notes: list[str] = field(default_factory=list)
 
     def error(self, row: int, column: Column, cause: str) -> PomdpError:

@@ -78,7 +78,10 @@ def _from_delimited(name: str, text: IO[str], wanted: Wanted) -> Table:
             for row in reader:
                 if "".join(row).strip() and row != headers:
                     if len(row) > len(headers) and "".join(row[len(headers) :]).strip():
-                        cause = f"{len(row)} cells under {len(headers)} headers; is a {separator!r} unquoted?"
+                        cause = (
+                            f"{len(row)} cells under {len(headers)} headers; "
+                            f"is a {separator!r} unquoted?"
+                        )
                         raise PomdpError(f"{name}, line {line}: {cause}")
                     lines.append(line)
                     yield (
@@ -99,7 +102,7 @@ def _from_delimited(name: str, text: IO[str], wanted: Wanted) -> Table:
         name,
         by_role,
         lambda row: f"line {lines[row]}",
-        separator == ";",
+        separator,
         ignored_note(headers, roles),
     )
 

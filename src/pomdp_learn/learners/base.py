@@ -65,6 +65,7 @@ class Conclusion:
     policy: Policy
     estimate: Estimate | None = None
     memoryless: Estimate | None = None
+    memoryless_policy: Policy | None = None
     model: Model | None = None
     details: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.jit import Array, kernel, subkernel
+from pomdp_learn.core.jit import Array, Index, kernel, subkernel
 
 NONE = -1
 PARENT, ACTION, SYMBOL, DEPTH = range(4)
@@ -54,7 +54,7 @@ class Histories:
 
 
 @subkernel
-def _slot(links: Array, table: Array, parent: int, action: int, symbol: int) -> int:
+def _slot(links: Array, table: Array, parent: Index, action: Index, symbol: Index) -> Index:
     """Where a history is, or belongs, in an open-addressed hash table."""
     mask = len(table) - 1
     slot = (

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, kernel, subkernel
+from pomdp_learn.core.jit import Array, Index, kernel, subkernel
 from pomdp_learn.core.simd import LANES, keep_larger, mix_rows
 from pomdp_learn.planning.beliefs import (
     Beliefs,
@@ -108,7 +108,7 @@ def select(vectors: Vectors, look: Lookahead, count: int) -> None:
 
 
 @kernel
-def best_vector(vectors: Vectors, beliefs: Beliefs, index: int, look: Lookahead) -> int:
+def best_vector(vectors: Vectors, beliefs: Beliefs, index: Index, look: Lookahead) -> Index:
     copy_belief(beliefs, index, look.children.beliefs, 0)
     look.children.mass[0] = 1.0
     select(vectors, look, 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.dynamics import Dynamics
-from pomdp_learn.core.jit import Array, kernel, subkernel
+from pomdp_learn.core.jit import Array, Index, kernel, subkernel
 
 _NEGLIGIBLE = 1e-7
 
@@ -91,8 +91,8 @@ class Children(NamedTuple):
 
 @kernel
 def expand(
-    problem: Problem, beliefs: Beliefs, index: int, first: int, last: int, children: Children
-) -> int:
+    problem: Problem, beliefs: Beliefs, index: Index, first: Index, last: Index, children: Children
+) -> Index:
     """Find a belief's children under actions `first` to `last - 1`, and return their number."""
     actions = problem.rewards.shape[1]
     count = end = 0
@@ -126,7 +126,7 @@ def expand(
 
 
 @subkernel
-def copy_belief(source: Beliefs, index: int, target: Beliefs, position: int) -> None:
+def copy_belief(source: Beliefs, index: Index, target: Beliefs, position: Index) -> None:
     """Normalise a belief into `target[position]`, dropping its negligible states."""
     total = kept = 0.0
     for entry in range(source.offsets[index], source.offsets[index + 1]):
@@ -151,7 +151,7 @@ def expectation(beliefs: Beliefs, index: int, values: Array) -> float:
 
 
 @subkernel
-def has_room(beliefs: Beliefs, position: int, states: int) -> bool:
+def has_room(beliefs: Beliefs, position: Index, states: Index) -> bool:
     return position + 1 < len(beliefs.offsets) and beliefs.offsets[position] + states <= len(
         beliefs.states
     )

@@ -124,7 +124,7 @@ def _folded(bound: LowerBound, graph: Graph) -> Graph:
     flows = slot_flows(bound.problem, graph)
     used = flows > _RARE_EDGE * flows.sum(axis=1, keepdims=True)
     edges = [
-        {slot: int(graph.successors[node, slot]) for slot in np.flatnonzero(row)}
+        {slot: int(graph.successors[node, slot]) for slot in np.flatnonzero(row).tolist()}
         for node, row in enumerate(used)
     ]
     leader = list(range(len(edges)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, kernel
+from pomdp_learn.core.jit import Array, Index, kernel
 from pomdp_learn.core.randomness import draw, uniform
 from pomdp_learn.planning.backup import (
     COUNT,
@@ -30,9 +30,9 @@ def walk(
     guide: Array,
     guided: float,
     wander: float,
-    depth: int,
+    depth: Index,
     rng: Array,
-) -> int:
+) -> Index:
     """Fill `path` with at most `depth` beliefs from a start, and return its length.
 
     Actions are random with chance `wander`, the best by `guide[hidden state]` with chance
@@ -49,7 +49,7 @@ def walk(
         elif uniform(rng) < guided:
             action = largest(guide[state])
         else:
-            action = vectors.actions[best_vector(vectors, path, length - 1, look)]
+            action = int(vectors.actions[best_vector(vectors, path, length - 1, look)])
         row, left, slot = state * actions + action, uniform(rng), -1
         for move in range(problem.offsets[row], problem.offsets[row + 1]):
             left -= problem.weight[move]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, kernel
+from pomdp_learn.core.jit import Array, Index, kernel
 from pomdp_learn.planning.backup import WORK, Lookahead, Vectors, backup, largest, look_ahead
 from pomdp_learn.planning.beliefs import Beliefs, Problem, copy_belief, expectation, has_room
 from pomdp_learn.planning.lower_bound import LowerBound
@@ -22,7 +22,7 @@ class Sawtooth(NamedTuple):
     corners: Array
     points: Beliefs
     drop: Array
-    count: Array
+    size: Array
     dense: Array
     worth: Array
     child_values: Array
@@ -81,7 +81,7 @@ def _bound(saw: Sawtooth, beliefs: Beliefs, index: int, vectors: Vectors) -> tup
     for entry in range(beliefs.offsets[index], beliefs.offsets[index + 1]):
         saw.dense[beliefs.states[entry]] = beliefs.weights[entry]
     points, deepest, twin, work = saw.points, max(plane - informed, 0.0), -1, 0
-    for point in range(saw.count[0] - 1, -1, -1):
+    for point in range(saw.size[0] - 1, -1, -1):
         share = 1.0
         for entry in range(points.offsets[point], points.offsets[point + 1]):
             share = min(share, saw.dense[points.states[entry]] / points.weights[entry])
@@ -99,8 +99,8 @@ def _bound(saw: Sawtooth, beliefs: Beliefs, index: int, vectors: Vectors) -> tup
 
 @kernel
 def _tighten(
-    problem: Problem, vectors: Vectors, saw: Sawtooth, path: Beliefs, index: int, look: Lookahead
-) -> int:
+    problem: Problem, vectors: Vectors, saw: Sawtooth, path: Beliefs, index: Index, look: Lookahead
+) -> Index:
     """Back up the upper bound at a belief, and return its number of children."""
     count, children = look_ahead(problem, vectors, path, index, look), look.children
     for action in range(len(saw.worth)):
@@ -111,10 +111,10 @@ def _tighten(
     value = saw.worth[largest(saw.worth)]
     known, point = _bound(saw, path, index, vectors)
     if value < known - 1e-9 * abs(known):
-        if point < 0 and has_room(saw.points, saw.count[0], len(saw.dense)):
-            point = saw.count[0]
+        if point < 0 and has_room(saw.points, saw.size[0], len(saw.dense)):
+            point = saw.size[0]
             copy_belief(path, index, saw.points, point)
-            saw.count[0] += 1
+            saw.size[0] += 1
         if point >= 0:
             saw.drop[point] = expectation(path, index, saw.corners) - value
     return count

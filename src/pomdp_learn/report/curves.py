@@ -57,13 +57,9 @@ def plot_run(
             axes.text(0.5, 0.5, "not known", ha="center", transform=axes.transAxes)
         for phase in phases:
             axes.axvline(phase["first_step"], color="grey", linestyle=":")
-            axes.text(
-                phase["first_step"],
-                0.02,
-                f" t={phase['horizon']}",
-                size=8,
-                transform=axes.get_xaxis_transform(),
-            )
+    for phase in phases:
+        place = {"transform": panels[-1].get_xaxis_transform(), "rotation": 90, "size": 8}
+        panels[-1].text(phase["first_step"], 0.45, f"t={phase['horizon']}", ha="left", **place)
     panels[-1].set_ylim(-0.02, 1.02)
     _save(figure, file)
 
@@ -71,11 +67,10 @@ def plot_run(
 def plot_study(rows: Sequence[Row], file: IO[bytes]) -> None:
     figure, grid = _figure(len(rows), 3.0)
     for panels, row in zip(grid, rows, strict=True):
-        lines = []
         for axes, name in zip(panels, plotted_figures(row.continuing), strict=True):
             compared = row.optimum is not None and name != "exploration"
             offset = row.optimum if compared and row.subtract else 0
-            lines = []
+            lines: list[Any] = []
             for index, bands in enumerate(row.bands.values()):
                 x, mean, low, high = bands[name]
                 style = {"color": f"C{index % 10}", "linestyle": ("-", "--", ":")[index // 10 % 3]}

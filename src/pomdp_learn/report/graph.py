@@ -38,9 +38,9 @@ class LabelledGraph:
 
 def labelled(controller: Controller) -> LabelledGraph:
     actions, moves = controller.actions.names, controller.moves
-    order, nodes = [], {}
+    nodes: dict[int, str] = {}
     edges = _edges(controller, None, moves.start_row, "")
-    order += dict.fromkeys(edge.target for edge in edges)
+    order = list(dict.fromkeys(edge.target for edge in edges))
     for node in order:
         if len(nodes) == MOST_NODES:
             break
@@ -101,7 +101,8 @@ def _edges(controller: Controller, source: int | None, row: int, prefix: str) ->
             name += f" with {_reward_range(controller.reward_edges, kind)}"
         for way in lead if symbol != OTHER else ():
             conditions[way].append(name)
-    for way in leads.get(OTHER, ()):
+    named = moves.symbol[: moves.offsets[-2]]
+    for way in () if np.isin(named, symbols).all() and source is not None else leads.get(OTHER, ()):
         conditions[way].append("other")
     return [
         Edge(source, target, [prefix + names[0], *list(dict.fromkeys(names))[1:]], chance)

@@ -32,7 +32,7 @@ def step_limit(discount: float | None) -> int:
     return max(251, math.ceil(math.log(1e-4) / math.log(discount)))
 
 
-class ModelEnv(gymnasium.Env[int, int]):
+class ModelEnv(gymnasium.Env[Any, Any]):
     """A simulator of a model. With `continuing` it never ends or truncates an episode."""
 
     metadata = {"render_modes": []}

@@ -36,13 +36,15 @@ class Behaviour:
     """A policy, and how to stray from it.
 
     `switch[node]` is the chance of exploring: by asking the oracle if `asks`, else at random.
-    `boldness` is how freely a belief policy tries its second-best actions.
+    `boldness` is how freely a belief policy tries its second-best actions. If `exploratory`,
+    the policy itself is there only to explore.
     """
 
     policy: Policy
     switch: Array = field(default_factory=lambda: np.zeros(0))
     asks: bool = False
     boldness: float = 0.0
+    exploratory: bool = False
 
 
 @storable
@@ -60,7 +62,7 @@ class Runner:
     def __post_init__(self) -> None:
         behaviour = self.behaviour
         machine = behaviour.policy.machine(filtered=len(behaviour.switch) > 0)
-        details = behaviour.switch, bool(behaviour.asks), float(behaviour.boldness)
+        details = behaviour.switch, behaviour.asks, behaviour.boldness, behaviour.exploratory
         self._driver = Driver(machine, self.memory, *details, self.cursor, self.rng)
 
     @classmethod
@@ -91,7 +93,7 @@ class Runner:
         return self.steps[self.cursor[FILLED] - length : self.cursor[FILLED]]
 
     def adopt(self, behaviour: Behaviour) -> None:
-        """Change behaviour. In mid-episode, a filter catches up and a sampled controller restarts."""
+        """Change behaviour. In mid-episode a filter catches up; a sampled controller restarts."""
         self.behaviour, self.memory = behaviour, _memory_for(behaviour)
         self.__post_init__()
         if self.in_episode:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, kernel, subkernel
+from pomdp_learn.core.jit import Array, Index, kernel, subkernel
 from pomdp_learn.core.memory import Machine, Memory, act, advance, begin, remember, weigh_actions
 from pomdp_learn.core.model import Outcomes
 from pomdp_learn.core.randomness import draw, uniform
@@ -36,6 +36,7 @@ class Driver(NamedTuple):
     switch: Array
     asks: bool
     boldness: float
+    exploratory: bool
     cursor: Array
     rng: Array
 
@@ -60,13 +61,13 @@ def _happen(world: World, row: int) -> int:
 
 
 @kernel
-def reset_world(world: World) -> int:
+def reset_world(world: World) -> Index:
     world.position[ELAPSED] = 0
     return np.int64(world.outcomes.observation[_happen(world, len(world.outcomes.offsets) - 2)])
 
 
 @kernel
-def step_world(world: World, action: int) -> tuple[int, float, bool, bool]:
+def step_world(world: World, action: int) -> tuple[Index, float, bool, bool]:
     outcome = _happen(world, world.position[STATE] * world.actions + action)
     world.position[ELAPSED] += 1
     terminated = world.outcomes.ends[outcome]
@@ -101,7 +102,8 @@ def choose(driver: Driver, steps: Array) -> tuple[int, bool]:
     step["observation"], step["time"] = driver.cursor[OBSERVATION], driver.cursor[TIME]
     step["action"], step["node"], step["asked"] = action, memory.nodes[0], False
     step["probability"] = (1 - exploring) * memory.chances[action] + exploring / actions
-    step["explored"] = (explores and not driver.asks) or (best >= 0 and action != best)
+    strayed = (explores and not driver.asks) or (best >= 0 and action != best)
+    step["explored"] = strayed or driver.exploratory
     return action, explores and driver.asks and driver.cursor[QUERIES_LEFT] > 0
 
 

@@ -90,7 +90,7 @@ class Agent:
 
     @property
     def policy(self) -> Policy:
-        """The best policy as of the last refit. `result().policy` uses every step, and is smaller."""
+        """The best policy as of the last refit. `result().policy` uses every step."""
         return self.state.session.learner.policy()
 
     def result(self) -> Run:
@@ -98,7 +98,7 @@ class Agent:
         return Run.of(*self.state.session.conclude())
 
     def start(self, observation: Any, restart: bool = False) -> None:
-        """Begin an episode. `restart` gives up the one under way, as after a fault in the system."""
+        """Begin an episode. `restart` gives up the one under way, as after a fault."""
         state, session = self.state, self.state.session
         if session.runner.in_episode and not restart:
             raise PomdpError(

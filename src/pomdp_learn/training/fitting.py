@@ -67,8 +67,9 @@ def fit(
         notes = [*whole.notes, *run.warnings]
         if kept_back.any():
             rest = replace(whole, steps=cut_into_episodes(whole.steps[kept_back]))
-            run.held_out = evaluate_on_log(run.policy, rest, discount, continuing, seed)
-            run.estimate = run.held_out.estimate
+            baseline = run.memoryless_policy
+            run.held_out = evaluate_on_log(run.policy, rest, discount, continuing, seed, baseline)
+            run.estimate, run.memoryless = run.held_out.estimate, run.held_out.baseline
             notes += run.held_out.warnings
         else:
             notes.append("no data was held out, so the value may flatter the policy")

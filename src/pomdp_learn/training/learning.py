@@ -84,10 +84,10 @@ def learn(
     """Learn a policy by acting in a problem, until `steps` or `episodes` are spent.
 
     With `continuing` the aim is average reward, and the environment is reset exactly once.
-    `ends` and `max_steps` are as for `make`. An `oracle` is "planner", a policy, or a function from the episode's history to an action;
-    each answer costs `query_cost` (by default 1). `log` is earlier experience to start from.
-    `out` is a folder for the results and checkpoints. `track` adds the policy's true value to
-    the learning curve, and is on with `out`.
+    `ends` and `max_steps` are as for `make`. An `oracle` is "planner", a policy, or a function
+    from the episode's history to an action; each answer costs `query_cost` (by default 1).
+    `log` is earlier experience to start from. `out` is a folder for the results and checkpoints.
+    `track` adds the policy's true value to the learning curve, and is on with `out`.
 
     If the environment fails the run, StoppedError is raised, and its `run` holds what was learned.
     """
@@ -233,7 +233,8 @@ class _Trainer:
             self._spend_budget()
         except PomdpError as error:
             stopped = StoppedError(
-                f"{error}. The run stopped at step {self.session.steps:,}, and what it learned is kept"
+                f"{error}. The run stopped at step {self.session.steps:,}, "
+                "and what it learned is kept"
             )
             stopped.run = self._finish()
             raise stopped from error
@@ -284,7 +285,7 @@ class _Trainer:
         ).value
 
     def _checkpoint_when_due(self) -> bool:
-        """Returns whether one is waiting for the episode to end, where it can be resumed exactly."""
+        """Returns whether one awaits the episode's end, from where it can be resumed exactly."""
         if not self.folder or time.monotonic() < self.next_checkpoint:
             return False
         exact = self.connection.can_pause_in_episode or not self.session.runner.in_episode

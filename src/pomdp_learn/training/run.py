@@ -19,7 +19,7 @@ class Run:
     """A policy, with what is known of it.
 
     estimate: its value by experience alone, or None where there is too little.
-    memoryless: the same for the best policy without memory, where the learner can say.
+    memoryless: the same for `memoryless_policy`, the best without memory, if the learner can say.
     model: the learned model, where there is one.
     curve: the learning curve, one dict a point.
     details: figures particular to the learner.
@@ -29,6 +29,7 @@ class Run:
     policy: Policy
     estimate: Estimate | None
     memoryless: Estimate | None
+    memoryless_policy: Policy | None
     model: Model | None
     details: dict[str, Any]
     warnings: tuple[str, ...]

@@ -21,7 +21,7 @@ def simulate(
     explore: float = 0.0,
     seed: int = 0,
 ) -> Log:
-    """A log of the policy, by default the random one, taking a random action with chance `explore`."""
+    """A log of a policy (by default random) that acts at random with chance `explore`."""
     check_count("steps", steps, 1, limits.LOG_ROWS)
     check_count("seed", seed, 0)
     check_number("explore", explore, 0, 1)

@@ -110,7 +110,8 @@ def _untested(tree: CountedTree, horizon: int) -> Array:
 
 
 def _children(tree: CountedTree, horizon: int) -> dict[tuple[int, int], list[int]]:
-    histories, children = tree.histories, {}  # type: ignore[var-annotated]
+    histories = tree.histories
+    children: dict[tuple[int, int], list[int]] = {}
     for child in np.flatnonzero((histories.depth > 0) & (histories.depth < horizon)).tolist():
         children.setdefault(
             (int(histories.parent[child]), int(histories.action[child])), []

@@ -1,6 +1,6 @@
 """The controller that runs a t-step policy, homes, and begins again."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -117,7 +117,7 @@ def _homing_moves(
     every_row = np.flatnonzero(own.choices.ravel())
     stays = np.setdiff1d(every_row, row[symbol == OTHER])
 
-    groups = []
+    groups: list[tuple[Any, Any, Any, Any]] = []
     for left in range(1, longest + 1):
         here, below = first + (left - 1) * own.nodes, first + (left - 2) * own.nodes
         if left == 1:
@@ -132,4 +132,4 @@ def _homing_moves(
     real = np.arange(1, longest + 1)[:, None]
     entries = np.r_[0, (first + (real - 1) * own.nodes + start).ravel()]
     chances = np.r_[lengths[0], (lengths[real] * start_chances).ravel()]
-    return groups, np.tile(own.choices, (longest, 1)), (entries, chances)  # type: ignore[return-value]
+    return groups, np.tile(own.choices, (longest, 1)), (entries, chances)

@@ -83,7 +83,10 @@ class HomingLearner(Learner):
             _SURVEY_STEPS // (10 if known else 1), max((self.task.steps or 50_000) // 20, 200)
         )
         return Batch(
-            Behaviour(self.task.random_policy() if known else self.strategy.controller), steps
+            Behaviour(
+                self.task.random_policy() if known else self.strategy.controller, exploratory=True
+            ),
+            steps,
         )
 
     def update(self, steps: Array) -> Batch:
@@ -166,7 +169,8 @@ class HomingLearner(Learner):
             )
             if phase.explore_for + phase.exploit_for > (self.task.steps or math.inf) - now:
                 self._warn(
-                    f"on the theory schedule, phase {horizon} alone takes {phase.explore_for + phase.exploit_for:.3g} steps"
+                    f"on the theory schedule, phase {horizon} alone takes "
+                    f"{phase.explore_for + phase.exploit_for:.3g} steps"
                 )
         else:
             phase = self._practical_phase(previous, horizon, now, homing_steps)
@@ -253,7 +257,9 @@ class HomingLearner(Learner):
 
     def _run(self, cycle: Cycle, steps: float) -> Batch:
         self.depths, self.unfinished = cycle.depths, no_steps()
-        return Batch(Behaviour(cycle.controller), max(int(steps), 1))
+        return Batch(
+            Behaviour(cycle.controller, exploratory=self.phases[-1].exploring), max(int(steps), 1)
+        )
 
     def _batch_steps(self) -> int:
         phase = self.phases[-1]

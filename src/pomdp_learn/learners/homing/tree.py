@@ -86,7 +86,7 @@ class CountedTree:
         spread = (squares / np.maximum(seen, 1) - (sums / np.maximum(seen, 1)) ** 2).clip(0)
         worth, usual = self.mean_rewards(), self.action_means().max()
         own = (self.totals[2] - counts * worth**2).clip(0)
-        # One step's worth of the overall spread keeps a short run of equal rewards from seeming certain.
+        # Adding the overall spread once keeps a few equal rewards from seeming certain.
         variance = (own + spread + spread.mean() * (counts < 2)) / np.maximum(counts, 1) ** 2
         ahead, ahead_squared, covered = (np.zeros_like(worth) for _ in range(3))
         for depth in range(horizon - 1, -1, -1):

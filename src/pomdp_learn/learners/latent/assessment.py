@@ -57,7 +57,9 @@ class Assessment:
             return None
         value = self._value(policy, fit, steps=100_000)
         samples = [self._value(policy, other, seed=i) for i, other in enumerate(self._resampled)]
-        low, high = Estimate.around(value, np.std(samples, ddof=1), len(samples), "").interval
+        low, high = Estimate.around(
+            value, float(np.std(samples, ddof=1)), len(samples), ""
+        ).interval
         # Smoothing moves the value too, and resampling cannot show by how much.
         unsmoothed = replace(
             fit, moves=fit.moves * 100, views=fit.views * 100, residuals=fit.residuals * 100

@@ -67,7 +67,7 @@ def scored(fit: Fit, data: Data) -> Fit:
     fit, (moves, views, _) = estimator.result(), _unpacked(estimator.model, fit)
     marginals = fit.log_marginals()
     complete = xlogy(fit.moves, moves).sum() + xlogy(fit.views, views).sum()
-    occam = complete - marginals[fit.sharing] - gammaln(fit.states + 1)
+    occam = complete - marginals[fit.sharing] - gammaln(fit.states // fit.regimes + 1)
     score = float(likelihood - _OCCAM_WEIGHT * occam - fit.states)
     return replace(fit, score=score, sharing=max(marginals, key=marginals.__getitem__))
 
@@ -112,15 +112,17 @@ class _Estimator:
         self.counts, self._count_tables = self._blank()
         self.gathered, self._gathered_tables = self._blank()
         self.model = self._blank()[1]
-        moves, views, residuals = self._count_tables
-        moves[:, : fit.states] = fit.moves.reshape(-1, fit.states)
-        views[:-1, : fit.states] = fit.views.reshape(-1, fit.states)
-        residuals[:] = fit.residuals.ravel()
+        _pack(fit.moves, fit.views, self._count_tables)
+        self._count_tables.residuals[:] = fit.residuals.ravel()
         self.work = Workspace.room(padded(fit.states))
         self._room = np.zeros((fit.coding.actions + 3, fit.states))
 
     def maximise(self) -> None:
-        maximise(self._count_tables, self.model, self._fit.coding, self._fit.sharing, self._room)
+        counts = self._count_tables
+        if self._fit.regimes > 1:
+            counts = self._blank()[1]
+            _pack(*self.result().tied_counts(), counts)
+        maximise(counts, self.model, self._fit.coding, self._fit.sharing, self._room)
 
     def expect(self, data: Data, pieces: Array, losses: Array = _NO_LOSSES) -> float:
         """Add the pieces' expected counts to `gathered`, and return their log likelihood."""
@@ -150,7 +152,8 @@ class _Estimator:
         return likelihood
 
     def result(self) -> Fit:
-        return Fit(self._fit.coding, *_unpacked(self._count_tables, self._fit), self._fit.sharing)
+        moves, views, residuals = _unpacked(self._count_tables, self._fit)
+        return replace(self._fit, moves=moves, views=views, residuals=residuals, score=-np.inf)
 
     def _blank(self) -> tuple[Array, Tables]:
         fit, width = self._fit, padded(self._fit.states)
@@ -158,6 +161,12 @@ class _Estimator:
         flat = aligned_zeros((rows + views) * width + rows)
         moves, shown, residuals = np.split(flat, [rows * width, (rows + views) * width])
         return flat, Tables(moves.reshape(rows, width), shown.reshape(views, width), residuals)
+
+
+def _pack(moves: Array, views: Array, tables: Tables) -> None:
+    states = moves.shape[1]
+    tables.moves[:, :states] = moves.reshape(-1, states)
+    tables.views[:-1, :states] = views.reshape(-1, states)
 
 
 def _unpacked(tables: Tables, like: Fit) -> tuple[Array, Array, Array]:

@@ -145,10 +145,10 @@ def _backward(
             _add_merge_losses(work.predicted[at], evidence, rescale, occupancy, merge_losses)
         first, residual = data.event[step] * states, data.residual[step]
         for entry in range(np.uint64(work.offsets[at]), np.uint64(work.offsets[at + 1])):
-            state = np.uint32(work.states[entry])
-            row, share = first + state, work.weights[entry] * rescale * weight
+            held = np.uint32(work.states[entry])
+            row, share = first + held, work.weights[entry] * rescale * weight
             onward = dot_and_add(counts.moves, model.moves, row * width, evidence, share)
-            future[state] = min(onward * rescale, np.float32(1e15))
+            future[held] = min(onward * rescale, np.float32(1e15))
             if residual != 0:
                 counts.residuals[row] += share * onward * residual
 

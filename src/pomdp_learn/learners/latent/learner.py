@@ -53,7 +53,7 @@ class LatentLearner(Learner):
     calm_since: int = 0
 
     def first_batch(self) -> Batch:
-        return Batch(Behaviour(self.incumbent), _LEAST_BATCH)
+        return Batch(Behaviour(self.incumbent, exploratory=True), _LEAST_BATCH)
 
     def update(self, steps: Array) -> Batch:
         self.steps = joined(self.steps, steps)
@@ -62,7 +62,7 @@ class LatentLearner(Learner):
         bound = self._replan(fit, data, planner, answers, self._work)
         size = max(_LEAST_BATCH, int(_GROWTH * len(self.steps)))
         if self.turns % 2 and self._has_found_nothing():
-            return Batch(Behaviour(roaming_policy(self.task)), size)
+            return Batch(Behaviour(roaming_policy(self.task), exploratory=True), size)
         return Batch(self._exploring(fit, planner, bound, answers, size), size)
 
     def policy(self) -> Policy:
@@ -91,16 +91,17 @@ class LatentLearner(Learner):
         warnings = []
         if fit.states >= self.settings.max_states:
             warnings.append(f"the model reached max_states ({fit.states}), and may need more")
-        estimate = memoryless = None
+        estimate = memoryless = baseline = None
         if not (thin := too_thin(self.steps, data)):
             assessment = Assessment(fit, data, self.task, planner.rng)
             blind = dynamics_of(fit, self.task, data.first_observations, NO_EDGES)
             estimate = assessment.estimate(policy)
-            memoryless = assessment.estimate(best_memoryless(blind, **self.task.policy_fields))
+            baseline = best_memoryless(blind, **self.task.policy_fields)
+            memoryless = assessment.estimate(baseline)
         if estimate is None:
             warnings.append(thin or UNTRIED)
         model = model_of(fit, self.task, data.first_observations, len(planner.reward_edges) > 0)
-        return Conclusion(policy, estimate, memoryless, model, details, tuple(warnings))
+        return Conclusion(policy, estimate, memoryless, baseline, model, details, tuple(warnings))
 
     @property
     def _span(self) -> float:

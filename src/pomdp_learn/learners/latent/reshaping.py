@@ -1,5 +1,7 @@
 """Ways to change a model's states, each a starting point from which EM can reach new optima."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import gammaln
 
@@ -72,13 +74,13 @@ def with_memory_bit(fit: Fit, rng: Generator) -> Fit:
     An event can then come to predict another far ahead. From a random start EM cannot find
     that, since the link fades at each step between them.
     """
-    origin, side = np.tile(np.arange(fit.states), 2), np.repeat([0, 1], fit.states)
-    crossing = rng.choice([0.002, 0.05])
-    shares = np.tile(
-        np.where(side[:, None] == side, 1 - crossing, crossing), (len(fit.moves), 1, 1)
-    )
-    shares[OPENING] = 0.5
-    return _copied(fit, origin, shares, rng)
+    return _sticky_copies(fit, 2, rng.choice([0.002, 0.05]), rng)
+
+
+def with_regimes(fit: Fit, regimes: int, rng: Generator) -> Fit:
+    """The model with rewards that drift among regimes, in place of any regimes that it has."""
+    plain = merged(fit, np.arange(fit.states) % (fit.states // fit.regimes))
+    return replace(_sticky_copies(plain, regimes, 0.01, rng), regimes=regimes)
 
 
 def merged(fit: Fit, groups: Array) -> Fit:
@@ -99,7 +101,15 @@ def recoded(fit: Fit, coding: Coding) -> Fit:
     shares = alike * coding.share[:, None]
     moves = np.tensordot(shares / (shares.sum(axis=0) + 1e-300), fit.moves, 1)
     views = (coding.observations[:, None] == old.observations) @ fit.views
-    return Fit(coding, moves, views, np.zeros(moves.shape[:2]), fit.sharing)
+    return Fit(coding, moves, views, np.zeros(moves.shape[:2]), fit.sharing, fit.regimes)
+
+
+def _sticky_copies(fit: Fit, copies: int, crossing: float, rng: Generator) -> Fit:
+    copy, origin = np.divmod(np.arange(copies * fit.states), fit.states)
+    shares = np.where(copy[:, None] == copy, 1 - crossing, crossing / (copies - 1))
+    shares = np.tile(shares, (len(fit.moves), 1, 1))
+    shares[OPENING] = 1 / copies
+    return _copied(fit, origin, shares, rng)
 
 
 def _copied(fit: Fit, origin: Array, shares: Array, rng: Generator) -> Fit:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from pomdp_learn.learners.latent.sequences import Data
 Generator = np.random.Generator
 
 _MERGE_TOLERANCES = 4, 12, 40, 160
+_MOST_REGIMES = 4
 _WORTH_THREADS = 5000
 _MOST_TURNS = 18
 _MOST_TO_DOUBLE = 64
@@ -37,7 +39,7 @@ class Search:
     threads: int
 
     def improve(self, incumbent: Fit | None, turns: range, rng: Generator) -> Fit:
-        """Bring the incumbent up to date, then let two challengers try in each turn."""
+        """Bring the incumbent up to date, then let challengers try in each turn."""
         data = self.data
         if incumbent is None:
             incumbent = reshaping.cloned_observations(data.coding, 1, SHARINGS[0], rng)
@@ -55,8 +57,10 @@ class Search:
         with ThreadPoolExecutor(self.threads) as pool:
             run = pool.map if self.threads > 1 and data.size > _WORTH_THREADS else map
             for turn in turns:
-                moves = schedule[turn % len(schedule)]
-                challengers = run(self._challenger, moves, (best, best), rng.spawn(2))
+                moves = list(schedule[turn % len(schedule)])
+                if self._may_drift(best):
+                    moves.append(self._regimes)
+                challengers = run(self._challenger, moves, repeat(best), rng.spawn(len(moves)))
                 best = max(best, *challengers, key=lambda fit: fit.score)
         return best
 
@@ -75,7 +79,20 @@ class Search:
         fit = move(best, rng)
         cost = min(batch_size(fit), self.data.size) * (1 + fit.states / LANES)
         updates = int(np.clip((6e4 + 30 * self.data.size) / cost, 40, 150))
+        if fit.regimes > 1:  # their signal is faint, and sampling would drown it
+            return scored(
+                full_passes(fit, self.data, 2 * affordable_passes(fit, self.data, 4)), self.data
+            )
         return self._shrunk(run_em(fit, self.data, updates, rng), rng)
+
+    def _may_drift(self, fit: Fit) -> bool:
+        room = min(LANES, self.most_states // _MOST_REGIMES)
+        return fit.states // fit.regimes <= room and fit.reward_uncertainty() > 0.25
+
+    def _regimes(self, fit: Fit, rng: Generator) -> Fit:
+        return reshaping.with_regimes(
+            fit, min(int(rng.integers(2, fit.regimes + 2)), _MOST_REGIMES), rng
+        )
 
     def _split(self, fit: Fit, rng: Generator) -> Fit:
         count = min(

@@ -76,7 +76,7 @@ class Data:
                 f"takes at most {MOST_OBSERVATIONS}; merge or bin them"
             )
         if not len(observations):
-            observations, frequency = self.first_observations, np.ones(1)
+            observations, frequency = self.first_observations, np.ones(1, np.int64)
         self.coding = Coding(
             actions,
             np.r_[actions, event_action],

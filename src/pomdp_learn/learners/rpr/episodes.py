@@ -9,8 +9,6 @@ from pomdp_learn.core.jit import Array
 from pomdp_learn.learners.histories import Histories
 from pomdp_learn.learners.rpr.regions import Messages, Regions, forward
 
-P = dict(sn=1, mix=1, neg=1e-3)
-
 
 class Weighing(NamedTuple):
     """A policy's importance ratios [history, action], with the messages that gave them."""
@@ -44,6 +42,7 @@ class Episodes:
             (len(self.tree), actions),
         )
         self._discounts, self._cap = discount ** steps["time"].astype(np.float64), cap or np.inf
+        self._last = np.r_[episode_starts(steps)[1:], len(steps)] - 1
         self.visits = self.total(np.ones(len(steps)))
         self._log_weights = np.full(self._shape, -np.inf)
         # Episodes that share a history share its mean weight, whichever behaviour made them.
@@ -89,32 +88,16 @@ class Episodes:
         """The empirical value, V-hat in eq. 2."""
         return float((self.weigh(regions).ratios * self.rewards).sum() / self.count)
 
-    def cautious_value(self, regions: Regions) -> float:
-        """The value, less what a policy gains only by fitting the weights' noise.
-
-        Final ratios should average 1. An excess is divided out, and a shortfall is credited
-        with the episodes' own mean return, if that is negative.
-        """
-        ratios = self.weigh(regions).ratios
-        if P["sn"] >= 2:
-            self.advantages(regions)
-            terms = ratios.ravel()[self._cells] * self._shares * self._discounts * self._delta
-            st = episode_starts(self.steps)
-            per = np.add.reduceat(terms, st) + self._v[st]
-            return per.mean() - P["z"] * per.std() / np.sqrt(len(per))
-        value, covered = (ratios * self.rewards).sum() / self.count, self._final(ratios).mean()
-        usual = min(self.discounted(self.steps["reward"]).sum() / self.count, 0)
-        if not P["sn"]:
-            return value
-        return float(value / max(covered, 1) + usual * max(1 - covered, 0))
-
-    def _final(self, ratios: Array) -> Array:
-        last = np.r_[episode_starts(self.steps)[1:], len(self.steps)] - 1
-        return ratios.ravel()[self._cells[last]] * self._shares[last]
+    def imitation(self, regions: Regions) -> float:
+        """The log chance of the actions that led to each gain, weighted by that gain."""
+        messages = self.unweighed(regions).messages
+        chances = messages.log_chances[:, None] + np.log(messages.next_actions)
+        gains = self.discounted(np.maximum(self.steps["reward"], 0))
+        return float(((gains if gains.any() else self.visits) * chances).sum())
 
     def effective_episodes(self, regions: Regions) -> float:
         """How many on-policy episodes would carry as much information as these."""
-        ratios = self._final(self.weigh(regions).ratios)
+        ratios = (self.weigh(regions).ratios.ravel()[self._cells] * self._shares)[self._last]
         return float(ratios.sum() ** 2 / ((ratios**2).sum() + 1e-300))
 
     def advantages(self, regions: Regions) -> Array:
@@ -134,8 +117,5 @@ class Episodes:
         system = (beliefs.T * here - self.discount * beliefs[self.tree.parent].T * onward) @ beliefs
         paid = np.bincount(self.places, weights * steps["reward"], len(beliefs)) @ beliefs
         values = (beliefs @ np.linalg.solve(system + 0.01 * np.eye(len(paid)), paid))[self.places]
-        self._v, self._delta = (
-            values,
-            steps["reward"] + self.discount * np.roll(values, -1) * goes_on - values,
-        )
-        return self.weighted(self._delta)
+        onward = self.discount * np.roll(values, -1) * goes_on
+        return self.weighted(steps["reward"] + onward - values)

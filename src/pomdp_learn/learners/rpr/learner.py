@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.experience import episode_starts, joined, no_steps
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.experience import episode_returns, episode_starts, joined, no_steps
 from pomdp_learn.core.jit import Array
 from pomdp_learn.core.moves import build_moves
 from pomdp_learn.core.policy import Controller
@@ -19,7 +20,7 @@ from pomdp_learn.learners.rpr.auxiliary import (
     optimism,
     updated_counts,
 )
-from pomdp_learn.learners.rpr.episodes import Episodes, P
+from pomdp_learn.learners.rpr.episodes import Episodes
 from pomdp_learn.learners.rpr.mixture import Mixture
 from pomdp_learn.learners.rpr.refit import jittered, refit
 from pomdp_learn.learners.rpr.regions import Regions
@@ -28,14 +29,18 @@ from pomdp_learn.running.runner import Behaviour
 
 _FIRST_EPISODES = 4
 _GROWTH = 1 / 6
-_NEGLIGIBLE_RATIO = 1e-3
+_NEGLIGIBLE_RATIO = 3e-3
+_LONG_DATA = 20_000
 _OFFLINE_REFITS = 6
 
 
 @storable
 @dataclass(eq=False)
 class RegionLearner(Learner):
-    """`settings` is an RPR or a DualRPR. `switch_counts` is [exploit or explore, region]."""
+    """`settings` is an RPR or a DualRPR. `switch_counts` is [exploit or explore, region].
+
+    The first `logged` of the steps came from a log.
+    """
 
     settings: Any
     task: Task
@@ -51,9 +56,7 @@ class RegionLearner(Learner):
         return cls(settings, task, _prior(settings, task), _switch_prior(settings))
 
     def first_batch(self) -> Batch:
-        behaviour = Behaviour(
-            self.policy(True), self._switch(), asks=self.task.query_cost is not None
-        )
+        behaviour = Behaviour(self.policy(), self._switch(), asks=self.task.query_cost is not None)
         if self.settings.update == "single-episode":
             return Batch(behaviour, episodes=1)
         episodes = max(_FIRST_EPISODES, int(len(episode_starts(self.steps)) * _GROWTH))
@@ -66,22 +69,24 @@ class RegionLearner(Learner):
                 self._update_as_printed(episode)
         else:
             self.steps = joined(self.steps, steps)
-            if P["mix"] and self.task.query_cost is None:
-                self.mixture.add(
-                    self._acting_regions(True), self._switch(), self.steps[self.logged :]
-                )
+            if self.task.query_cost is None and len(self.steps) > self.logged:
+                self.mixture.add(self._acting_regions(), self._switch(), self.steps[self.logged :])
             self._refit()
         return self.first_batch()
 
-    def policy(self, b=False) -> Controller:
-        start, choices, transitions = self._acting_regions(b)
+    def take_log(self, steps: Array) -> Batch:
+        self.logged = len(steps)
+        return self.update(steps)
+
+    def policy(self) -> Controller:
+        start, choices, transitions = self._acting_regions()
         regions, actions = choices.shape
-        action, seen, region, after = np.indices(transitions.shape, sparse=True)
-        first, begun = np.indices(start.shape, sparse=True)
+        action, seen, region, after = np.indices(transitions.shape).reshape(4, -1)
+        first, begun = np.indices(start.shape).reshape(2, -1)
         moves = build_moves(
             regions * actions,
-            (region * actions + action, seen, after, transitions),
-            (regions * actions, first, begun, start),
+            (region * actions + action, seen, after, transitions.ravel()),
+            (regions * actions, first, begun, start.ravel()),
         )
         return Controller(
             moves=moves, choices=choices, reward_edges=NO_EDGES, **self.task.policy_fields
@@ -98,13 +103,17 @@ class RegionLearner(Learner):
             details["effective_episodes"] = episodes.effective_episodes(regions)
             if self.task.discount < 1 and not self.task.offline:
                 details |= optimism(regions, self._switch(), episodes)
-        return Conclusion(self.policy(), details=details)
+        return Conclusion(self.policy(), self._recent_return(), details=details)
 
     def _refit(self) -> None:
-        episodes = self._episodes(self.steps, self.settings.cap, P["neg"])
+        episodes = self._episodes(self.steps, self.settings.cap, _NEGLIGIBLE_RATIO)
         prior, rounds = _prior(self.settings, self.task), self.settings.iterations
         for _ in range(_OFFLINE_REFITS if self.task.offline else 1):
-            self.posterior = refit(self.posterior, prior, episodes, rounds, self._next_generator())
+            # Fresh starts take most of the time, so long data gets one at every third refit.
+            fresh = self.task.offline or len(self.steps) < _LONG_DATA or self.updates % 3 == 0
+            self.posterior = refit(
+                self.posterior, prior, episodes, rounds, fresh, self._next_generator()
+            )
         self._update_switch(_switch_prior(self.settings), episodes)
 
     def _update_as_printed(self, episode: Array) -> None:
@@ -127,12 +136,17 @@ class RegionLearner(Learner):
             return exploring_chances(self.switch_counts)
         return np.full(self.settings.regions, float(self.settings.rate))
 
-    def _acting_regions(self, b=False) -> Regions:
-        if b and P.get("soft"):
-            m = self._acting_regions()
-            c = self.posterior.choices
-            c = m.choices * c.sum(1, keepdims=True) + P["soft"]
-            return m._replace(choices=c / c.sum(1, keepdims=True))
+    def _recent_return(self) -> Estimate | None:
+        """The empirical value flatters a policy that was fitted to it; what it earns does not."""
+        returns = episode_returns(self.steps[self.logged :], self.task.discount)[:-1]
+        recent = returns[len(returns) - int(_GROWTH * len(returns)) :]
+        return (
+            Estimate.of_mean(recent, "latest episodes, exploring too")
+            if len(recent) >= 10
+            else None
+        )
+
+    def _acting_regions(self) -> Regions:
         return mode(self.posterior, _prior(self.settings, self.task))
 
     def _episodes(self, steps: Array, cap: float | None = None, negligible: float = 0) -> Episodes:

@@ -10,12 +10,20 @@ _ROUNDS_PER_CRITIC = 10
 
 
 def refit(
-    posterior: Regions, prior: Regions, episodes: Episodes, rounds: int, rng: np.random.Generator
+    posterior: Regions,
+    prior: Regions,
+    episodes: Episodes,
+    rounds: int,
+    fresh: bool,
+    rng: np.random.Generator,
 ) -> Regions:
-    """The better, by empirical value, of a warm start and a fresh one."""
-    warm = _fit(jittered(posterior, rng), prior, episodes, max(rounds // 5, 1))
-    fresh = _fit(_fresh_start(prior, episodes, rng), prior, episodes, rounds)
-    return max(warm, fresh, key=lambda fit: episodes.cautious_value(mode(fit, prior)))
+    """The best of a warm start, no change and, if `fresh`, a fresh start."""
+    fits = [_fit(jittered(posterior, rng), prior, episodes, max(rounds // 5, 1)), posterior]
+    if fresh:
+        fits.append(_fit(_fresh_start(prior, episodes, rng), prior, episodes, rounds))
+    if episodes.steps["asked"].any():
+        return max(fits, key=lambda fit: episodes.imitation(Regions(*map(normalised, fit))))
+    return max(fits, key=lambda fit: episodes.value(mode(fit, prior)))
 
 
 def jittered(counts: Regions, rng: np.random.Generator) -> Regions:

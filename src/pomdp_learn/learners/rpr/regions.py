@@ -45,7 +45,8 @@ def forward(regions: Regions, links: Array, floors: Array) -> Messages:
 def expected_uses(regions: Regions, links: Array, messages: Messages, weights: Array) -> Regions:
     """Sum over (history, action) of its weight times each entry's expected uses up to there.
 
-    Only positive weights count. Theorem 2.4 writes this as a sum over pairs of steps; one backward pass gives it.
+    Only positive weights count. Theorem 2.4 writes this as a sum over pairs of steps;
+    one backward pass gives it.
     """
     regions = _widened(regions)
     uses = Regions(*(np.zeros(table.shape) for table in regions))

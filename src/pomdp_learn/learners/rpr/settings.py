@@ -28,10 +28,10 @@ class RPR(Method):
     usual_budget: ClassVar[dict[str, int]] = {"episodes": 1500}
 
     regions: int = 10
-    prior: float = 0.3
+    prior: float = 0.1
     rate: float | None = 0.1
     update: str = "refit"
-    cap: float | None = 4.0
+    cap: float | None = 30.0
     iterations: int = 50
 
     def __post_init__(self) -> None:

@@ -33,7 +33,7 @@ _RUN_VERSION = 1
 
 @dataclass(frozen=True)
 class Comparison:
-    """`summary` has a row for each learner on each problem. Failed runs are tried again on resuming."""
+    """`summary` has a row for each learner on each problem. Resuming retries the failures."""
 
     summary: list[dict[str, Any]]
     failures: list[str]

@@ -65,7 +65,8 @@ def on_cluster(runs: Iterable[tuple[Arm, int]], client: Any) -> Iterator[Outcome
         raise PomdpError(
             f"the Dask scheduler has had no workers for {_WORKER_SECONDS} seconds"
         ) from None
-    waiting, finished, out = iter(runs), distributed.as_completed(loop=client.loop), {}
+    waiting, finished = iter(runs), distributed.as_completed(loop=client.loop)
+    out: dict[str, tuple[str, int]] = {}
 
     def top_up() -> None:
         for arm, seed in islice(waiting, max(3 * sum(client.nthreads().values()) - len(out), 1)):

@@ -1,10 +1,5 @@
-"""Trains tuned RecurrentPPO on one task, printing a JSON line at each doubling of its steps.
+"""Tuned RecurrentPPO, as a peer. Its library defaults run about thirty times slower."""
 
-Run by side_by_side.py, in the peers' environment.
-"""
-
-import json
-import sys
 import time
 
 import gymnasium
@@ -12,7 +7,6 @@ import numpy as np
 import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
-from tasks import DISCOUNTS, make_task
 
 ENVIRONMENTS = 64
 
@@ -40,13 +34,13 @@ class OneHotHistory(gymnasium.Wrapper):
         return code
 
 
-def copies(task, count, seed):
-    envs = DummyVecEnv([lambda: OneHotHistory(make_task(task))] * count)
+def copies(make, count, seed):
+    envs = DummyVecEnv([lambda: OneHotHistory(make())] * count)
     envs.seed(seed)
     return envs
 
 
-def mean_return(model, envs, discount, greedy, rounds=4):
+def mean_return(model, envs, discount, greedy, rounds):
     """The first episode of each copy, so that short episodes are not over-counted."""
     returns = []
     for _ in range(rounds):
@@ -61,13 +55,13 @@ def mean_return(model, envs, discount, greedy, rounds=4):
     return float(np.mean(returns))
 
 
-def main(task, seed, most_steps):
+def curve(make, discount, seed, budgets, rounds):
+    """Yields the steps, CPU seconds and value at each budget, from one run."""
     torch.set_num_threads(1)
-    discount = DISCOUNTS.get(task, 0.95)
     gamma = min(discount, 0.99)
     model = RecurrentPPO(
         "MlpLstmPolicy",
-        VecNormalize(copies(task, ENVIRONMENTS, seed * 1000), norm_obs=False, gamma=gamma),
+        VecNormalize(copies(make, ENVIRONMENTS, seed * 1000), norm_obs=False, gamma=gamma),
         n_steps=16,
         batch_size=512,
         n_epochs=4,
@@ -77,17 +71,11 @@ def main(task, seed, most_steps):
         policy_kwargs={"lstm_hidden_size": 64, "net_arch": [64]},
         seed=seed,
     )
-    tests, seconds, steps = copies(task, 500, 10**6), 0.0, 4096
-    while model.num_timesteps < most_steps:
+    tests, seconds = copies(make, 500, 10**6), 0.0
+    for steps in budgets:
         began = time.process_time()
-        model.learn(min(steps, most_steps) - model.num_timesteps, reset_num_timesteps=False)
+        model.learn(steps - model.num_timesteps, reset_num_timesteps=False)
         seconds += time.process_time() - began
         # The better of its greedy and its sampled policy, which favours the peer.
-        rounds = 16 if task == "tiger" else 2
-        value = max(mean_return(model, tests, discount, greedy, rounds) for greedy in (True, False))
-        print(json.dumps({"steps": model.num_timesteps, "seconds": seconds, "value": value}), flush=True)
-        steps *= 2
-
-
-if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+        values = (mean_return(model, tests, discount, greedy, rounds) for greedy in (True, False))
+        yield model.num_timesteps, seconds, max(values)

@@ -1,0 +1,59 @@
+"""What the benchmarks share: seeds, timing, tables and the command line."""
+
+import argparse
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+
+import pomdp_learn as pl
+from pomdp_learn.report.words import cell_text
+
+
+def over_seeds(function, seeds, *arguments):
+    """[seed, figure], on all cores. Defaults were tuned on seeds from 100 up, never on these."""
+    return np.array(
+        Parallel(-1)(delayed(function)(seed, *arguments) for seed in range(seeds)), float
+    )
+
+
+def timed(function, *arguments, **options):
+    """The result, and the CPU seconds that it took."""
+    began = time.process_time()
+    return function(*arguments, **options), time.process_time() - began
+
+
+def public_file(name):
+    if "POMDP_LEARN_DATA" not in os.environ:
+        raise SystemExit(
+            "set POMDP_LEARN_DATA to the folder of public files: see docs/benchmarks.md"
+        )
+    return Path(os.environ["POMDP_LEARN_DATA"], name)
+
+
+def task(name, continuing=False):
+    if name.startswith("hallway"):
+        return pl.make(public_file(f"corpus/{name}.original.pomdp"), ends=["reward=1"])
+    return pl.make(name, continuing)
+
+
+def header(*names):
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    texts = (cell_text(cell.item() if isinstance(cell, np.generic) else cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
+
+
+def main(*parts):
+    """Run the parts named on the command line, or all of them."""
+    by_name = {part.__name__.replace("_", "-"): part for part in parts}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", help=", ".join(by_name))
+    for name in parser.parse_args().parts or by_name:
+        by_name[name]()

@@ -1,0 +1,127 @@
+"""Time and memory, each case in a process of its own. Run it on a quiet machine."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from common import header, main, public_file, row
+
+import pomdp_learn as pl
+
+PROGRAM = """
+import time, pomdp_learn as pl
+{setup}
+began = time.process_time()
+{job}
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(time.process_time() - began, int(peak.split()[1]) // 1024)
+"""
+
+
+def measure(title, job, setup="pl.make"):
+    command = [sys.executable, "-c", PROGRAM.format(setup=setup, job=job)]
+    seconds, megabytes = subprocess.check_output(command, text=True).split()
+    row(title, f"{float(seconds):.2f}", int(megabytes))
+
+
+def learners():
+    header("job", "CPU s", "peak MB")
+    for learner, continuing, unit, sizes in [
+        ("dual-rpr", False, "episodes", [3000]),
+        ("homing-tree", True, "steps", [2_000_000, 20_000_000]),
+        ("latent", True, "steps", [10_000, 100_000, 1_000_000]),
+    ]:
+        call = f"pl.learn('shuttle', {learner!r}, continuing={continuing}, {unit}={{}})"
+        for size in sizes:
+            measure(f"{learner} on shuttle, {size:,} {unit}", call.format(size), call.format(300))
+    setup = "policy = pl.distil(pl.solve('tiger', continuing=True).policy).controller"
+    measure(
+        "10,000,000 steps of a controller on tiger",
+        "pl.simulate('tiger', policy, continuing=True, steps=10**7)",
+        setup,
+    )
+
+
+def files():
+    header("job", "CPU s", "peak MB")
+    with tempfile.TemporaryDirectory() as folder:
+        log, model = Path(folder, "log.csv"), Path(folder, "ring.pomdp")
+        for rows in (10**6, 10**7):
+            pl.write_log(pl.simulate("tiger", steps=rows), log)
+            measure(f"read a CSV of {rows:,} rows", f"pl.read_log({str(log)!r})")
+        measure(
+            "read rock_sample_5_6.v1 (1.5 MB)",
+            f"pl.read_pomdp({str(public_file('corpus/rock_sample_5_6.v1.pomdp'))!r})",
+        )
+        for states in (20_000, 200_000):
+            lines = (
+                f"T: * : {s} : {(s + 1) % states} 1.0\nO: * : {s} : {s % 9} 1.0\nR: 0 : {s} : * : "
+                "* 1.5\n"
+                for s in range(states)
+            )
+            model.write_text(f"states: {states}\nactions: 4\nobservations: 9\n" + "".join(lines))
+            measure(
+                f"read a .pomdp of {model.stat().st_size / 1e6:.1f} MB",
+                f"pl.read_pomdp({str(model)!r})",
+            )
+
+
+def agent():
+    header("learner", "median microseconds for act and observe")
+    env = pl.make("shuttle", continuing=True)
+    for learner in ("latent", "dual-rpr", "homing-tree"):
+        live, times = (
+            pl.Agent(learner, actions=env.action_space, observations=env.observation_space),
+            [],
+        )
+        live.start(env.reset(seed=0)[0])
+        for _ in range(30_000):
+            began = time.perf_counter()
+            action = live.act()
+            acted = time.perf_counter()
+            outcome = env.step(action)[:2]
+            stepped = time.perf_counter()
+            live.observe(*outcome)
+            times.append(acted - began + time.perf_counter() - stepped)
+        row(learner, round(1e6 * sorted(times)[len(times) // 2]))
+
+
+def wall_seconds(command, folder, **environment):
+    began = time.perf_counter()
+    arguments = [sys.executable, "-m", "pomdp_learn", *command.split()]
+    subprocess.run(
+        arguments, cwd=folder, env=os.environ | environment, check=True, capture_output=True
+    )
+    return round(time.perf_counter() - began, 1)
+
+
+def start():
+    header("command", "first run, s", "later, s")
+    for command in (
+        "info tiger",
+        "learn shuttle --learner dual-rpr --episodes 10",
+        "learn shuttle --steps 1000",
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            row(command, *(wall_seconds(command, folder, NUMBA_CACHE_DIR=folder) for _ in range(2)))
+
+
+def studies():
+    header("figure-2", "wall s")
+    for jobs in (1, 2):
+        with tempfile.TemporaryDirectory() as folder:
+            row(
+                f"20 seeds, {jobs} workers",
+                wall_seconds(f"reproduce figure-2 --seeds 20 --jobs {jobs}", folder),
+            )
+    header("job", "CPU s", "peak MB")
+    for seeds in (100, 1000):
+        study = {"problems": ["tiger"], "learners": ["rpr"], "episodes": 4, "seeds": seeds}
+        measure(f"a study of {seeds:,} seeds", f"pl.compare({study}, jobs=1)")
+
+
+if __name__ == "__main__":
+    main(learners, files, agent, start, studies)

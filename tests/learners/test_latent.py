@@ -1,0 +1,153 @@
+import itertools
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from support import same_policy
+
+import pomdp_learn as pl
+from pomdp_learn.learners.latent import fitting, reshaping
+from pomdp_learn.learners.latent.sequences import Data
+
+
+def test_em_counts_match_enumeration_of_the_hidden_paths():
+    steps, states = pl.simulate("t-maze-1", steps=40, seed=2).steps, 3
+    steps = steps[steps["time"] < 4]
+    data = Data(steps, 4)
+    fit = reshaping.cloned_observations(data.coding, states, 2.0, np.random.default_rng(0), blur=5)
+    moves, views = fitting.probabilities(fit)
+    views = np.vstack([views.reshape(-1, states), np.ones(states)])
+    moved, viewed = np.zeros_like(moves), np.zeros_like(views)
+    for episode in np.split(np.arange(data.size), data.openings[1:]):
+        events, shown = data.sequences.event[episode], data.sequences.shown[episode]
+        paths = [
+            np.array([0, *path]) for path in itertools.product(range(states), repeat=len(episode))
+        ]
+        chances = np.array(
+            [(moves[events, p[:-1], p[1:]] * views[shown, p[1:]]).prod() for p in paths]
+        )
+        for path, share in zip(paths, chances / chances.sum(), strict=True):
+            np.add.at(moved, (events, path[:-1], path[1:]), share)
+            np.add.at(viewed, (shown, path[1:]), share)
+    updated = fitting.full_passes(fit, data, 1)
+    assert updated.moves == pytest.approx(moved, abs=1e-4)
+    assert updated.views.reshape(-1, states) == pytest.approx(viewed[:-1], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "continuing", "steps", "least", "states"),
+    [
+        ("shuttle", False, 2000, 8.05, 7),
+        ("tiger", True, 8000, 1.04, 2),
+        ("load-unload", True, 4000, 0.245, 10),
+        ("t-maze-5", False, 10_000, 3.09, 12),
+        ("heaven-hell", False, 60_000, 0.55, 20),
+    ],
+)
+def test_it_finds_the_states_and_a_good_controller(name, continuing, steps, least, states):
+    run = pl.learn(name, continuing=continuing, steps=steps)
+    assert run.value >= least
+    assert abs(run.details["hidden_states"] - states) <= states // 5
+    assert run.policy.nodes <= 15
+    assert run.memoryless.interval[1] < run.estimate.interval[0]
+
+
+def test_the_interval_covers_the_truth_and_narrows():
+    short, long = (
+        [pl.learn("shuttle", steps=steps, seed=seed) for seed in range(seeds)]
+        for steps, seeds in ((600, 8), (6000, 1))
+    )
+    assert (
+        sum(run.estimate.interval[0] <= run.value <= run.estimate.interval[1] for run in short) >= 6
+    )
+    assert np.ptp(long[0].estimate.interval) < 0.6 * np.mean(
+        [np.ptp(run.estimate.interval) for run in short]
+    )
+
+
+def test_noisy_rewards():
+    rng = np.random.default_rng(0)
+    run = pl.learn(
+        gymnasium.wrappers.TransformReward(pl.make("shuttle"), lambda r: r + rng.normal()),
+        steps=5000,
+    )
+    assert run.estimate.value == pytest.approx(8.127, abs=0.5)
+    assert pl.evaluate(run.policy, "shuttle").value > 7.9
+
+
+def test_rewards_can_be_a_cue_unless_they_will_be_hidden():
+    """The paying arm seldom changes, and only the reward shows which it is."""
+    model = pl.Model.build(
+        states=["l", "r"],
+        actions=["l", "r"],
+        observations=["x"],
+        transitions=[[[0.95, 0.05], [0.05, 0.95]]] * 2,
+        emissions=np.ones((2, 2, 1)),
+        rewards=np.eye(2),
+    )
+    seeing, blind = (
+        pl.learn(model, pl.Latent(rewards_visible=visible), continuing=True, steps=2000)
+        for visible in (True, False)
+    )
+    assert (seeing.value, blind.value) == pytest.approx((0.95, 0.5))
+    assert blind.policy.reward_classes == 1
+
+
+def test_a_reward_that_depends_on_one_exact_lag():
+    rng, steps = np.random.default_rng(0), 6000
+    seen, taken = rng.integers(2, size=(2, steps))
+    log = {"observation": seen, "action": taken, "reward": 1 * (taken == np.roll(seen, 3))}
+    assert pl.fit(log, continuing=True).value > 0.9
+
+
+def test_the_oracle_is_asked_by_price_and_within_budget():
+    cheap, dear, capped = (
+        pl.learn("shuttle", steps=400, oracle="planner", **terms)
+        for terms in ({}, {"query_cost": 1000}, {"query_budget": 5})
+    )
+    assert cheap.value > 7.9
+    assert dear.queries == 0 < capped.queries == 5 < cheap.queries <= 60
+
+
+def test_it_can_stop_when_learning_levels_off():
+    run = pl.learn("shuttle", steps=100_000, stop_when_level=True)
+    assert run.details["levelled_off_at"] < run.steps < 20_000
+    assert run.value > 8.05
+
+
+def test_a_node_limit_and_its_cost():
+    run = pl.learn("tiger", pl.Latent(max_nodes=3), steps=3000)
+    assert run.policy.nodes <= 3
+    assert run.details["value_lost_by_controller"] > 5
+
+
+@pytest.mark.parametrize(("name", "delay"), [("shuttle", 1), ("t-maze-2", 0.95)])
+def test_the_exported_model_promises_what_the_run_did(name, delay):
+    run = pl.learn(name, steps=3000, out="run")
+    assert pl.solve("run/model.pomdp", time=1).lower == pytest.approx(
+        delay * run.estimate.value, rel=0.02
+    )
+
+
+def test_threads_do_not_change_the_result():
+    one, two = (pl.learn("tiger", pl.Latent(threads=threads), steps=6000) for threads in (1, 2))
+    assert same_policy(one.policy, two.policy)
+
+
+def test_too_many_symbols_or_too_little_data_is_said():
+    class Noise(gymnasium.Env):
+        action_space, observation_space = spaces.Discrete(2), spaces.Discrete(50_000)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return 0, {}
+
+        def step(self, action):
+            return int(self.np_random.integers(50_000)), self.np_random.random(), False, False, {}
+
+    with pytest.raises(pl.StoppedError, match="too many symbols"):
+        pl.learn(Noise(), steps=5000)
+    run = pl.learn(Noise(), steps=150)
+    assert run.value is None
+    assert "too little data" in run.warnings[0]

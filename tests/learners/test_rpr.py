@@ -1,0 +1,151 @@
+import itertools
+
+import numpy as np
+import pytest
+from support import controller_from, dense_tables, model_from, random_controller_tables
+
+import pomdp_learn as pl
+from pomdp_learn.core.experience import episode_starts
+from pomdp_learn.learners.rpr.auxiliary import optimism, updated_counts
+from pomdp_learn.learners.rpr.episodes import Episodes
+from pomdp_learn.learners.rpr.mixture import Mixture
+from pomdp_learn.learners.rpr.regions import Regions
+from pomdp_learn.learners.rpr.variational import improve, lower_bound, under_normalised
+
+DISCOUNT, LENGTH = 0.8, 4
+
+
+def setting(seed, episodes, regions=2):
+    tables = dense_tables(seed)
+    env = pl.make(model_from(tables, discount=DISCOUNT), max_steps=LENGTH)
+    start, choices, moves = random_controller_tables(seed, regions, observations=3)
+    steps = pl.simulate(env, steps=episodes * LENGTH, seed=seed).steps
+    return tables, env, Regions(np.tile(start, (3, 1)), choices, moves), steps
+
+
+def by_enumeration(regions, steps, amounts):
+    """V-hat of the rewards, and the counts of Theorem 2.4 for `amounts`, over all region paths."""
+    value, counts = 0, Regions(*map(np.zeros_like, regions))
+    for begin, t in itertools.product(episode_starts(steps), range(LENGTH)):
+        seen, taken = (steps[name][begin : begin + t + 1] for name in ("observation", "action"))
+        for path in itertools.product(range(len(regions.choices)), repeat=t + 1):
+            cells = [(0, (seen[0], path[0]))] + [
+                (1, pair) for pair in zip(path, taken, strict=True)
+            ]
+            cells += [(2, (taken[i], seen[i + 1], path[i], path[i + 1])) for i in range(t)]
+            weight = DISCOUNT**t * np.prod([regions[table][cell] for table, cell in cells])
+            weight /= steps["probability"][begin : begin + t + 1].prod()
+            value += weight * steps["reward"][begin + t] / len(episode_starts(steps))
+            for table, cell in cells:
+                counts[table][cell] += weight * amounts[begin + t]
+    return value, Regions(*(table / value for table in counts))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_value_and_counts_match_enumeration(seed):
+    _, _, regions, steps = setting(seed, 12, regions=3)
+    steps["probability"] = np.random.default_rng(seed).uniform(0.2, 1, len(steps))
+    posterior, prior = (
+        Regions(*(5 * table for table in regions)),
+        Regions(*map(np.ones_like, regions)),
+    )
+    episodes, tilde = Episodes(steps, 2, DISCOUNT), under_normalised(posterior)
+    value, counts = by_enumeration(tilde, steps, steps["reward"])
+    assert episodes.value(tilde) == pytest.approx(value)
+    for table, expected in zip(
+        improve(posterior, prior, episodes, episodes.rewards), counts, strict=True
+    ):
+        assert table == pytest.approx(1 + expected)
+    credits = 1.0 * (steps["reward"] > 0.5)
+    switch = updated_counts(np.ones((2, 3)), tilde, episodes, credits, 0)
+    assert switch[0] == pytest.approx(
+        1 + by_enumeration(tilde, steps, credits)[1].choices.sum(axis=1)
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_lower_bound_never_falls(seed):
+    _, _, regions, steps = setting(seed, 100, regions=3)
+    episodes, prior = Episodes(steps, 2, DISCOUNT), Regions(*map(np.ones_like, regions))
+    posterior, bounds = Regions(*(1 + 20 * table for table in regions)), []
+    for _ in range(30):
+        bounds.append(lower_bound(posterior, prior, episodes))
+        posterior = improve(posterior, prior, episodes, episodes.rewards)
+    assert np.diff(bounds).min() > -1e-9
+    assert bounds[-1] > bounds[0] + 1
+
+
+def test_the_empirical_value_converges_to_the_exact_one():
+    _, env, regions, steps = setting(1, 100_000)
+    exact = pl.evaluate(controller_from(env.model, regions.start[0], *regions[1:]), env).value
+    episodes = Episodes(steps, 2, DISCOUNT)
+    assert episodes.value(regions) == pytest.approx(exact, rel=0.01)
+
+
+def test_mixture_weights_are_the_balance_heuristic():
+    _, _, regions, steps = setting(0, 3)
+    keen = Regions(regions.start, np.tile([0.9, 0.1], (2, 1)), regions.transitions)
+    mixture = Mixture()
+    mixture.add(regions, np.ones(2), steps[:LENGTH])
+    mixture.add(keen, np.zeros(2), steps)
+    chances = np.where(steps["action"], 0.1, 0.9).reshape(3, -1).cumprod(axis=1)
+    expected = (0.5 ** np.arange(1, LENGTH + 1) + 2 * chances) / 3
+    assert np.exp(-mixture.surprise()) == pytest.approx(expected.ravel())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_lemma_4_1_on_random_models(seed):
+    tables, _, regions, steps = setting(seed, 40_000)
+    switch, best = np.random.default_rng(seed).random(2) / 2, tables["rewards"].max()
+
+    def exactly(belief, region, t):
+        """The optimistic value and the chance of exploring, over every history from here."""
+        exploring, value, chance = region @ switch, 0, 0
+        for action in range(2 * (t < LENGTH)):
+            share = (1 - exploring) * (region @ regions.choices[:, action])
+            value += share * belief @ tables["rewards"][action]
+            for seen in range(2):
+                after = (
+                    belief @ tables["transitions"][action] * tables["emissions"][action, :, seen]
+                )
+                moved = region * regions.choices[:, action] @ regions.transitions[action, seen]
+                later = exactly(after, moved / moved.sum(), t + 1)
+                value, chance = value + share * DISCOUNT * later[0], chance + share * later[1]
+        explores = exploring * belief.sum() * (t < LENGTH)
+        return value + explores * best / (1 - DISCOUNT), chance + explores
+
+    found = optimism(regions, switch, Episodes(steps, 2, DISCOUNT))
+    expected = exactly(tables["start"], regions.start[0], 0)
+    assert (found["optimistic_value"], found["explore_probability"]) == pytest.approx(
+        expected, rel=0.02
+    )
+    assert 0 < found["lemma_bound"] <= found["explore_probability"]
+
+
+def test_dual_rpr_learns_shuttle_and_stops_exploring():
+    run = pl.learn("shuttle", pl.DualRPR(u1=2), episodes=1500)
+    assert run.value > 7.2
+    assert run.curve[-1]["exploration"] < 0.06 < 0.5 < run.curve[0]["exploration"]
+
+
+def test_losses_keep_their_meaning_so_it_listens_before_opening():
+    assert pl.learn("tiger", pl.DualRPR(), episodes=1500).value > 0
+
+
+def test_dearer_answers_are_asked_for_less():
+    cheap, dear = (
+        pl.learn("shuttle", pl.DualRPR(u1=20), episodes=100, oracle="planner", query_cost=c)
+        for c in (1, 3)
+    )
+    assert min(cheap.value, dear.value) > 7.8
+    assert dear.queries < cheap.queries < 350
+
+
+def test_a_fixed_rate_is_kept():
+    run = pl.learn("shuttle", pl.RPR(rate=0.3), episodes=300)
+    assert run.curve[-2]["exploration"] == pytest.approx(0.3, abs=0.08)
+
+
+def test_the_printed_update_runs_and_falls_short():
+    run = pl.learn("shuttle", pl.DualRPR(update="single-episode", prior=1), episodes=200)
+    assert -10 < run.value < 6
