@@ -1,6 +1,7 @@
 """What every learner must do."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from support import Counted, drive, same_policy, uniform_policy
@@ -44,9 +45,8 @@ def test_a_tiny_budget_gives_a_policy_and_no_estimate(name, continuing, steps):
 
 
 def test_an_interrupted_run_resumes_exactly(name, continuing, monkeypatch):
-    monkeypatch.setattr(
-        "pomdp_learn.training.learning.time.monotonic", iter(range(0, 10**9, 1000)).__next__
-    )
+    monkeypatch.setattr("pomdp_learn.training.learning._CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("pomdp_learn.training.learning.time", SimpleNamespace(monotonic=float))
     monkeypatch.setattr("pomdp_learn.training.learning.CHUNK", 97)
     options = {"steps": STEPS.get(name, 6000), "continuing": continuing, "seed": 5, "track": True}
     if METHODS[name].takes_oracle:

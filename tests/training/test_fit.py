@@ -25,7 +25,7 @@ def test_the_value_comes_from_held_out_data():
     }
     flattered, honest = pl.fit(log, holdout=0), pl.fit(log)
     assert flattered.interval[0] > 0 > honest.interval[0]
-    assert "flatter" in flattered.warnings[-1]
+    assert "flatter" in flattered.warnings[0]
 
 
 def test_an_action_that_was_lucky_once_is_not_relied_on():

@@ -18,6 +18,7 @@ from pomdp_learn.running.environment import (
     simulator_in,
     step_limit,
 )
+from pomdp_learn.running.runner import Behaviour
 from pomdp_learn.running.simulation import simulated_value
 
 DEFAULT_DISCOUNT = 0.95
@@ -56,7 +57,7 @@ def evaluate_on_problem(
             return Estimate.exact(_exact_value(policy, simulator, continuing, discount))
         env = ModelEnv(simulator.model, continuing, simulator.world.max_steps)
     run = Connection(env, seed).run
-    return simulated_value(policy, run, None if continuing else discount, steps, seed)
+    return simulated_value(Behaviour(policy), run, None if continuing else discount, steps, seed)
 
 
 def _exact_value(policy: Policy, env: ModelEnv, continuing: bool, discount: float) -> float:

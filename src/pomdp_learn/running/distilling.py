@@ -13,6 +13,7 @@ from pomdp_learn.running.simulation import value_in
 
 _TOLERANCE = 0.002
 _SIMULATED_STEPS = 60_000
+_FAITHFUL = 0.01
 
 
 class Distilled(NamedTuple):
@@ -34,6 +35,10 @@ def distil(
         check_count("max_nodes", max_nodes, 1, 1000)
     dynamics = policy.dynamics()
     reference = value_in(policy, dynamics, policy.continuing, _SIMULATED_STEPS, 0)
+    _, chances, beliefs = dynamics.start_beliefs()
+    planned = float(chances @ (beliefs @ policy.vectors).max(axis=1))
+    if not policy.continuing and reference.interval[0] <= planned <= reference.interval[1]:
+        reference = Estimate(planned, (planned, planned), "planned")  # the same, without the noise
     chance = model_value(Controller.uniform(policy.actions, policy.observations), policy, dynamics)
     stake = min(abs(reference.value), abs(reference.value - chance))
     tolerance = _TOLERANCE * stake / (1 - dynamics.discount if policy.continuing else 1)
@@ -44,7 +49,7 @@ def distil(
         value = model_value(controller, policy, dynamics)
         low, high = (bound - value for bound in reference.interval)
         loss = Estimate(reference.value - value, (low, high), reference.method)
-        return Distilled(controller, loss, low - (high - low) / 4 <= 3 * _TOLERANCE * stake)
+        return Distilled(controller, loss, low - (high - low) / 4 <= _FAITHFUL * stake)
 
     if only_if_faithful and not (largest := result()).faithful:
         return largest

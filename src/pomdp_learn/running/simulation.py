@@ -26,10 +26,10 @@ Run = Callable[[Runner, int, int], int]
 
 
 def simulated_value(
-    policy: Policy, run: Run, discount: float | None, steps: int, seed: int
+    behaviour: Behaviour, run: Run, discount: float | None, steps: int, seed: int
 ) -> Estimate:
     """The mean discounted return of whole episodes or, with no discount, the average reward."""
-    runner = Runner.of(Behaviour(policy), seed)
+    runner = Runner.of(behaviour, seed)
     if discount is None:
         return _average_reward(runner, run, steps)
     returns: list[float] = []
@@ -56,7 +56,12 @@ def simulated_value(
 
 
 def value_in(
-    policy: Policy, dynamics: Dynamics, continuing: bool, steps: int, seed: int
+    policy: Policy,
+    dynamics: Dynamics,
+    continuing: bool,
+    steps: int,
+    seed: int,
+    boldness: float = 0.0,
 ) -> Estimate:
     """A policy's simulated value in dynamics that share its symbols."""
     limit = _NO_LIMIT if continuing else int(9 / (1 - dynamics.discount))
@@ -68,7 +73,11 @@ def value_in(
     policy = replace(policy, observations=symbols, reward_edges=NO_EDGES)
     discount = None if continuing else dynamics.discount
     return simulated_value(
-        policy, lambda runner, *most: runner.run(world, *most), discount, steps, seed
+        Behaviour(policy, boldness=boldness),
+        lambda runner, *most: runner.run(world, *most),
+        discount,
+        steps,
+        seed,
     )
 
 

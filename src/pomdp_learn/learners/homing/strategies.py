@@ -86,12 +86,12 @@ def estimate_homing_time(strategy: Strategy, steps: Array, edges: Array) -> int 
     )
     kinds, longest = symbol.max() + 1, min(LONGEST_ESTIMATE, len(steps) // 10)
     common = np.bincount(symbol) >= 0.02 * len(steps)
-    later = [np.eye(kinds)]
+    later, noise = [np.eye(kinds)], np.sqrt(kinds / np.bincount(symbol)[common].min()) / 2
     for choices in range(1, longest + 1):
         pairs = np.bincount(symbol[:-choices] * kinds + symbol[choices:], minlength=kinds**2)
         pairs = pairs.reshape(kinds, kinds)
         later.append(pairs / np.maximum(pairs.sum(axis=1, keepdims=True), 1))
         rows = np.tensordot(strategy.real_steps(choices), later, 1)[common]
-        if np.abs(rows[:, None] - rows).sum(axis=2).max() <= 0.25:
+        if np.abs(rows[:, None] - rows).sum(axis=2).max() <= 0.25 + noise:
             return choices
     return None

@@ -49,17 +49,17 @@ class Planner:
         return bound
 
     def greedy(self, bound: LowerBound, tried: int) -> BeliefPolicy:
-        return self._policy(*bound.useful_vectors(tried, also=Beliefs.of(self.met)))
+        return self._policy(bound, *bound.useful_vectors(tried, also=Beliefs.of(self.met)))
 
     def with_every_action(self, bound: LowerBound) -> BeliefPolicy:
         """A policy that knows what each action is worth, not just the best, so it can explore."""
         points = self.met[::3], bound.sample_beliefs(100, 0.1)[:150], np.eye(len(bound.guide))
-        return self._policy(*bound.action_vectors(Beliefs.of(np.concatenate(points))))
+        return self._policy(bound, *bound.action_vectors(Beliefs.of(np.concatenate(points))))
 
-    def _policy(self, values: Array, actions: Array) -> BeliefPolicy:
+    def _policy(self, bound: LowerBound, values: Array, actions: Array) -> BeliefPolicy:
         return BeliefPolicy(
             moves=self.dynamics.moves,
-            rewards=self.dynamics.rewards,
+            rewards=bound.problem.rewards,
             reward_edges=self.reward_edges,
             vectors=np.ascontiguousarray(values.T),
             vector_actions=actions.astype(np.int32),

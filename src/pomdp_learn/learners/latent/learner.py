@@ -22,6 +22,7 @@ from pomdp_learn.learners.latent.assessment import UNTRIED, Assessment, too_thin
 from pomdp_learn.learners.latent.conversion import dynamics_of, model_of
 from pomdp_learn.learners.latent.fit import Fit
 from pomdp_learn.learners.latent.fitting import beliefs_met, full_passes
+from pomdp_learn.learners.latent.forecasts import Forecast, forecast_error, widened
 from pomdp_learn.learners.latent.search import Search
 from pomdp_learn.learners.latent.sequences import Data
 from pomdp_learn.planning.lower_bound import LowerBound
@@ -51,6 +52,7 @@ class LatentLearner(Learner):
     turns: int = 0
     calm: int = 0
     calm_since: int = 0
+    forecasts: list[Forecast] = field(default_factory=list)
 
     def first_batch(self) -> Batch:
         return Batch(Behaviour(self.incumbent, exploratory=True), _LEAST_BATCH)
@@ -63,7 +65,10 @@ class LatentLearner(Learner):
         size = max(_LEAST_BATCH, int(_GROWTH * len(self.steps)))
         if self.turns % 2 and self._has_found_nothing():
             return Batch(Behaviour(roaming_policy(self.task), exploratory=True), size)
-        return Batch(self._exploring(fit, planner, bound, answers, size), size)
+        behaviour = self._exploring(fit, planner, bound, answers, size)
+        made = Forecast(behaviour, planner.dynamics.rewards, len(self.steps), size)
+        self.forecasts = [*self.forecasts[-1:], made]
+        return Batch(behaviour, size)
 
     def policy(self) -> Policy:
         return self.incumbent
@@ -98,6 +103,8 @@ class LatentLearner(Learner):
             estimate = assessment.estimate(policy)
             baseline = best_memoryless(blind, **self.task.policy_fields)
             memoryless = assessment.estimate(baseline)
+            error = forecast_error(self.forecasts, self.steps, self.task)
+            estimate, memoryless = widened(estimate, error), widened(memoryless, error)
         if estimate is None:
             warnings.append(thin or UNTRIED)
         model = model_of(fit, self.task, data.first_observations, len(planner.reward_edges) > 0)

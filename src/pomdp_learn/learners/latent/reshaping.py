@@ -38,7 +38,7 @@ def recent_observations(data: Data, most_states: int) -> Fit | None:
     latest = np.where(shown < 0, 0, shown % seen)
     window, best, chosen = np.zeros(data.size, np.int64), -np.inf, None
     for length in range(1, _LONGEST_WINDOW + 1):
-        earlier = np.where(event == OPENING, 0, np.roll(window, 1))
+        earlier = np.where(event == OPENING, 0, np.roll(window, 1) + (length > 1))
         windows, window = np.unique(earlier * seen + latest, return_inverse=True)
         if len(windows) > min(most_states, data.size / 20):
             break

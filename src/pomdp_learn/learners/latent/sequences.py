@@ -54,9 +54,8 @@ class Data:
         """`needed_edges` are those of a policy that is to be judged on the data."""
         rewards, taken = steps["reward"], steps["action"].astype(np.int64)
         edges = np.union1d(choose_edges(rewards), needed_edges)
-        kinds = (taken * (len(edges) + 1) + reward_classes(edges, rewards)) * 2 + steps[
-            "terminated"
-        ]
+        kinds = taken * (len(edges) + 1) + reward_classes(edges, rewards)
+        kinds = 2 * kinds + steps["terminated"]
         kinds, event, counts = np.unique(kinds, return_inverse=True, return_counts=True)
         event_action = kinds // (2 * len(edges) + 2)
         lowest = np.full(len(kinds), np.inf)
@@ -77,12 +76,14 @@ class Data:
             )
         if not len(observations):
             observations, frequency = self.first_observations, np.ones(1, np.int64)
+        # An action never taken gets one event, with no data, so that the model can speak of it.
+        idle = np.setdiff1d(np.arange(actions), taken)
         self.coding = Coding(
             actions,
-            np.r_[actions, event_action],
-            np.r_[False, kinds % 2 == 1],
-            np.r_[0.0, means],
-            np.r_[1.0, counts / np.bincount(taken)[event_action]],
+            np.r_[actions, event_action, idle],
+            np.r_[False, kinds % 2 == 1, np.zeros(len(idle), bool)],
+            np.r_[0.0, means, np.full(len(idle), rewards.min())],
+            np.r_[1.0, counts / np.bincount(taken)[event_action], np.ones(len(idle))],
             observations,
             frequency / frequency.sum(),
             edges,

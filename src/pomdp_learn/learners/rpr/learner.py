@@ -31,7 +31,7 @@ _FIRST_EPISODES = 4
 _GROWTH = 1 / 6
 _NEGLIGIBLE_RATIO = 3e-3
 _LONG_DATA = 20_000
-_OFFLINE_REFITS = 6
+_REFITS_TO_A_LOG = 6
 
 
 @storable
@@ -108,9 +108,10 @@ class RegionLearner(Learner):
     def _refit(self) -> None:
         episodes = self._episodes(self.steps, self.settings.cap, _NEGLIGIBLE_RATIO)
         prior, rounds = _prior(self.settings, self.task), self.settings.iterations
-        for _ in range(_OFFLINE_REFITS if self.task.offline else 1):
+        only_log = len(self.steps) == self.logged
+        for _ in range(_REFITS_TO_A_LOG if only_log else 1):
             # Fresh starts take most of the time, so long data gets one at every third refit.
-            fresh = self.task.offline or len(self.steps) < _LONG_DATA or self.updates % 3 == 0
+            fresh = only_log or len(self.steps) < _LONG_DATA or self.updates % 3 == 0
             self.posterior = refit(
                 self.posterior, prior, episodes, rounds, fresh, self._next_generator()
             )

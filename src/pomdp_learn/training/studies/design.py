@@ -15,7 +15,7 @@ from pomdp_learn.core.model import Model
 from pomdp_learn.learners.base import Method
 from pomdp_learn.learners.registry import METHODS, method_named
 from pomdp_learn.problems.catalogue import is_built_in
-from pomdp_learn.running.environment import alphabets_of, make, model_beneath
+from pomdp_learn.running.environment import alphabets_of, make, model_beneath, names_file
 from pomdp_learn.training.learning import check_budget
 
 RUN_KEYS = (
@@ -157,7 +157,7 @@ def _arm(
     if "oracle" not in options and options.keys() & {"query_cost", "query_budget"}:
         raise PomdpError("a query cost or budget needs an oracle")
     method.check(continuing, oracle="oracle" in options)
-    is_file = name.lower().endswith(".pomdp")
+    is_file = not is_built_in(name) and names_file(str(folder / name))
     env = make(
         folder / name if is_file else name,
         continuing,
@@ -168,7 +168,7 @@ def _arm(
     model = model_beneath(env)
     if model is None and "oracle" in options:
         raise PomdpError(f"the planner oracle needs a known model, and {name} has none")
-    problem = model if model and not is_built_in(name) else name
+    problem = model if model and is_file else name
     identity = hashlib.sha256(repr((method, sorted(options.items()))).encode())
     for part in problem.outcomes if isinstance(problem, Model) else ():
         identity.update(part.tobytes())

@@ -1,0 +1,77 @@
+"""A check on the model that resampling cannot give: did its last forecast come true?
+
+A planner exploits its model's errors, and a model may miss structure. Both show when a behaviour
+earns other than what the model that made it foresaw.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.dynamics import Dynamics
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.experience import episode_returns, episode_starts
+from pomdp_learn.core.jit import Array
+from pomdp_learn.learners.base import Task
+from pomdp_learn.running.runner import Behaviour
+from pomdp_learn.running.simulation import value_in
+
+_LEAST_SAMPLES = 20
+_CLEAR_MARGINS = 1.3
+
+
+@storable
+class Forecast(NamedTuple):
+    """A behaviour, its model's rewards without any bonus, and the steps that it was to run for."""
+
+    behaviour: Behaviour
+    rewards: Array
+    first_step: int
+    length: int
+
+
+def forecast_error(forecasts: list[Forecast], steps: Array, task: Task) -> Estimate | None:
+    """What the longest-run recent behaviour earned, less its forecast, if that is clearly not 0."""
+    if not forecasts:
+        return None
+    behaviour, rewards, first, length = max(
+        forecasts, key=lambda made: min(made.length, len(steps) - made.first_step)
+    )
+    batch = steps[first : first + length]
+    if len(batch) < 10 * _LEAST_SAMPLES or batch["asked"].any():
+        return None
+    if task.continuing:
+        samples = np.array(
+            [part.mean() for part in np.array_split(batch["reward"], _LEAST_SAMPLES)]
+        )
+    elif len(starts := episode_starts(batch)) > _LEAST_SAMPLES:
+        samples = episode_returns(batch[starts[0] : starts[-1]], task.discount)
+    else:
+        return None
+    dynamics = Dynamics(behaviour.policy.moves, rewards, min(task.discount, 1 - 1e-4))
+    foreseen = value_in(
+        behaviour.policy,
+        dynamics,
+        task.continuing,
+        min(2 * len(batch), 40_000),
+        0,
+        behaviour.boldness,
+    )
+    earned = Estimate.of_mean(samples, "")
+    gap = earned.value - foreseen.value
+    margin = float(np.hypot(*(part.interval[1] - part.value for part in (earned, foreseen))))
+    return (
+        Estimate(gap, (gap - margin, gap + margin), "")
+        if abs(gap) > _CLEAR_MARGINS * margin
+        else None
+    )
+
+
+def widened(estimate: Estimate | None, error: Estimate | None) -> Estimate | None:
+    """The interval takes in the error. The value stays, as the model has since learned from it."""
+    if estimate is None or error is None:
+        return estimate
+    low, high = estimate.interval
+    interval = low + min(error.interval[0], 0), high + max(error.interval[1], 0)
+    return Estimate(estimate.value, interval, "learned model, widened")
