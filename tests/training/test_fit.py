@@ -62,7 +62,7 @@ def test_an_online_run_can_start_from_a_log(learner):
     )
     run = pl.learn("shuttle", learner, log="log.csv", steps=60)
     assert run.steps == 60
-    assert run.value > 7
+    assert run.value > max(5, pl.learn("shuttle", learner, steps=20).value + 1)
 
 
 def test_the_example_log():

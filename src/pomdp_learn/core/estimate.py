@@ -34,6 +34,10 @@ class Estimate:
         error = samples.std(ddof=1) / np.sqrt(len(samples))
         return cls.around(samples.mean(), error, len(samples), method)
 
+    @property
+    def margin(self) -> float:
+        return (self.interval[1] - self.interval[0]) / 2
+
     def __str__(self) -> str:
         if self.method == "exact":
             return f"{round(self.value, 12) + 0:.4g} (exact)"

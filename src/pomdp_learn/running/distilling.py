@@ -49,7 +49,7 @@ def distil(
         value = model_value(controller, policy, dynamics)
         low, high = (bound - value for bound in reference.interval)
         loss = Estimate(reference.value - value, (low, high), reference.method)
-        return Distilled(controller, loss, low - (high - low) / 4 <= _FAITHFUL * stake)
+        return Distilled(controller, loss, low - loss.margin / 2 <= _FAITHFUL * stake)
 
     if only_if_faithful and not (largest := result()).faithful:
         return largest

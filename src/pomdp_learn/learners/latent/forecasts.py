@@ -4,6 +4,7 @@ A planner exploits its model's errors, and a model may miss structure. Both show
 earns other than what the model that made it foresaw.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ def forecast_error(forecasts: list[Forecast], steps: Array, task: Task) -> Estim
     )
     earned = Estimate.of_mean(samples, "")
     gap = earned.value - foreseen.value
-    margin = float(np.hypot(*(part.interval[1] - part.value for part in (earned, foreseen))))
+    margin = math.hypot(earned.margin, foreseen.margin)
     return (
         Estimate(gap, (gap - margin, gap + margin), "")
         if abs(gap) > _CLEAR_MARGINS * margin

@@ -169,7 +169,7 @@ class LatentLearner(Learner):
             if not np.array_equal(policy.reward_edges, planner.reward_edges):
                 dynamics = dynamics_of(fit, self.task, data.first_observations, policy.reward_edges)
             estimate = value_in(policy, dynamics, self.task.continuing, 5000, self.turns)
-            return estimate.value, estimate.interval[1] - estimate.value
+            return estimate.value, estimate.margin
 
         (new, margin), (old, old_margin), (chance, _) = map(
             worth, (challenger, self.incumbent, self.task.random_policy())
