@@ -1,0 +1,44 @@
+"""The manual's examples run: its `python` blocks, and its `sh` blocks' pomdp-learn commands."""
+
+import doctest
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+import pomdp_learn
+from pomdp_learn.cli.main import main
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLE = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name)
+def test_the_examples_run(page):
+    shutil.copytree(ROOT / "examples", "examples")
+    names = {}
+    for language, code in EXAMPLE.findall(page.read_text()):
+        if language == "toml":
+            Path("study.toml").write_text(code)
+        elif language == "python":
+            exec(code, names)
+        else:
+            for command in re.findall("^pomdp-learn (.*)", code, re.MULTILINE):
+                main(shlex.split(command, comments=True))
+
+
+def test_the_package_docstring_runs():
+    assert doctest.testmod(pomdp_learn) == (0, 3)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall("^#+ (.*)", path.read_text(), re.MULTILINE)
+                assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
