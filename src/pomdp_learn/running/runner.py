@@ -36,14 +36,15 @@ class Behaviour:
     """A policy, and how to stray from it.
 
     `switch[node]` is the chance of exploring: by asking the oracle if `asks`, else at random.
-    `boldness` is how freely a belief policy tries its second-best actions. If `exploratory`,
-    the policy itself is there only to explore.
+    `boldness` is how freely a belief policy tries its second-best actions, and is multiplied by
+    `impatience` at each step of an episode. If `exploratory`, the policy is only there to explore.
     """
 
     policy: Policy
     switch: Array = field(default_factory=lambda: np.zeros(0))
     asks: bool = False
     boldness: float = 0.0
+    impatience: float = 1.0
     exploratory: bool = False
 
 
@@ -62,8 +63,10 @@ class Runner:
     def __post_init__(self) -> None:
         behaviour = self.behaviour
         machine = behaviour.policy.machine(filtered=len(behaviour.switch) > 0)
-        details = behaviour.switch, behaviour.asks, behaviour.boldness, behaviour.exploratory
-        self._driver = Driver(machine, self.memory, *details, self.cursor, self.rng)
+        details = behaviour.switch, behaviour.asks, behaviour.boldness, behaviour.impatience
+        self._driver = Driver(
+            machine, self.memory, *details, behaviour.exploratory, self.cursor, self.rng
+        )
 
     @classmethod
     def of(cls, behaviour: Behaviour, seed: int, queries: int = 0) -> "Runner":

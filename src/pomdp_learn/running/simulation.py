@@ -56,14 +56,15 @@ def simulated_value(
 
 
 def value_in(
-    policy: Policy,
+    acting: Policy | Behaviour,
     dynamics: Dynamics,
     continuing: bool,
     steps: int,
     seed: int,
-    boldness: float = 0.0,
 ) -> Estimate:
-    """A policy's simulated value in dynamics that share its symbols."""
+    """A policy's or a behaviour's simulated value in dynamics that share its symbols."""
+    behaviour = acting if isinstance(acting, Behaviour) else Behaviour(acting)
+    policy = behaviour.policy
     limit = _NO_LIMIT if continuing else int(9 / (1 - dynamics.discount))
     world = World(
         _outcomes(dynamics), len(policy.actions), limit, np.zeros(2, np.int64), stream(seed, 2)
@@ -73,7 +74,7 @@ def value_in(
     policy = replace(policy, observations=symbols, reward_edges=NO_EDGES)
     discount = None if continuing else dynamics.discount
     return simulated_value(
-        Behaviour(policy, boldness=boldness),
+        replace(behaviour, policy=policy),
         lambda runner, *most: runner.run(world, *most),
         discount,
         steps,

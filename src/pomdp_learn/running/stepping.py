@@ -36,6 +36,7 @@ class Driver(NamedTuple):
     switch: Array
     asks: bool
     boldness: float
+    impatience: float
     exploratory: bool
     cursor: Array
     rng: Array
@@ -86,7 +87,10 @@ def open_episode(driver: Driver, observation: int) -> None:
 def choose(driver: Driver, steps: Array) -> tuple[int, bool]:
     """Begin the next record. Returns the action, and whether the oracle's is wanted instead."""
     memory, actions = driver.memory, driver.machine.actions
-    best = weigh_actions(driver.machine, memory, driver.boldness)
+    boldness = driver.boldness
+    if driver.impatience > 1:
+        boldness *= min(driver.impatience ** float(driver.cursor[TIME]), 1e9)
+    best = weigh_actions(driver.machine, memory, boldness)
     exploring = 0.0
     if len(driver.switch):
         for i in range(memory.size[0]):

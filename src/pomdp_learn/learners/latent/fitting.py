@@ -67,7 +67,9 @@ def scored(fit: Fit, data: Data) -> Fit:
     fit, (moves, views, _) = estimator.result(), _unpacked(estimator.model, fit)
     marginals = fit.log_marginals()
     complete = xlogy(fit.moves, moves).sum() + xlogy(fit.views, views).sum()
-    occam = complete - marginals[fit.sharing] - gammaln(fit.states // fit.regimes + 1)
+    # Any renumbering of the states in use is as good, and shares in the evidence.
+    in_use = np.count_nonzero(fit.occupancy >= 10) // fit.regimes
+    occam = complete - marginals[fit.sharing] - gammaln(in_use + 1)
     score = float(likelihood - _OCCAM_WEIGHT * occam - fit.states)
     return replace(fit, score=score, sharing=max(marginals, key=marginals.__getitem__))
 

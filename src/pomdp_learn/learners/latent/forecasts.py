@@ -32,6 +32,16 @@ class Forecast(NamedTuple):
     length: int
 
 
+def earnings(batch: Array, task: Task, samples: int) -> Estimate | None:
+    """A batch's average reward or mean return, if it holds that many stretches or episodes."""
+    if task.continuing and len(batch) >= samples:
+        parts = np.array_split(batch["reward"], samples)
+        return Estimate.of_mean(np.array([part.mean() for part in parts]), "")
+    if not task.continuing and len(starts := episode_starts(batch)) > samples:
+        return Estimate.of_mean(episode_returns(batch[starts[0] : starts[-1]], task.discount), "")
+    return None
+
+
 def forecast_error(forecasts: list[Forecast], steps: Array, task: Task) -> Estimate | None:
     """What the longest-run recent behaviour earned, less its forecast, if that is clearly not 0."""
     if not forecasts:
@@ -40,26 +50,11 @@ def forecast_error(forecasts: list[Forecast], steps: Array, task: Task) -> Estim
         forecasts, key=lambda made: min(made.length, len(steps) - made.first_step)
     )
     batch = steps[first : first + length]
-    if len(batch) < 10 * _LEAST_SAMPLES or batch["asked"].any():
-        return None
-    if task.continuing:
-        samples = np.array(
-            [part.mean() for part in np.array_split(batch["reward"], _LEAST_SAMPLES)]
-        )
-    elif len(starts := episode_starts(batch)) > _LEAST_SAMPLES:
-        samples = episode_returns(batch[starts[0] : starts[-1]], task.discount)
-    else:
+    earned = earnings(batch, task, _LEAST_SAMPLES)
+    if earned is None or len(batch) < 10 * _LEAST_SAMPLES or batch["asked"].any():
         return None
     dynamics = Dynamics(behaviour.policy.moves, rewards, min(task.discount, 1 - 1e-4))
-    foreseen = value_in(
-        behaviour.policy,
-        dynamics,
-        task.continuing,
-        min(2 * len(batch), 40_000),
-        0,
-        behaviour.boldness,
-    )
-    earned = Estimate.of_mean(samples, "")
+    foreseen = value_in(behaviour, dynamics, task.continuing, min(2 * len(batch), 40_000), 0)
     gap = earned.value - foreseen.value
     margin = math.hypot(earned.margin, foreseen.margin)
     return (

@@ -136,13 +136,13 @@ def _backward(
         step = begin + at
         view, viewed = model.views[data.shown[step]], counts.views[data.shown[step]]
         rescale, weight = work.rescale[at], data.weight[step]
+        if len(merge_losses):
+            _add_merge_losses(work.predicted[at], view, future, rescale, occupancy, merge_losses)
         for lane in range(0, width, LANES):
             multiply(evidence, lane, view, lane, future, lane)
             multiply(products, lane, evidence, lane, work.predicted[at], lane)
             add_scaled(viewed, lane, products, lane, weight * rescale)
             add_scaled(future, lane, future, lane, np.float32(-1))
-        if len(merge_losses):
-            _add_merge_losses(work.predicted[at], evidence, rescale, occupancy, merge_losses)
         first, residual = data.event[step] * states, data.residual[step]
         for entry in range(np.uint64(work.offsets[at]), np.uint64(work.offsets[at + 1])):
             held = np.uint32(work.states[entry])
@@ -155,28 +155,35 @@ def _backward(
 
 @subkernel
 def _add_merge_losses(
-    predicted: Array, evidence: Array, rescale: float, occupancy: Array, losses: Array
+    predicted: Array, view: Array, future: Array, rescale: float, occupancy: Array, losses: Array
 ) -> None:
     """The likelihood lost if two states were one at this step alone.
 
-    See Petrov, Barrett, Thibaux and Klein, "Learning accurate, compact, and interpretable tree
+    The merged state mixes their views and, apart, their futures: what it shows no longer says
+    what comes next. See Petrov, Barrett, Thibaux and Klein, "Learning accurate, compact, and interpretable tree
     annotation".
     """
-    unit = np.float32(1)
+    unit, tie = np.float32(1), np.float32(1e-6)
     for one in range(len(losses)):
-        chance, support, size = predicted[one], evidence[one], occupancy[one]
-        standing, row = chance * (support * rescale + unit), losses[one]
-        if standing < 0.02:
+        chance, shown, ahead = predicted[one], view[one], future[one] * rescale
+        posterior, size, row = chance * shown * ahead, occupancy[one], losses[one]
+        if chance + posterior < 0.02:
             continue
         for other in range(len(losses)):
-            imbalance = (chance * occupancy[other] - predicted[other] * size) / (
-                size + occupancy[other]
+            share, other_ahead = (
+                occupancy[other] / (size + occupancy[other]),
+                future[other] * rescale,
             )
-            change = (evidence[other] - support) * rescale * imbalance
+            other_posterior = predicted[other] * view[other] * other_ahead
+            mixed = (shown + share * (view[other] - shown)) * (
+                ahead + share * (other_ahead - ahead)
+            )
+            change = (chance + predicted[other]) * mixed - posterior - other_posterior
             # x / sqrt(1 + x) is ln(1 + x) to second order, and can be vectorised.
+            change = min(change, np.float32(20))
             loss = -change / np.sqrt(max(unit + change, np.float32(0.01)))
             # Each pair is counted once, from the side of the likelier state.
-            counted = predicted[other] * (evidence[other] * rescale + unit) < standing
+            counted = predicted[other] + other_posterior < chance + posterior + tie * (other > one)
             row[other] += loss if counted else np.float32(0)
 
 

@@ -22,7 +22,7 @@ from pomdp_learn.learners.latent.assessment import UNTRIED, Assessment, too_thin
 from pomdp_learn.learners.latent.conversion import dynamics_of, model_of
 from pomdp_learn.learners.latent.fit import Fit
 from pomdp_learn.learners.latent.fitting import beliefs_met, full_passes
-from pomdp_learn.learners.latent.forecasts import Forecast, forecast_error, widened
+from pomdp_learn.learners.latent.forecasts import Forecast, earnings, forecast_error, widened
 from pomdp_learn.learners.latent.search import Search
 from pomdp_learn.learners.latent.sequences import Data
 from pomdp_learn.planning.lower_bound import LowerBound
@@ -42,7 +42,9 @@ _ROAMING_STEPS = 20_000
 @storable
 @dataclass(eq=False)
 class LatentLearner(Learner):
-    """`settings` is a Latent. `calm` counts the refits since the policy last clearly improved."""
+    """`settings` is a Latent. `chance` is the random policy's value in the model, and `calm`
+    counts the refits since the policy last clearly improved.
+    """
 
     settings: Any
     task: Task
@@ -50,6 +52,7 @@ class LatentLearner(Learner):
     steps: Array = field(default_factory=no_steps)
     fit: Fit | None = None
     turns: int = 0
+    chance: float = 0.0
     calm: int = 0
     calm_since: int = 0
     forecasts: list[Forecast] = field(default_factory=list)
@@ -63,8 +66,8 @@ class LatentLearner(Learner):
         answers = self._answers(fit, data)
         bound = self._replan(fit, data, planner, answers, self._work)
         size = max(_LEAST_BATCH, int(_GROWTH * len(self.steps)))
-        if self.turns % 2 and self._has_found_nothing():
-            return Batch(Behaviour(roaming_policy(self.task), exploratory=True), size)
+        if wanderer := self._wanderer(steps):
+            return Batch(Behaviour(wanderer, exploratory=True), size)
         behaviour = self._exploring(fit, planner, bound, answers, size)
         made = Forecast(behaviour, planner.dynamics.rewards, len(self.steps), size)
         self.forecasts = [*self.forecasts[-1:], made]
@@ -118,13 +121,20 @@ class LatentLearner(Learner):
     def _work(self) -> float:
         return 4e6 + 1500 * min(len(self.steps), 200_000)
 
-    def _has_found_nothing(self) -> bool:
-        """Whether the goal may lie further off than the model can see, with no oracle to ask."""
+    def _wanderer(self, batch: Array) -> Policy | None:
+        """A policy that ignores the model, for the batch after one in which the model failed.
+
+        A wrong model can keep its own behaviour in a loop, where no data would ever correct it.
+        """
+        if not self.settings.exploration or batch["explored"].all() or batch["asked"].any():
+            return None
         rewards = self.steps["reward"]
-        if not self.settings.exploration or self.steps["asked"][-_LEAST_BATCH:].any():
-            return False
         barren = rewards.max() <= 0 and not self.steps["terminated"].any()
-        return bool(barren and (len(rewards) < _ROAMING_STEPS or np.ptp(rewards) == 0))
+        if barren and (len(rewards) < _ROAMING_STEPS or np.ptp(rewards) == 0):
+            return roaming_policy(self.task)
+        earned = earnings(batch, self.task, 10 if self.task.continuing else 3)
+        failed = earned is not None and earned.interval[0] <= self.chance
+        return self.task.random_policy() if failed else None
 
     def _refit(self, turns: int) -> tuple[Data, Fit, Planner]:
         rng = np.random.default_rng([self.task.seed, self.turns])
@@ -171,14 +181,16 @@ class LatentLearner(Learner):
             estimate = value_in(policy, dynamics, self.task.continuing, 5000, self.turns)
             return estimate.value, estimate.margin
 
-        (new, margin), (old, old_margin), (chance, _) = map(
+        (new, margin), (old, old_margin), (self.chance, _) = map(
             worth, (challenger, self.incumbent, self.task.random_policy())
         )
         margin = float(np.hypot(margin, old_margin))
         if new >= old - margin or not isinstance(self.incumbent, BeliefPolicy):
             self.incumbent = challenger
-        unchanged = new - old <= margin + 0.01 * min(abs(new), new - chance)
-        settled = unchanged and new - chance > 3 * margin and len(self.steps) > 50 * fit.tries.size
+        unchanged = new - old <= margin + 0.01 * min(abs(new), new - self.chance)
+        settled = (
+            unchanged and new - self.chance > 3 * margin and len(self.steps) > 50 * fit.tries.size
+        )
         self.calm = self.calm + 1 if settled else 0
         if self.calm == 1:
             self.calm_since = len(self.steps)
@@ -192,17 +204,22 @@ class LatentLearner(Learner):
         bonus = self._span * (1 / (1 + fit.tries) ** 2 - against_advice(answers, fit.tries))
         policy = planner.with_every_action(planner.plan(bonus, self._work / 2, warm=bound))
         # Each step gives up about the standard error of a mean reward with this much data.
-        noise = rewards[len(rewards) // 2 :].std() or self._span / 10
+        noise = max(rewards[len(rewards) // 2 :].std(), self._span / 12)
         regret = (
             _BOLDNESS * self.settings.exploration * noise * np.sqrt(fit.tries.size / len(rewards))
         )
         boldness, cost = float(regret / max(actions - 1, 1)), self.task.query_cost
+        # Where the aim is to finish, late steps count for little, and a long episode is a stuck
+        # one. Where an end is a failure, or never comes, they are ordinary operation.
+        ended = self.steps["terminated"]
+        to_finish = ended.any() and rewards[ended].mean() >= rewards.mean()
+        impatience = 1 / max(planner.dynamics.discount, 0.9) if to_finish else 1.0
         if cost is None:
-            return Behaviour(policy, boldness=boldness)
+            return Behaviour(policy, boldness=boldness, impatience=impatience)
         if np.ptp(rewards) == 0:  # nothing says yet what is at stake, and the oracle may show it
             switch = np.full(fit.states, float(answers.sum() < _BLIND_ANSWERS))
         else:
             switch = asking_chances(
                 bound.guide, fit.tries, answers, self._span, cost, size / len(rewards)
             )
-        return Behaviour(policy, switch, asks=True, boldness=boldness)
+        return Behaviour(policy, switch, True, boldness, impatience)

@@ -125,18 +125,19 @@ class Search:
 
     def _shrunk(self, fit: Fit, rng: Generator) -> Fit:
         """Merge states, the least useful pairs first, for as long as the score rises."""
-        data, best, losses = self.data, None, merge_losses(fit, self.data, rng)
+        data = self.data
+        best, losses = scored(fit, data), merge_losses(fit, data, rng)
         for tolerance in _MERGE_TOLERANCES:
             before = fit.states
             while (groups := _cheap_merges(losses, tolerance)) is not None:
                 fit = run_em(reshaping.merged(fit, groups), data, 4, rng)
                 losses = merge_losses(fit, data, rng)
-            if best is None or fit.states < before:
+            if fit.states < before:
                 fit = scored(full_passes(fit, data, 2), data)
-                if best is not None and fit.score < best.score:
+                if fit.score < best.score:
                     break
                 best = fit
-        return best or fit
+        return best
 
 
 def _cheap_merges(losses: Array, tolerance: float) -> Array | None:
