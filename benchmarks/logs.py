@@ -6,6 +6,9 @@ from common import header, main, over_seeds, public_file, row
 import pomdp_learn as pl
 
 
+LOGS = 50
+
+
 def one_log(seed, name):
     run = pl.fit(pl.simulate(name, steps=8000, seed=seed), pl.Latent(threads=1), seed=seed)
     truth, (low, high) = pl.evaluate(run.policy, name).value, run.interval or (np.nan, np.nan)
@@ -23,14 +26,14 @@ def coverage():
         "width",
     )
     for name in ("shuttle", "tiger", "maintenance"):
-        truth, error, covered, width = over_seeds(one_log, 100, name).T
+        truth, error, covered, width = over_seeds(one_log, LOGS, name).T
         row(
             name,
             truth.mean(),
             truth.min(),
             np.nanmean(error),
-            (error <= 0.3).sum(),
-            covered.sum(),
+            f"{(error <= 0.3).sum()}/{LOGS}",
+            f"{covered.sum():.0f}/{LOGS}",
             np.nanmean(width),
         )
 

@@ -76,22 +76,22 @@ def doubling(first, count):
 
 
 def small():
-    ladders = doubling(250, 5), [8192, 16_384, 24_576, 32_768, 49_152, 65_536], doubling(2000, 6)
+    ladders = doubling(250, 5), [8192, 16_384, 24_576, 32_768, 49_152], doubling(2000, 5)
     race([("shuttle", 7.95, 4, ladders), ("tiger", 3.5, 4, ladders)])
 
 
 def hallways():
-    ladders = doubling(12_500, 4), doubling(98_304, 3), [25_000]
+    ladders = doubling(25_000, 3), doubling(98_304, 3), [25_000]
     race([("hallway", 0.47, 2, ladders), ("hallway2", None, 2, ([200_000], [200_000], [25_000]))])
 
 
 def popgym():
-    ladders = [10_000, 30_000, 100_000], doubling(32_768, 4), [10_000]
+    ladders = [10_000, 100_000], doubling(32_768, 3), [10_000]
     race(
         [
-            ("RepeatFirst", 0.9, 2, ladders),
-            ("RepeatPrevious", 0.9, 2, ladders),
-            ("HigherLower", 0.48, 2, ladders),
+            ("RepeatFirst", 0.9, 1, ladders),
+            ("RepeatPrevious", 0.9, 1, ladders),
+            ("HigherLower", 0.48, 1, ladders),
         ]
     )
 

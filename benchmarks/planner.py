@@ -1,6 +1,7 @@
 """Our planner beside SARSOP, one thread each: python planner.py PATH/TO/pomdpsol"""
 
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -32,14 +33,17 @@ def ours(path, seconds):
 
 
 def sarsop(program, path, seconds):
-    """Its last line of progress: seconds (loading apart), trials, backups, lower, upper."""
+    """The bounds in its last line of progress, and its CPU seconds, loading included."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
     with tempfile.TemporaryDirectory() as folder:
         command = [program, str(path.resolve()), "--timeout", str(seconds)]
         output = subprocess.check_output(command, cwd=folder, text=True)
-    used, lower, upper = re.findall(r"^ *([\d.]+) +\d+ +\d+ +(\S+) +(\S+) ", output, re.MULTILINE)[
-        -1
-    ]
-    return float(lower), float(upper), float(used)
+    lower, upper = re.findall(r"^ *[\d.]+ +\d+ +\d+ +(\S+) +(\S+) ", output, re.MULTILINE)[-1]
+    return (
+        float(lower),
+        float(upper),
+        resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before,
+    )
 
 
 def both(program, name, seconds):

@@ -59,6 +59,24 @@ def test_info_solve_and_convert(run):
     assert run("evaluate graph.pg tiger.pomdp")["value"] == pytest.approx(3.7702, abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "solve tiger --out mine.alpha",
+        "solve tiger --out mine.pg",
+        "show x.npz --out mine.alpha",
+        "simulate tiger --out mine.alpha",
+        "convert x.npz mine.alpha",
+    ],
+)
+def test_no_file_is_replaced_unasked(line, capsys):
+    Path("mine.alpha").write_text("mine")
+    with pytest.raises(SystemExit):
+        main(shlex.split(line))
+    assert "mine.alpha exists" in capsys.readouterr().err
+    assert Path("mine.alpha").read_text() == "mine"
+
+
 def test_reproduce(run):
     assert len(run("reproduce figure-2 --seeds 1 --jobs 1")["summary"]) == 14
     assert Path("runs/figure-2/report.html").exists()

@@ -51,6 +51,8 @@ SAVED = {
     "semicolons": CLEAN.replace(",", ";").replace(".", ","),
     "thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
     "quoted thousands": CLEAN.replace("1200.25", '"$1,200.25"').replace("-1.5", "\u22121.5"),
+    "semicolons and points": CLEAN.replace(",", ";"),
+    "invisible marks": CLEAN.replace("NA", "\xa0NA\u200b", 1),
     "tabs": CLEAN.replace(",", "\t"),
     "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "title": "Rewards, by episode\nsep=,\n,,,\n" + CLEAN,
@@ -89,10 +91,12 @@ def test_a_log_as_people_save_it(name):
         (CLEAN.replace("2,1,NA", '2,1,"NA'), "line 5: a quote"),
         (CLEAN.replace("2,1,NA", "2,1,na"), "line 5.*letter case"),
         (CLEAN.replace("2,1,", "2,0,"), "line 5.*also on line 4"),
-        (CLEAN.replace("-1.5", "1").replace("1200.25", '"1,200"'), "decimal comma or a thousands"),
+        (CLEAN.replace("-1.5", "1").replace("1200.25", '"1,200"'), "decimal mark or a thousands"),
         (CLEAN.replace("-1.5", '"-1,5"'), "another decimal mark"),
         (timed("01/02/2024", "02/01/2024"), "day or the month"),
         (timed("2024-01-01", "soon"), "'soon' is not a number or a time"),
+        ("observation;action;reward\na;b;1.200\na;b;950", "'1.200' could have a decimal mark"),
+        (CLEAN.replace("2,1,NA", "2,1,ＮＡ."), "letter case or the like"),
         (CLEAN.replace("reward", "pay"), "line 1: there is no reward column.*--column reward="),
         (CLEAN.replace("step", "Reward"), "could both be"),
         ("observation,action,reward,probability\na,b,1,0", "line 2, column 'probability'"),
@@ -135,7 +139,7 @@ def test_frames_and_dicts_keep_their_own_values():
         "action": ["a", "b"],
         "reward": [1, 2.5],
     }
-    for source in (columns, pd.DataFrame(columns)):
+    for source in (columns, pd.DataFrame(columns), pd.DataFrame(columns).to_dict()):
         assert meaning(pl.read_log(source)) == [(0, 3, "a", 1, False), (1, 4, "b", 2.5, True)]
     for missing in (None, np.nan, pd.NA):
         with pytest.raises(pl.PomdpError, match="row 2, column 'action'"):

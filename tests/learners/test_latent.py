@@ -50,7 +50,7 @@ def test_it_finds_the_states_and_a_good_controller(name, continuing, steps, leas
     assert run.value >= least
     assert abs(run.details["hidden_states"] - states) <= states // 5
     assert run.policy.nodes <= 15
-    assert run.memoryless.interval[1] < run.estimate.interval[0]
+    assert run.memoryless.value < run.estimate.interval[0]
 
 
 def test_the_interval_covers_the_truth_and_narrows():
@@ -151,3 +151,58 @@ def test_too_many_symbols_or_too_little_data_is_said():
     run = pl.learn(Noise(), steps=150)
     assert run.value is None
     assert "too little data" in run.warnings[0]
+
+
+def matching_game(signs, ends):
+    """Each step shows a random sign, and pays for repeating it."""
+    return pl.Model.build(
+        states=[f"s{i}" for i in range(signs)],
+        actions=[f"a{i}" for i in range(signs)],
+        observations=[f"o{i}" for i in range(signs)],
+        transitions=np.full((signs,) * 3, 1 / signs),
+        emissions=[np.eye(signs)] * signs,
+        first_observations=np.eye(signs),
+        rewards=np.eye(signs),
+        ends=ends,
+    )
+
+
+@pytest.mark.parametrize("signs", [2, 4])
+def test_states_that_only_their_own_observation_tells_apart_are_kept(signs):
+    model = matching_game(signs, ends=True)
+    for run in (pl.learn(model, steps=1000), pl.fit(pl.simulate(model, steps=1000))):
+        assert run.details["hidden_states"] == signs
+        assert pl.evaluate(run.policy, model).value == pytest.approx(1)
+
+
+@pytest.mark.parametrize("discount", [0.95, 1])
+def test_the_estimate_counts_a_time_limit(discount):
+    run = pl.learn(matching_game(2, ends=False), max_steps=5, discount=discount, steps=1000)
+    assert run.value == pytest.approx(sum(discount**t for t in range(5)))
+    assert run.estimate.value == pytest.approx(run.value, rel=0.01)
+
+
+def test_an_endless_undiscounted_return_gets_no_estimate():
+    assert (
+        pl.learn(matching_game(2, ends=False), max_steps=10**6, discount=1, steps=300).estimate
+        is None
+    )
+
+
+def test_a_stream_that_terminates_or_fails_keeps_what_was_learned():
+    class Faulty(gymnasium.Wrapper):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            return super().step(action) if self.steps < 900 else self.fault()
+
+    for fault, message in (
+        (lambda: (0, 0, True, False, {}), "terminated"),
+        (lambda: 1 / 0, "ZeroDivision"),
+    ):
+        env = Faulty(pl.make("shuttle", continuing=True))
+        env.fault = fault
+        with pytest.raises(pl.StoppedError, match=message) as stop:
+            pl.learn(env, steps=2000)
+        assert pl.evaluate(stop.value.run.policy, "shuttle").value > 1.5

@@ -43,6 +43,15 @@ def test_calls_out_of_order_or_with_bad_values_change_nothing():
     assert agent.steps == 1
 
 
+def test_an_agent_past_a_limit_goes_on_acting():
+    agent = pl.Agent(pl.Latent(max_states=2), actions=[0, 1], observations=range(700))
+    agent.start(0)
+    with pytest.warns(pl.PomdpWarning, match="too many symbols.*stopped learning"):
+        for seen in range(700):
+            agent.observe(seen, agent.act())
+    assert agent.steps == 700
+
+
 def test_only_answers_given_are_counted():
     agent = tiger_agent(pl.RPR(rate=1), query_cost=1, query_budget=1)
     agent.start(2)

@@ -65,7 +65,8 @@ def test_one_failed_run_loses_no_other():
     found = pl.compare(
         STUDY | {"problems": ["Fragile-v0"], "learners": ["rpr"]}, out="study", jobs=1
     )
-    assert found.failures == ["rpr on Fragile-v0, seed 1: RuntimeError: it broke"]
+    (failure,) = found.failures
+    assert failure.startswith("rpr on Fragile-v0, seed 1: the environment failed with RuntimeError")
     assert found.summary[0]["runs"] == 2
     assert "it broke" in Path("study/report.html").read_text()
 
@@ -104,6 +105,11 @@ def test_a_bad_study_is_refused_before_any_run(change, message):
     with pytest.raises(pl.PomdpError, match=message):
         pl.compare(STUDY | change, out="study")
     assert not Path("study").exists()
+
+
+def test_a_learners_budget_replaces_the_studys():
+    study = read_study(STUDY | {"learners": [{"name": "latent", "steps": 300}]})
+    assert study.arms[0].options == {"steps": 300}
 
 
 def test_the_shipped_studies_are_valid():

@@ -60,8 +60,13 @@ def evaluate(
     help="By default that of --out's suffix, or text.",
 )
 @click.option("--out", metavar="FILE", help="Write to a file, in place of standard output.")
-@click.option("--nodes", type=int, help="The most nodes for a controller made from alpha vectors.")
+@click.option(
+    "--nodes",
+    type=click.IntRange(1),
+    help="The most nodes for a controller made from alpha vectors.",
+)
 @click.option("--problem", help="The model of an .alpha, .pg or .policy file.")
+@options.overwrite_file
 @options.as_json
 def show(
     policy: str,
@@ -69,6 +74,7 @@ def show(
     out: str | None,
     nodes: int | None,
     problem: str | None,
+    overwrite: bool,
     as_json: bool,
 ) -> None:
     """Show POLICY as a controller: text, DOT, SVG or PNG."""
@@ -80,6 +86,7 @@ def show(
     from pomdp_learn.report.graph import labelled
     from pomdp_learn.running.distilling import distil
 
+    options.check_free(out, overwrite)
     shown: Any = load(policy, problem)
     if isinstance(shown, BeliefPolicy):
         shown, loss, _ = distil(shown, nodes)

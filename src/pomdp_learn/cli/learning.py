@@ -8,25 +8,12 @@ import click
 
 from pomdp_learn.cli import options
 from pomdp_learn.cli.printing import (
-    log_evaluation_facts,
-    print_facts,
     print_json,
-    print_table,
     progress_bar,
     warn,
 )
+from pomdp_learn.cli.run_summary import print_run
 from pomdp_learn.core.errors import PomdpError, StoppedError
-
-_NODES_PRINTED = 12
-_DETAILS_PRINTED = {
-    "hidden_states": "hidden states",
-    "value_lost_by_controller": "value lost to keep it small",
-    "levelled_off_at": "levelled off at step",
-    "horizon": "horizon",
-    "homing_time": "homing time K_H",
-    "optimistic_value": "optimistic value",
-    "explore_probability": "chance an episode explores",
-}
 
 
 @click.command()
@@ -107,7 +94,7 @@ def learn(
             raise
         except StoppedError as error:
             raise PomdpError(f"{error} in {folder}") from None
-    _print_run(run, folder, as_json)
+    print_run(run, folder, as_json)
 
 
 @click.command()
@@ -141,7 +128,7 @@ def fit(
     method = options.method_of(learner, settings)
     with options.folder_for(out, Path(log).stem, learner) as folder, progress_bar("Fitting"):
         run = fitting.fit(log, method, continuing=bool(continuing), out=folder, **given)
-    _print_run(run, folder, as_json)
+    print_run(run, folder, as_json)
 
 
 @click.command()
@@ -197,37 +184,3 @@ def live(
             if line.strip():
                 print_json(served.answer(line))
         served.snapshot()
-
-
-def _print_run(run: Any, folder: Path, as_json: bool) -> None:
-    from pomdp_learn.report.text import describe
-
-    for message in run.warnings:
-        warn(message)
-    summary = run.summary()
-    if as_json:
-        print_json(summary | {"folder": str(folder)})
-        return
-    nodes, online = summary["nodes"], run.lifetime_reward is not None
-    if phases := run.details.get("phases"):
-        print_table(phases)
-        click.echo()
-    elif nodes and nodes <= _NODES_PRINTED and len(text := describe(run.policy)) < 1500:
-        click.echo(text + "\n")
-    values = [
-        ("value", run.true_value),
-        ("estimate from experience" if run.true_value else "value", run.estimate or "unknown"),
-    ]
-    print_facts(
-        [
-            *(log_evaluation_facts(run.held_out) if run.held_out else values),
-            ("best without memory", run.memoryless),
-            ("policy", repr(run.policy).strip("<>")),
-            *((words, run.details.get(name)) for name, words in _DETAILS_PRINTED.items()),
-            ("steps", run.steps),
-            ("episodes", run.episodes if not (online and run.policy.continuing) else None),
-            ("queries", run.queries or None),
-            ("lifetime reward a step", run.lifetime_reward),
-            ("saved in", str(folder)),
-        ]
-    )

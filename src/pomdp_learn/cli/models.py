@@ -1,6 +1,5 @@
 """The commands that work on a problem or a file: `info`, `solve`, `simulate` and `convert`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -73,6 +72,7 @@ def info(
 @click.option("--threads", type=int, help="By default 2.")
 @options.seed
 @click.option("--out", metavar="FILE", help="Save the policy as .npz, .alpha, .pg or .policy.")
+@options.overwrite_file
 @options.as_json
 def solve(
     problem: str,
@@ -87,6 +87,7 @@ def solve(
     from pomdp_learn.planning import solver
     from pomdp_learn.running.environment import model_of
 
+    options.check_free(out, given.pop("overwrite"))
     model = model_of(problem, continuing, ends)
     if out:
         check_policy_path(out)
@@ -126,7 +127,7 @@ def solve(
 @options.ends
 @options.seed
 @click.option("--out", metavar="FILE", required=True, help="A .csv, .tsv, .jsonl or .parquet file.")
-@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+@options.overwrite_file
 @options.as_json
 def simulate(
     problem: str,
@@ -139,21 +140,15 @@ def simulate(
     **given: Any,
 ) -> None:
     """Write a log of a policy acting in PROBLEM."""
-    from pomdp_learn.core.dynamics import planning_discount
     from pomdp_learn.core.experience import episode_starts
     from pomdp_learn.evaluation.exchange import load
     from pomdp_learn.formats.log_writer import write_log
-    from pomdp_learn.running.environment import discount_of, make, model_of
-    from pomdp_learn.running.oracles import planner_policy
+    from pomdp_learn.running.environment import make
     from pomdp_learn.training import simulating
 
-    _check_free(out, overwrite)
+    options.check_free(out, overwrite)
     env = make(problem, continuing, ends=ends)
-    acting = None
-    if policy == "planner":
-        acting = planner_policy(model_of(env), planning_discount(discount_of(env), continuing))
-    elif policy is not None and policy != "random":
-        acting = load(policy, env)
+    acting = policy if policy in (None, "planner") else load(str(policy), env)
     with progress_bar("Simulating"):
         log = simulating.simulate(env, acting, **given)
         write_log(log, out)
@@ -170,7 +165,7 @@ def simulate(
 @click.option("--problem", help="The model that an .alpha, .pg or .policy file belongs to.")
 @click.option("--continuing", is_flag=True, help="Take the problem's form that never ends.")
 @options.ends
-@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+@options.overwrite_file
 def convert(
     source: str,
     target: str,
@@ -183,18 +178,11 @@ def convert(
     from pomdp_learn.evaluation import exchange
     from pomdp_learn.running.environment import model_of
 
-    _check_free(target, overwrite)
-    if target.lower().endswith(".pg"):
-        _check_free(str(Path(target).with_suffix(".alpha")), overwrite)
+    options.check_free(target, overwrite)
     if target.lower().endswith(".pomdp"):
         exchange.convert(model_of(source, continuing, ends), target)
     else:
         exchange.convert(source, target, model_of(problem, continuing, ends) if problem else None)
-
-
-def _check_free(path: str, overwrite: bool) -> None:
-    if Path(path).exists() and not overwrite:
-        raise PomdpError(f"{path} exists: choose another name, or give --overwrite")
 
 
 def _in_words(value: Any) -> Any:

@@ -95,6 +95,7 @@ log_reading = _together(
         help="What to do with labels that differ only in letter case.",
     ),
 )
+overwrite_file = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 run_folder = _together(
     click.option("--out", metavar="DIR", help="The run's folder; by default a new one in runs/."),
     click.option("--overwrite", is_flag=True, help="Replace the run already in that folder."),
@@ -111,6 +112,16 @@ def method_of(name: str, settings: dict[str, Any]) -> Any:
         is_file = str(homing).endswith(".npz")
         settings = settings | {"homing": load_policy(homing) if is_file else listed(str(homing))}
     return method_named(name, settings)
+
+
+def check_free(path: str | None, overwrite: bool) -> None:
+    """Refuse to replace a file unasked, the .alpha that goes with a .pg included."""
+    paths = [] if path is None or overwrite else [Path(path)]
+    for taken in paths + [
+        graph.with_suffix(".alpha") for graph in paths if graph.suffix.lower() == ".pg"
+    ]:
+        if taken.exists():
+            raise PomdpError(f"{taken} exists: choose another name, or give --overwrite")
 
 
 def listed(text: str) -> list[Any]:

@@ -1,5 +1,6 @@
 """The bridge between users' own actions and observations and the indices that kernels use."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -100,7 +101,11 @@ def plain(value: Any) -> Any:
     """A value as hashable, built-in types."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if value is None or isinstance(value, int | str | float):
+    if (
+        value is None
+        or isinstance(value, int | str)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
         return value
     if isinstance(value, list | tuple):
         return tuple(map(plain, value))

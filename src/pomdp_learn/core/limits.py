@@ -12,6 +12,7 @@ MODEL_FILE_BYTES = 100_000_000
 LOG_FILE_BYTES = 4_000_000_000
 LOG_ROWS = 50_000_000
 UNPACKED_BYTES = 1_000_000_000
+LARGEST_REWARD = 1e20  # sums of rewards must fit in single precision
 
 
 def check_limit(what: str, size: float, limit: int) -> None:

@@ -101,8 +101,8 @@ class Model:
         indices = row % n_actions, row // n_actions, next_state, observation
         shape4 = n_actions, n_states, n_states, n_observations
         reward = _per_outcome("rewards", rewards, indices, shape4).astype(np.float64)
-        if not np.isfinite(reward).all():
-            raise PomdpError("every reward must be a finite number")
+        if not (np.abs(reward) <= limits.LARGEST_REWARD).all():
+            raise PomdpError("every reward must be a finite number (the limit is 1e20)")
         ended = _per_outcome("ends", ends, indices, shape4).astype(bool)
 
         _, start_state, first_observation, start_probability = _join(begun, first, 1)

@@ -1,6 +1,5 @@
 """Policies: immutable arrays that map history to actions."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,21 +8,19 @@ from typing import Any, Self
 import numpy as np
 
 from pomdp_learn.core import archive, limits
+from pomdp_learn.core.actor import Actor
 from pomdp_learn.core.alphabet import UNKNOWN, Alphabet
 from pomdp_learn.core.archive import PathLike, storable
 from pomdp_learn.core.dynamics import Dynamics, planning_discount
-from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, check_number
+from pomdp_learn.core.errors import PomdpError, check_number
 from pomdp_learn.core.jit import Array
 from pomdp_learn.core.memory import (
     BELIEF,
     FILTERED,
     SAMPLED,
     Machine,
-    act,
-    begin,
     blank_memory,
     follow,
-    remember,
 )
 from pomdp_learn.core.moves import OTHER, Moves, build_moves, run_starts
 from pomdp_learn.core.randomness import stream
@@ -60,9 +57,9 @@ class Policy(ABC):
     def save(self, path: PathLike) -> None:
         archive.save(path, "policy", self)
 
-    def actor(self, seed: int = 0) -> "Actor":
+    def actor(self, seed: int = 0) -> Actor:
         """The policy at work, in its environment's or its log's own values."""
-        return Actor(self, seed)
+        return Actor(self.machine(), self.actions, self.observations, seed)
 
     def following(self, steps: Array, chunk: int) -> Iterator[tuple[Array, Array]]:
         """For each chunk of recorded steps: how this policy would have acted at each, as
@@ -219,53 +216,6 @@ class BeliefPolicy(Policy):
             "rewards": rewards,
             "vector_actions": positions[self.vector_actions].astype(np.int32),
         }
-
-
-class Actor:
-    """A policy at work: `reset` at each episode's start, then `step` after each action."""
-
-    def __init__(self, policy: Policy, seed: int) -> None:
-        check_count("seed", seed, 0)
-        self._policy = policy
-        self._machine = policy.machine()
-        self._memory = blank_memory(self._machine)
-        self._rng = stream(seed)
-        self._action: int | None = None
-
-    def reset(self, observation: Any) -> Any:
-        begin(self._machine, self._memory, self._index(observation), self._rng)
-        return self._act()
-
-    def step(self, observation: Any, reward: float | None = None) -> Any:
-        """The next action. `reward` may be left out if the policy ignores rewards."""
-        if self._action is None:
-            raise PomdpError("call reset(observation) before step")
-        if reward is None and len(self._policy.reward_edges):
-            raise PomdpError("this policy acts on rewards too: call step(observation, reward)")
-        seen = self._index(observation), finite_reward(0.0 if reward is None else reward)
-        remember(self._machine, self._memory, self._action, *seen, self._rng)
-        return self._act()
-
-    def _act(self) -> Any:
-        self._action = act(self._machine, self._memory, self._rng)
-        return self._policy.actions.value(self._action)
-
-    def _index(self, observation: Any) -> int:
-        known = self._policy.observations
-        if known.open_ended and known.find(observation) == UNKNOWN:
-            message = f"observation {observation!r} was not in the log; acting without it"
-            warnings.warn(message, PomdpWarning, stacklevel=3)
-            return UNKNOWN
-        return known.index(observation, "observation")
-
-
-def finite_reward(reward: Any) -> float:
-    try:
-        if not isinstance(reward, str) and abs(number := float(reward)) < 1e100:
-            return number
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise PomdpError(f"a reward must be a finite number, not {reward!r}")
 
 
 def load_policy(path: PathLike) -> Policy:

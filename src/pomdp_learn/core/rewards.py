@@ -1,14 +1,27 @@
 """Rewards as part of what is observed: real numbers sorted into a few classes."""
 
+from typing import Any
+
 import numpy as np
 
+from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.jit import Array
+from pomdp_learn.core.limits import LARGEST_REWARD
 
 NO_EDGES = np.zeros(0)
 """The edges of a policy that ignores rewards."""
 
 _EXACT_CLASSES = 12
 _NOISY_CLASSES = 4
+
+
+def finite_reward(reward: Any) -> float:
+    try:
+        if not isinstance(reward, str) and abs(number := float(reward)) <= LARGEST_REWARD:
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise PomdpError(f"a reward must be a finite number, not {reward!r} (the limit is 1e20)")
 
 
 def reward_classes(edges: Array, rewards: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from pomdp_learn.core.alphabet import UNKNOWN, Alphabet
 from pomdp_learn.core.errors import LimitError, PomdpError
 from pomdp_learn.core.estimate import Estimate, summary_of
-from pomdp_learn.core.experience import Log, episode_starts
+from pomdp_learn.core.experience import Log, episode_starts, time_limit
 from pomdp_learn.core.jit import Array
 from pomdp_learn.core.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.evaluation.importance import EpisodeWeights, StreamWeights
@@ -123,7 +123,7 @@ def evaluate_on_log(
     if not thin:
         rng = np.random.default_rng([seed, 1])
         fit = Search(data, Latent.max_states, Latent.threads).converge(rng)
-        assessment = Assessment(fit, data, task, rng)
+        assessment = Assessment(fit, data, task, time_limit(steps, discount), rng)
         modelled = assessment.estimate(policy)
         compared = assessment.estimate(baseline) if baseline else None
         with suppress(LimitError):
@@ -204,6 +204,8 @@ def _temporal_differences(
     worth = np.concatenate(parts)
     values = (chances * worth).sum(axis=1)
     errors = steps["reward"] - worth[np.arange(len(steps)), steps["action"]]
-    errors += dynamics.discount * np.roll(values, -1) * ~steps["terminated"]
-    # Nothing follows a truncated step to check the model against.
-    return values, np.where(steps["truncated"], 0, errors)
+    limit = None if task.continuing else time_limit(steps, task.discount)
+    ended = steps["terminated"] | (steps["time"] + 1 == limit)
+    errors += dynamics.discount * np.roll(values, -1) * ~ended
+    # Nothing follows any other truncated step to check the model against.
+    return values, np.where(steps["truncated"] & ~ended, 0, errors)

@@ -1,12 +1,13 @@
 """A policy's value on a problem: exact where it can be, and simulated otherwise."""
 
+import warnings
 from contextlib import suppress
 
-from pomdp_learn.core.errors import LimitError, check_count, check_number
+from pomdp_learn.core.errors import LimitError, PomdpWarning, check_count, check_number
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.policy import Controller, Policy
 from pomdp_learn.planning.unrolling import unroll
-from pomdp_learn.planning.values import joint_chain
+from pomdp_learn.planning.values import exact_value
 from pomdp_learn.running.connection import Connection
 from pomdp_learn.running.environment import (
     ModelEnv,
@@ -48,6 +49,12 @@ def evaluate_on_problem(
     discounts = discount, discount_of(env), policy.discount, DEFAULT_DISCOUNT
     discount = next(option for option in discounts if option is not None)
     check_number("discount", discount, 0, 1)
+    if discounts[0] is None and not continuing and policy.discount not in (None, discount):
+        message = (
+            f"the value is at the problem's discount, {discount}; "
+            f"the policy was made for {policy.discount}"
+        )
+        warnings.warn(message, PomdpWarning, stacklevel=3)
     steps = (400_000 if simulator else 50_000) if steps is None else steps
     check_count("steps", steps, 100)
     check_count("seed", seed, 0)
@@ -63,9 +70,5 @@ def evaluate_on_problem(
 def _exact_value(policy: Policy, env: ModelEnv, continuing: bool, discount: float) -> float:
     dynamics = env.model.dynamics(discount, policy.reward_edges)
     controller = policy if isinstance(policy, Controller) else unroll(policy, dynamics)
-    chain = joint_chain(controller, dynamics)
-    if continuing:
-        return chain.average_reward()
-    if discount == 1 or env.world.max_steps < step_limit(discount):
-        return chain.finite_value(discount, env.world.max_steps)
-    return chain.discounted_value(discount)
+    binds = discount == 1 or env.world.max_steps < step_limit(discount)
+    return exact_value(controller, dynamics, continuing, env.world.max_steps if binds else None)

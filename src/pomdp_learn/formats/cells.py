@@ -11,10 +11,12 @@ import numpy as np
 
 from pomdp_learn.core.alphabet import name_of
 from pomdp_learn.core.jit import Array
+from pomdp_learn.core.limits import LARGEST_REWARD
 from pomdp_learn.formats.table import Column, Table
 
 FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
 
+_INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\0\u200b\ufeff")
 _FLAGS = {
     **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y", "x", "wahr", "vrai"], True),
     **dict.fromkeys(
@@ -59,7 +61,7 @@ def unguarded(cell: str) -> str:
 def label(cell: Any) -> Any:
     """Text stays text, less its outer spaces."""
     if isinstance(cell, str):
-        cell = unicodedata.normalize("NFC", cell.strip())
+        cell = unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip())
     elif isinstance(cell, tuple):
         return tuple(map(label, cell))
     elif isinstance(cell, float) and cell.is_integer():
@@ -69,6 +71,12 @@ def label(cell: Any) -> Any:
     if not isinstance(cell, str | int | float) or cell == "" or cell != cell:
         raise ValueError("a label is needed, and the cell is empty or holds none")
     return cell
+
+
+def gist(value: Any) -> str:
+    """What is left of a label without its letter case, letter width and any full stop."""
+    text = " ".join(unicodedata.normalize("NFKC", name_of(value)).casefold().split())
+    return re.sub(r"(?<=[^\W\d])\.$", "", text)
 
 
 def natural_order(value: Any) -> tuple[int, str]:
@@ -89,9 +97,10 @@ def numbers(table: Table, column: Column) -> Array:
     values = column.values
     with suppress(ValueError, TypeError, OverflowError):
         plain = np.array([float(value) for value in values])
-        if (np.abs(plain) < 1e100).all() and not any(
-            "_" in v for v in values if isinstance(v, str)
-        ):
+        odd = "_" in "".join(value for value in values if isinstance(value, str))
+        if table.separator == ";":  # where a point may separate thousands
+            odd |= all(_SPELLINGS[","].fullmatch(value.strip()) for value in values)
+        if (np.abs(plain) <= LARGEST_REWARD).all() and not odd:
             return plain
     readings = np.array(table.convert(column, _readings))
     with_point, with_comma = (~np.isnan(readings)).all(axis=0)
@@ -102,9 +111,10 @@ def numbers(table: Table, column: Column) -> Array:
             column, code, f"{values[code]!r} has another decimal mark than the rest of its column"
         )
     differing = np.flatnonzero(readings[:, 0] != readings[:, 1])
-    if with_point and with_comma and len(differing) and table.separator != ";":
+    is_settled = table.separator == ";" and any("," in value for value in values)
+    if with_point and with_comma and len(differing) and not is_settled:
         cause = (
-            f"{values[differing[0]]!r} could have a decimal comma or a thousands separator; "
+            f"{values[differing[0]]!r} could have a decimal mark or a thousands separator; "
             "write it with neither"
         )
         raise table.value_error(column, int(differing[0]), cause)
@@ -167,7 +177,7 @@ def _readings(cell: Any) -> tuple[float, float]:
         else math.nan
         for mark, spelling in _SPELLINGS.items()
     )
-    if not (abs(point) < 1e100 or abs(comma) < 1e100):
+    if not (abs(point) <= LARGEST_REWARD or abs(comma) <= LARGEST_REWARD):
         raise ValueError(
             f"expected a finite number, found {repr(cell) if text else 'an empty cell'}"
         )

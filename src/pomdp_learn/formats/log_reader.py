@@ -84,16 +84,14 @@ def _ranked(table: Table, column: Column, label_case: str | None) -> tuple[list[
     labels = table.convert(column, cells.label)
     if table.separator:
         labels = list(map(cells.unguarded, labels))
-    keys = [
-        name_of(label) if label_case == "keep" else name_of(label).casefold() for label in labels
-    ]
+    keys = list(map(name_of if label_case == "keep" else cells.gist, labels))
     spelling: dict[str, Any] = {}
     for code in np.argsort(-np.bincount(column.codes), kind="stable").tolist():
         usual = spelling.setdefault(keys[code], labels[code])
         if label_case is None and usual != labels[code] and name_of(usual) != name_of(labels[code]):
             cause = (
-                f"{labels[code]!r} differs from {usual!r} only in letter case; correct it, or "
-                "give --label-case merge or keep (in Python, label_case=)"
+                f"{labels[code]!r} differs from {usual!r} only in letter case or the like; "
+                "correct it, or give --label-case merge or keep (in Python, label_case=)"
             )
             raise table.value_error(column, code, cause)
     rank = {key: at for at, key in enumerate(sorted(spelling, key=cells.natural_order))}

@@ -56,7 +56,7 @@ def read_pomdp(path: PathLike, ends: Sequence[str] = ()) -> Model:
         )
         ended = model.absorbing_states()[model.steps()[2].next_state]
         for end in [ends] if isinstance(ends, str) else ends:
-            ended |= _named_end(end, model, parsed)
+            ended |= _named_end(str(end), model, parsed)
     except PomdpError as error:
         raise type(error)(f"{path}: {error}") from None
     return model.with_ends(ended)

@@ -149,6 +149,8 @@ def _from_json_lines(name: str, text: IO[str], wanted: Wanted) -> Table:
             column.extend([_hashable(record.get(key))])
         limits.check_limit(f"distinct keys in {name}", len(columns), 1000)
         lines.append(number)
+    if not lines:
+        raise PomdpError(f"{name}: the file is empty")
     roles, listed = _roles_in(name, list(columns), wanted), list(columns.values())
     by_role = {role: [listed[at] for at in positions] for role, positions in roles.items()}
     return Table(
@@ -174,9 +176,17 @@ def _from_parquet(name: str, file: IO[bytes], wanted: Wanted) -> Table:
 def _from_columns(name: str, headers: Sequence[Any], cells_of: Any, wanted: Wanted) -> Table:
     roles = _roles_in(name, headers, wanted)
     columns, lengths = {at: Column(str(headers[at])) for at in chain(*roles.values())}, set()
+    row_labels: list[Any] = []
     for at, column in columns.items():
         cells = cells_of(headers[at])
-        if isinstance(cells, str) or not hasattr(cells, "__len__"):
+        if isinstance(cells, Mapping):  # by row label, as a data frame's to_dict gives
+            row_labels = row_labels or list(cells)
+            cells = (
+                [cells.get(label) for label in row_labels]
+                if len(cells) == len(row_labels)
+                else list(cells.values())
+            )
+        if isinstance(cells, str | set) or not hasattr(cells, "__len__"):
             raise PomdpError(f"{name}: the column {column.name!r} must be a list of cells")
         listing = next((how for how in ("to_pylist", "tolist") if hasattr(cells, how)), None)
         column.extend(map(_hashable, getattr(cells, listing)() if listing else cells))
@@ -232,6 +242,6 @@ def _hashable(cell: Any) -> Any:
     if type(cell) in (str, int, float):
         return cell
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
-    if isinstance(cell, dict):
+    if isinstance(cell, dict | set):
         return frozenset(map(str, cell))
     return tuple(map(_hashable, cell)) if isinstance(cell, list | tuple) else cell

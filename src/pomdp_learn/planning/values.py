@@ -40,10 +40,19 @@ class JointChain(NamedTuple):
         return float(long_run_distribution(self.transitions, self.start) @ self.rewards)
 
 
-def exact_value(controller: Controller, dynamics: Dynamics, continuing: bool = False) -> float:
-    """The discounted value, or the average reward. Raises LimitError if the chain is too large."""
+def exact_value(
+    controller: Controller, dynamics: Dynamics, continuing: bool = False, horizon: int | None = None
+) -> float:
+    """The discounted value, up to any `horizon`, or the average reward.
+
+    Raises LimitError if the chain is too large.
+    """
     chain = joint_chain(controller, dynamics)
-    return chain.average_reward() if continuing else chain.discounted_value(dynamics.discount)
+    if continuing:
+        return chain.average_reward()
+    if horizon is not None:
+        return chain.finite_value(dynamics.discount, horizon)
+    return chain.discounted_value(dynamics.discount)
 
 
 def action_values(controller: Controller, dynamics: Dynamics) -> Array:

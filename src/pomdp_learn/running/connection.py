@@ -7,8 +7,9 @@ import numpy as np
 
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.memory import act, begin, blank_memory, remember
-from pomdp_learn.core.policy import Policy, finite_reward
+from pomdp_learn.core.policy import Policy
 from pomdp_learn.core.randomness import stream
+from pomdp_learn.core.rewards import finite_reward
 from pomdp_learn.running.environment import Env, alphabets_of, simulator_in
 from pomdp_learn.running.oracles import History
 from pomdp_learn.running.runner import Runner
@@ -40,18 +41,24 @@ class Connection:
 
     def run(self, runner: Runner, steps: int, episodes: int) -> int:
         """Step until either count is reached, and return the number of episodes that ended."""
-        if not self._seeded:
-            self._reset(runner)
         if self._simulator and self.compiled:
+            if not self._seeded:
+                self._reset(runner)
             return runner.run(self._simulator.world, steps, episodes, self._adviser)
         ended = 0
-        for _ in range(steps):
-            if not runner.in_episode:
-                self._reset(runner)
-            self._step(runner)
-            ended += not runner.in_episode
-            if ended == episodes:
-                break
+        try:
+            for _ in range(steps):
+                if not runner.in_episode:
+                    self._reset(runner)
+                self._step(runner)
+                ended += not runner.in_episode
+                if ended == episodes:
+                    break
+        except PomdpError:
+            raise
+        except Exception as error:  # the user's code failed, and what was learned can be kept
+            culprit = "the environment or the oracle" if self._ask else "the environment"
+            raise PomdpError(f"{culprit} failed with {type(error).__name__}: {error}") from error
         return ended
 
     def snapshot(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from pomdp_learn.core.dynamics import Dynamics
-from pomdp_learn.core.errors import LimitError, check_count
+from pomdp_learn.core.errors import LimitError, PomdpError, check_count
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.planning.extraction import READABLE_NODES, Extraction
@@ -31,6 +31,10 @@ def distil(
 
     `only_if_faithful` skips the shrinking when even the largest controller falls short.
     """
+    if not isinstance(policy, BeliefPolicy):
+        raise PomdpError(
+            "only a belief policy can be distilled; for a smaller controller, learn with max_nodes"
+        )
     if max_nodes is not None:
         check_count("max_nodes", max_nodes, 1, 1000)
     dynamics = policy.dynamics()
@@ -40,7 +44,7 @@ def distil(
     if not policy.continuing and reference.interval[0] <= planned <= reference.interval[1]:
         reference = Estimate(planned, (planned, planned), "planned")  # the same, without the noise
     chance = model_value(Controller.uniform(policy.actions, policy.observations), policy, dynamics)
-    stake = min(abs(reference.value), abs(reference.value - chance))
+    stake = min(abs(reference.value), max(abs(reference.value - chance), abs(reference.value) / 20))
     tolerance = _TOLERANCE * stake / (1 - dynamics.discount if policy.continuing else 1)
     extraction = Extraction(policy, dynamics, max(READABLE_NODES, max_nodes or 0))
 
@@ -65,10 +69,15 @@ def model_value(controller: Controller, owner: BeliefPolicy, dynamics: Dynamics)
 
 
 def best_value(
-    policy: Policy, dynamics: Dynamics, continuing: bool, steps: int, seed: int = 0
+    policy: Policy,
+    dynamics: Dynamics,
+    continuing: bool,
+    steps: int,
+    seed: int = 0,
+    horizon: int | None = None,
 ) -> float:
     """The value in dynamics that share the policy's symbols: exact if that is quick."""
     if isinstance(policy, Controller):
         with suppress(LimitError):
-            return exact_value(policy, dynamics, continuing)
-    return value_in(policy, dynamics, continuing, steps, seed).value
+            return exact_value(policy, dynamics, continuing, horizon)
+    return value_in(policy, dynamics, continuing, steps, seed, horizon).value

@@ -84,6 +84,8 @@ def make(
     is_file = name is not None and names_file(name)
     if ends and (continuing or not is_file):
         raise PomdpError("episode ends can be named only for a .pomdp file that is not continuing")
+    if continuing and max_steps is not None:
+        raise PomdpError("a continuing problem has no episodes for max_steps to truncate")
     if isinstance(problem, Model):
         return ModelEnv(problem, continuing, max_steps)
     if name is None:

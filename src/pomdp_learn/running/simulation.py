@@ -61,11 +61,12 @@ def value_in(
     continuing: bool,
     steps: int,
     seed: int,
+    horizon: int | None = None,
 ) -> Estimate:
     """A policy's or a behaviour's simulated value in dynamics that share its symbols."""
     behaviour = acting if isinstance(acting, Behaviour) else Behaviour(acting)
     policy = behaviour.policy
-    limit = _NO_LIMIT if continuing else int(9 / (1 - dynamics.discount))
+    limit = _NO_LIMIT if continuing else horizon or int(9 / (1 - dynamics.discount))
     world = World(
         _outcomes(dynamics), len(policy.actions), limit, np.zeros(2, np.int64), stream(seed, 2)
     )

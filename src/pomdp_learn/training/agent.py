@@ -1,15 +1,17 @@
 """A learner inside someone else's loop."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from pomdp_learn.core import archive, limits
 from pomdp_learn.core.archive import PathLike, storable
-from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.core.policy import Policy, finite_reward
+from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning
+from pomdp_learn.core.policy import Policy
+from pomdp_learn.core.rewards import finite_reward
 from pomdp_learn.evaluation.by_model import DEFAULT_DISCOUNT
 from pomdp_learn.formats.log_reader import read_log
-from pomdp_learn.learners.base import Method, Task
+from pomdp_learn.learners.base import UNLIMITED, Method, Task
 from pomdp_learn.learners.registry import as_method
 from pomdp_learn.running.spaces import alphabet_of
 from pomdp_learn.training.run import Run
@@ -149,5 +151,13 @@ class Agent:
             )
         session.runner.record(seen, paid, terminated, truncated)
         state.action, state.wants_expert, state.advised = None, False, False
-        if session.count(1, int(terminated or truncated)) and session.curve.point_is_due():
-            session.curve.mark(None)
+        try:
+            if session.count(1, int(terminated or truncated)) and session.curve.point_is_due():
+                session.curve.mark(None)
+        except LimitError as error:
+            session.steps_due = session.episodes_due = UNLIMITED
+            warnings.warn(
+                f"{error}. The agent goes on acting, but has stopped learning",
+                PomdpWarning,
+                stacklevel=2,
+            )

@@ -24,6 +24,8 @@ _RUN_FILES = (
     "curve.png",
     "settings.json",
     "result.json",
+    "live.npz",
+    "journal.jsonl",
 )
 
 

@@ -1,20 +1,18 @@
 """Learning by interaction with an environment, from the start or from a checkpoint."""
 
-import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pomdp_learn.core import archive
-from pomdp_learn.core.archive import PathLike, storable
+from pomdp_learn.core.archive import PathLike
 from pomdp_learn.core.dynamics import planning_discount
-from pomdp_learn.core.errors import PomdpError, PomdpWarning, StoppedError, check_count, unknown
-from pomdp_learn.core.model import Model
+from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, unknown
 from pomdp_learn.core.policy import Policy
-from pomdp_learn.evaluation.by_model import DEFAULT_DISCOUNT, evaluate_on_problem
+from pomdp_learn.evaluation.by_model import DEFAULT_DISCOUNT
 from pomdp_learn.evaluation.homing import disconnection
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.learners.base import UNLIMITED, Method, Task
@@ -32,32 +30,10 @@ from pomdp_learn.running.environment import (
     simulator_in,
 )
 from pomdp_learn.running.oracles import Oracle, planner_policy
-from pomdp_learn.running.runner import CHUNK
 from pomdp_learn.training.folder import CHECKPOINT, RunFolder
 from pomdp_learn.training.run import Run
 from pomdp_learn.training.session import Session
-
-_STEPWISE_CHUNK = 2000
-_CHECKPOINT_SECONDS = 1.0
-_TRACKING_STEPS = 10_000
-
-Progress = Callable[[float, Session], None]
-"""Is told the share of the budget that has been spent."""
-
-
-@storable
-@dataclass(frozen=True)
-class Job:
-    """What a run was asked to do, and enough to find its environment and oracle again."""
-
-    steps: int | None
-    episodes: int | None
-    stop_when_level: bool
-    track: bool
-    name: str | None
-    model: Model | None
-    max_steps: int | None
-    oracle: Policy | None
+from pomdp_learn.training.trainer import Job, Progress, Trainer
 
 
 def learn(
@@ -125,7 +101,7 @@ def learn(
         out is not None if track is None else track,
         str(problem) if isinstance(problem, str | Path) else None,
         simulator.model if simulator else None,
-        simulator.world.max_steps if simulator else max_steps,
+        simulator.world.max_steps if simulator and not continuing else max_steps,
         adviser if isinstance(adviser, Policy) else None,
     )
     with ExitStack() as stack:
@@ -145,7 +121,7 @@ def learn(
                 for name in ("discount", "continuing", "query_cost", "seed")
             }
             folder.begin(asked | given | describe(method), overwrite)
-        return _Trainer(job, session, connection, folder, progress).run()
+        return Trainer(job, session, connection, folder, progress).run()
 
 
 def resume(
@@ -168,7 +144,14 @@ def resume(
         task = session.task
         if steps is not None or episodes is not None:
             check_budget(steps, episodes, task.continuing)
+            if (steps or UNLIMITED) < session.steps or (episodes or UNLIMITED) < session.episodes:
+                raise PomdpError(
+                    f"the budget is a total, and this run has had {session.steps:,} steps and "
+                    f"{session.episodes:,} episodes"
+                )
             job = replace(job, steps=steps, episodes=episodes)
+        if isinstance(problem, str) and job.name not in (None, problem):
+            raise PomdpError(f"{folder} holds a run on {job.name}, not on {problem}")
         if (problem := job.model or problem or job.name) is None:
             raise PomdpError("this run's environment was a Python object: pass it to resume")
         env = make(problem, task.continuing, max_steps=job.max_steps)
@@ -183,7 +166,7 @@ def resume(
             )
         connection = Connection(env, task.seed, adviser)
         connection.restore(connected, session.runner)
-        return _Trainer(job, session, connection, held, progress).run()
+        return Trainer(job, session, connection, held, progress).run()
 
 
 def check_budget(steps: int | None, episodes: int | None, continuing: bool) -> None:
@@ -217,97 +200,3 @@ def _adviser(oracle: Oracle | None, env: Env, task: Task) -> Any:
     if oracle is None or isinstance(oracle, Policy) or callable(oracle):
         return oracle
     raise unknown("oracle", oracle, ["planner", "a policy", "a function of the history"])
-
-
-@dataclass
-class _Trainer:
-    job: Job
-    session: Session
-    connection: Connection
-    folder: RunFolder | None
-    progress: Progress | None
-    next_checkpoint: float = 0.0
-
-    def run(self) -> Run:
-        try:
-            self._spend_budget()
-        except PomdpError as error:
-            stopped = StoppedError(
-                f"{error}. The run stopped at step {self.session.steps:,}, "
-                "and what it learned is kept"
-            )
-            stopped.run = self._finish()
-            raise stopped from error
-        return self._finish()
-
-    def _spend_budget(self) -> None:
-        job, session, connection = self.job, self.session, self.connection
-        most_steps, most_episodes = job.steps or UNLIMITED, job.episodes or UNLIMITED
-        chunk = CHUNK if connection.compiled else _STEPWISE_CHUNK
-        while session.steps < most_steps and session.episodes < most_episodes:
-            if job.stop_when_level and session.learner.levelled_off():
-                break
-            if self.progress:
-                self.progress(
-                    max(session.steps / most_steps, session.episodes / most_episodes), session
-                )
-            stop_at_end = self._checkpoint_when_due() or session.task.continuing
-            before = session.steps
-            steps = min(chunk, most_steps - before, session.steps_due)
-            episodes = (
-                1 if stop_at_end else min(most_episodes - session.episodes, session.episodes_due)
-            )
-            ended = connection.run(session.runner, steps, episodes)
-            if ended and session.task.continuing:
-                how = (
-                    "terminated"
-                    if session.runner.pending["terminated"][-1]
-                    else "truncated (by a time limit?)"
-                )
-                raise PomdpError(f"the environment {how}, so it is not a continuing problem")
-            if session.count(session.steps - before, ended) and session.curve.point_is_due():
-                session.curve.mark(self._tracked_value())
-        if self.progress:
-            self.progress(1.0, session)
-        self._checkpoint()
-
-    def _tracked_value(self) -> float | None:
-        simulator, task = simulator_in(self.connection.env), self.session.task
-        if not (self.job.track and simulator):
-            return None
-        policy = self.session.learner.policy()
-        return evaluate_on_problem(
-            policy,
-            simulator,
-            continuing=task.continuing,
-            discount=task.discount,
-            steps=_TRACKING_STEPS,
-        ).value
-
-    def _checkpoint_when_due(self) -> bool:
-        """Returns whether one awaits the episode's end, from where it can be resumed exactly."""
-        if not self.folder or time.monotonic() < self.next_checkpoint:
-            return False
-        exact = self.connection.can_pause_in_episode or not self.session.runner.in_episode
-        can_wait = not self.session.task.continuing and time.monotonic() < self.next_checkpoint + 30
-        if exact or not can_wait:
-            self._checkpoint()
-        return can_wait and not exact
-
-    def _checkpoint(self) -> None:
-        if self.folder:
-            began = time.monotonic()
-            self.session.runner.trim()
-            content = self.job, self.session, self.connection.snapshot()
-            archive.save(self.folder.path / CHECKPOINT, "checkpoint", content)
-            self.next_checkpoint = time.monotonic() + max(
-                _CHECKPOINT_SECONDS, 10 * (time.monotonic() - began)
-            )
-
-    def _finish(self) -> Run:
-        run = Run.of(*self.session.conclude(), simulator_in(self.connection.env))
-        if self.job.track and run.true_value and run.curve:
-            run.curve[-1]["value"] = run.true_value.value
-        if self.folder:
-            self.folder.finish(run)
-        return run

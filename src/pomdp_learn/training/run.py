@@ -1,6 +1,6 @@
 """What `learn`, `fit` and `Agent.result` hand back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -44,6 +44,8 @@ class Run:
     @classmethod
     def of(cls, conclusion: Conclusion, curve: Curve, simulator: ModelEnv | None = None) -> "Run":
         curve.mark(None)
+        if not (conclusion.estimate or conclusion.warnings or simulator):
+            conclusion = replace(conclusion, warnings=("too little data to estimate a value",))
         return cls(
             **vars(conclusion),
             steps=curve.steps,

@@ -15,11 +15,16 @@ from pomdp_learn.learners.latent.fitting import affordable_passes, full_passes
 from pomdp_learn.learners.latent.sequences import Data
 from pomdp_learn.running.distilling import best_value
 
-UNTRIED = "too little data to estimate a value: the policy relies on actions that were hardly tried"
+UNTRIED = (
+    "too little data to estimate a value: the policy relies on actions that were hardly tried, "
+    "or at discount 1 was not seen to end its episodes"
+)
+
 
 _LEAST_STEPS = 100
 _STEPS_A_SYMBOL = 5
 _MOST_EXPOSURE = 0.15
+_ENDLESS = 3000
 
 
 def too_thin(steps: Array, data: Data) -> str | None:
@@ -38,10 +43,19 @@ def too_thin(steps: Array, data: Data) -> str | None:
     return None
 
 
+def valuing_discount(task: Task, horizon: int | None) -> float:
+    """Just under 1 keeps an undiscounted value finite where no time limit does."""
+    return task.discount if horizon else min(task.discount, 1 - 1e-5)
+
+
 class Assessment:
     """Values under a fit, and under refits to Bayesian-bootstrap resamples of its data."""
 
-    def __init__(self, fit: Fit, data: Data, task: Task, rng: np.random.Generator) -> None:
+    def __init__(
+        self, fit: Fit, data: Data, task: Task, horizon: int | None, rng: np.random.Generator
+    ) -> None:
+        """`horizon` is the episodes' time limit, if they have one."""
+        self._horizon = None if task.continuing else horizon
         self._fit, self._data, self._task = fit, data, task
         self._resampled = []
         passes = affordable_passes(fit, data, 4)
@@ -50,10 +64,12 @@ class Assessment:
             self._resampled.append(full_passes(fit, data.weighted(weights), passes))
 
     def estimate(self, policy: Policy) -> Estimate | None:
-        """None if the policy leans on actions that the data hardly tried."""
+        """None if the policy leans on hardly tried actions, or its return has no end."""
         fit = self._fit
         exposure = self._value(policy, fit, rewards=untried(fit.tries))
-        if exposure > _MOST_EXPOSURE * self._value(policy, fit, rewards=np.ones_like(fit.tries)):
+        lifetime = self._value(policy, fit, rewards=np.ones_like(fit.tries))
+        endless = self._task.discount == 1 and self._horizon is None and lifetime > _ENDLESS
+        if exposure > _MOST_EXPOSURE * lifetime or endless:
             return None
         value = self._value(policy, fit, steps=100_000)
         samples = [self._value(policy, other, seed=i) for i, other in enumerate(self._resampled)]
@@ -66,9 +82,8 @@ class Assessment:
         )
         shift = self._value(policy, unsmoothed, steps=100_000) - value
         doubt = exposure * float(np.ptp(fit.coding.reward[1:]))
-        return Estimate(
-            value, (low + min(shift, 0) - doubt, high + max(shift, 0) + doubt), "learned model"
-        )
+        method = f"learned model, over {self._horizon} steps" if self._horizon else "learned model"
+        return Estimate(value, (low + min(shift, 0) - doubt, high + max(shift, 0) + doubt), method)
 
     def _value(
         self,
@@ -82,6 +97,5 @@ class Assessment:
         dynamics = dynamics_of(fit, task, self._data.first_observations, policy.reward_edges)
         if rewards is not None:
             dynamics = dynamics._replace(rewards=rewards)
-        if task.discount == 1:
-            dynamics = dynamics._replace(discount=1 - 1e-4)
-        return best_value(policy, dynamics, task.continuing, steps, seed)
+        dynamics = dynamics._replace(discount=valuing_discount(task, self._horizon))
+        return best_value(policy, dynamics, task.continuing, steps, seed, self._horizon)

@@ -12,9 +12,10 @@ import numpy as np
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.dynamics import Dynamics
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.experience import episode_returns, episode_starts
+from pomdp_learn.core.experience import episode_returns, episode_starts, time_limit
 from pomdp_learn.core.jit import Array
 from pomdp_learn.learners.base import Task
+from pomdp_learn.learners.latent.assessment import valuing_discount
 from pomdp_learn.running.runner import Behaviour
 from pomdp_learn.running.simulation import value_in
 
@@ -53,8 +54,11 @@ def forecast_error(forecasts: list[Forecast], steps: Array, task: Task) -> Estim
     earned = earnings(batch, task, _LEAST_SAMPLES)
     if earned is None or len(batch) < 10 * _LEAST_SAMPLES or batch["asked"].any():
         return None
-    dynamics = Dynamics(behaviour.policy.moves, rewards, min(task.discount, 1 - 1e-4))
-    foreseen = value_in(behaviour, dynamics, task.continuing, min(2 * len(batch), 40_000), 0)
+    horizon = time_limit(steps, task.discount)
+    dynamics = Dynamics(behaviour.policy.moves, rewards, valuing_discount(task, horizon))
+    foreseen = value_in(
+        behaviour, dynamics, task.continuing, min(2 * len(batch), 40_000), 0, horizon
+    )
     gap = earned.value - foreseen.value
     margin = math.hypot(earned.margin, foreseen.margin)
     return (
@@ -70,4 +74,4 @@ def widened(estimate: Estimate | None, error: Estimate | None) -> Estimate | Non
         return estimate
     low, high = estimate.interval
     interval = low + min(error.interval[0], 0), high + max(error.interval[1], 0)
-    return Estimate(estimate.value, interval, "learned model, widened")
+    return Estimate(estimate.value, interval, f"{estimate.method}, widened")

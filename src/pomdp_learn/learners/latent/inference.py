@@ -160,8 +160,8 @@ def _add_merge_losses(
     """The likelihood lost if two states were one at this step alone.
 
     The merged state mixes their views and, apart, their futures: what it shows no longer says
-    what comes next. See Petrov, Barrett, Thibaux and Klein, "Learning accurate, compact, and interpretable tree
-    annotation".
+    what comes next. See Petrov, Barrett, Thibaux and Klein, "Learning accurate, compact, and
+    interpretable tree annotation".
     """
     unit, tie = np.float32(1), np.float32(1e-6)
     for one in range(len(losses)):

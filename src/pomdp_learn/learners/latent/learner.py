@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.experience import joined, no_steps
+from pomdp_learn.core.experience import joined, no_steps, time_limit
 from pomdp_learn.core.jit import Array
 from pomdp_learn.core.policy import BeliefPolicy, Policy
 from pomdp_learn.core.rewards import NO_EDGES
@@ -101,7 +101,9 @@ class LatentLearner(Learner):
             warnings.append(f"the model reached max_states ({fit.states}), and may need more")
         estimate = memoryless = baseline = None
         if not (thin := too_thin(self.steps, data)):
-            assessment = Assessment(fit, data, self.task, planner.rng)
+            assessment = Assessment(
+                fit, data, self.task, time_limit(self.steps, self.task.discount), planner.rng
+            )
             blind = dynamics_of(fit, self.task, data.first_observations, NO_EDGES)
             estimate = assessment.estimate(policy)
             baseline = best_memoryless(blind, **self.task.policy_fields)
@@ -174,11 +176,13 @@ class LatentLearner(Learner):
             self.incumbent = challenger
             return bound
 
+        horizon = time_limit(self.steps, self.task.discount)
+
         def worth(policy: Policy) -> tuple[float, float]:
             dynamics = planner.dynamics
             if not np.array_equal(policy.reward_edges, planner.reward_edges):
                 dynamics = dynamics_of(fit, self.task, data.first_observations, policy.reward_edges)
-            estimate = value_in(policy, dynamics, self.task.continuing, 5000, self.turns)
+            estimate = value_in(policy, dynamics, self.task.continuing, 5000, self.turns, horizon)
             return estimate.value, estimate.margin
 
         (new, margin), (old, old_margin), (self.chance, _) = map(

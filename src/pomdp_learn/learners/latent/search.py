@@ -25,6 +25,7 @@ Generator = np.random.Generator
 
 _MERGE_TOLERANCES = 4, 12, 40, 160
 _MOST_REGIMES = 4
+_LARGE_GAIN = 50
 _WORTH_THREADS = 5000
 _MOST_TURNS = 18
 _MOST_TO_DOUBLE = 64
@@ -39,7 +40,10 @@ class Search:
     threads: int
 
     def improve(self, incumbent: Fit | None, turns: range, rng: Generator) -> Fit:
-        """Bring the incumbent up to date, then let challengers try in each turn."""
+        """Bring the incumbent up to date, then let challengers try in each turn.
+
+        A large gain suggests that there is more to find, and earns one more turn.
+        """
         data = self.data
         if incumbent is None:
             incumbent = reshaping.cloned_observations(data.coding, 1, SHARINGS[0], rng)
@@ -56,7 +60,10 @@ class Search:
         )
         with ThreadPoolExecutor(self.threads) as pool:
             run = pool.map if self.threads > 1 and data.size > _WORTH_THREADS else map
-            for turn in turns:
+            before = best.score
+            for turn in range(turns.start, turns.stop + 1):
+                if turn == turns.stop and best.score - before < _LARGE_GAIN:
+                    break
                 moves = list(schedule[turn % len(schedule)])
                 if self._may_drift(best):
                     moves.append(self._regimes)

@@ -29,6 +29,7 @@ RUN_KEYS = (
     "query_budget",
 )
 _STUDY_KEYS = "title", "problems", "learners", "seeds", "optimum", *RUN_KEYS
+_BUDGETS = {"steps", "episodes"}
 _MOST_RUNS = 1_000_000
 
 
@@ -91,12 +92,7 @@ def _laid_out(content: Mapping[str, Any], source: str, path: Path, seeds: Any) -
     ):
         _check_keys("problem key", problem, ("name", "label", "ends", *RUN_KEYS))
         for label, settings, varied in _variants(learner):
-            options = {
-                key: part[key]
-                for part in (content, problem, varied)
-                for key in RUN_KEYS
-                if key in part
-            }
+            options = _overridden(content, problem, varied)
             arms.append(
                 _arm(problem, label, method_named(learner["name"], settings), options, path.parent)
             )
@@ -107,6 +103,16 @@ def _laid_out(content: Mapping[str, Any], source: str, path: Path, seeds: Any) -
     return Study(
         str(content.get("title", path.stem)), arms, seeds, content.get("optimum", "omit"), source
     )
+
+
+def _overridden(*tables: Mapping[str, Any]) -> dict[str, Any]:
+    """The run options, later tables winning. A later budget replaces one in the other unit too."""
+    options: dict[str, Any] = {}
+    for table in tables:
+        if table.keys() & _BUDGETS:
+            options = {key: value for key, value in options.items() if key not in _BUDGETS}
+        options |= {key: table[key] for key in RUN_KEYS if key in table}
+    return options
 
 
 def _entries(content: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
