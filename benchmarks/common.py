@@ -13,7 +13,7 @@ from pomdp_learn.report.words import cell_text
 
 
 def over_seeds(function, seeds, *arguments):
-    """[seed, figure], on all cores. Defaults were tuned on seeds from 100 up, never on these."""
+    """[seed, figure], on all cores. Defaults were tuned on seeds from 100 up."""
     return np.array(
         Parallel(-1)(delayed(function)(seed, *arguments) for seed in range(seeds)), float
     )

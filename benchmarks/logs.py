@@ -5,7 +5,6 @@ from common import header, main, over_seeds, public_file, row
 
 import pomdp_learn as pl
 
-
 LOGS = 50
 
 

@@ -6,7 +6,8 @@
 True
 """
 
-import importlib
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -36,25 +37,10 @@ for _name in (
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__all__" or not name.startswith("_") and name not in _LAYERS:
-        return getattr(importlib.import_module("pomdp_learn.api"), name)
+    if name == "__all__" or not (name.startswith("_") or find_spec(f"{__name__}.{name}")):
+        return getattr(import_module("pomdp_learn.api"), name)
     raise AttributeError(f"module 'pomdp_learn' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
     return __getattr__("__all__")
-
-
-_LAYERS = (
-    "api",
-    "cli",
-    "core",
-    "evaluation",
-    "formats",
-    "learners",
-    "planning",
-    "problems",
-    "report",
-    "running",
-    "training",
-)

@@ -16,7 +16,6 @@ from pomdp_learn.running.stepping import (
     BETWEEN_EPISODES,
     FILLED,
     OBSERVATION,
-    QUERIES_LEFT,
     TIME,
     Adviser,
     Driver,
@@ -80,10 +79,6 @@ class Runner:
     @property
     def observation(self) -> int:
         return int(self.cursor[OBSERVATION])
-
-    @property
-    def queries_left(self) -> int:
-        return int(self.cursor[QUERIES_LEFT])
 
     @property
     def pending(self) -> Array:
