@@ -117,10 +117,13 @@ def _search_round(
     """Each thread improves its own vectors, the first also the upper bound; then they swap."""
 
     def improve(lower: LowerBound) -> tuple[Array, Array]:
-        since, until = lower.clock, lower.work + work
-        if lower is bounds[0]:
-            upper.search(work * min(1, _UPPER_SHARE * len(bounds)), gap)
-        lower.run_trials(until - lower.work)
+        since, share = (
+            lower.clock,
+            min(_UPPER_SHARE * len(bounds), 0.9) if lower is bounds[0] else 0,
+        )
+        if share:
+            upper.search(share * work, gap)
+        lower.run_trials((1 - share) * work)
         return lower.born_since(since)
 
     found = list(pool.map(improve, bounds))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.jit import Array, Index, kernel
+from pomdp_learn.core.randomness import uniform
 from pomdp_learn.planning.backup import WORK, Lookahead, Vectors, backup, largest, look_ahead
 from pomdp_learn.planning.beliefs import Beliefs, Problem, copy_belief, expectation, has_room
 from pomdp_learn.planning.lower_bound import LowerBound
@@ -31,7 +32,7 @@ class Sawtooth(NamedTuple):
 class UpperBound:
     def __init__(self, lower: LowerBound) -> None:
         states, actions = lower.guide.shape
-        self._lower = lower
+        self._lower, self._overspent = lower, 0.0
         self._saw = Sawtooth(
             lower.guide,
             lower.guide.max(axis=1),
@@ -47,9 +48,12 @@ class UpperBound:
         return float(self._lower.start_chances @ self._start_values())
 
     def search(self, work: float, gap: float) -> None:
-        """Search where the bounds differ most, until the start's gap is `gap` or work runs out."""
+        """Search where the bounds differ most, until the start's gap is `gap` or work runs out.
+
+        One path can take far more than `work`, and later calls then make up for it.
+        """
         lower = self._lower
-        until, order = lower.work + work, np.random.default_rng(lower.rng)
+        until, order = lower.work + work - self._overspent, np.random.default_rng(lower.rng)
         starts = lower.starts.dense(len(lower.start_chances), len(self._saw.dense))
         while lower.work < until:
             lower.make_room(lower.depth)
@@ -61,7 +65,8 @@ class UpperBound:
             # Varying the aim keeps the search from repeating a path that gained nothing.
             aim = max(0.9 * gap, order.uniform(0.3, 0.9) * gaps[start])
             place = lower.problem, lower.vectors, self._saw, lower.path, lower.look
-            _search(*place, lower.starts, start, aim, lower.least_gain)
+            _search(*place, lower.starts, start, aim, lower.least_gain, lower.rng)
+        self._overspent = lower.work - until
 
     def _start_values(self) -> Array:
         lower = self._lower
@@ -131,6 +136,7 @@ def _search(
     start: int,
     aim: float,
     least: float,
+    rng: Array,
 ) -> None:
     children, last = look.children, np.int64(0)
     copy_belief(starts, start, path, last)
@@ -141,6 +147,7 @@ def _search(
         for child in range(count):
             beneath = expectation(children.beliefs, child, vectors.values[look.best[child]])
             excess = saw.child_values[child] - beneath - aim * children.mass[child]
+            excess *= 0.5 + uniform(rng)  # or a path cut off by its length would repeat for ever
             if children.action[child] == action and excess > widest:
                 chosen, widest = child, excess
         if chosen < 0:
