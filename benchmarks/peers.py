@@ -14,6 +14,7 @@ from common import header, main, row, task, timed
 from joblib import Parallel, delayed
 
 import pomdp_learn as pl
+from pomdp_learn.running.runner import CHUNK, Behaviour, Runner
 
 POPGYM = {
     "RepeatFirst": "repeat_first",
@@ -82,7 +83,7 @@ def small():
 
 def hallways():
     ladders = doubling(25_000, 3), doubling(98_304, 3), [25_000]
-    race([("hallway", 0.47, 2, ladders), ("hallway2", None, 2, ([200_000], [200_000], [25_000]))])
+    race([("hallway", 0.47, 2, ladders), ("hallway2", None, 1, ([200_000], [200_000], [25_000]))])
 
 
 def popgym():
@@ -107,7 +108,13 @@ def stepping():
         problem.env.provide_observation(problem.agent.observation_model, listen)
     theirs = steps / (time.process_time() - began)
     policy = pl.distil(pl.solve("tiger", continuing=True).policy).controller
-    ours = 10**7 / timed(pl.simulate, "tiger", policy, continuing=True, steps=10**7)[1]
+    runner, world = Runner.of(Behaviour(policy), 0), pl.make("tiger", continuing=True).world
+    runner.run(world, 1, 1)
+    began = time.process_time()
+    for _ in range(100):
+        runner.run(world, CHUNK, 1)
+        runner.take()
+    ours = 100 * CHUNK / (time.process_time() - began)
     header("pomdp-py", "pomdp-learn", "ratio")
     row(theirs, ours, ours / theirs)
 

@@ -37,12 +37,6 @@ def learners():
         call = f"pl.learn('shuttle', {learner!r}, continuing={continuing}, {unit}={{}})"
         for size in sizes:
             measure(f"{learner} on shuttle, {size:,} {unit}", call.format(size), call.format(300))
-    setup = "policy = pl.distil(pl.solve('tiger', continuing=True).policy).controller"
-    measure(
-        "10,000,000 steps of a controller on tiger",
-        "pl.simulate('tiger', policy, continuing=True, steps=10**7)",
-        setup,
-    )
 
 
 def files():

@@ -50,3 +50,8 @@ def test_random_tiger_has_a_closed_form():
     assert pl.evaluate(uniform_policy("tiger"), "tiger").value == pytest.approx(
         (-91 / 3) / (1 - 0.95 / 3)
     )
+
+
+def test_a_way_out_that_rounding_loses_gives_no_nan():
+    chain = sparse.csr_array([[1, 1e-20, 0], [0, 0, 1], [0, 1, 0]])
+    assert long_run_distribution(chain, np.eye(3)[0]) == pytest.approx([0, 0.5, 0.5])

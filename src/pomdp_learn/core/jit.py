@@ -32,14 +32,19 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 _SOURCES = Path(__file__).parents[2]
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, forceinline: bool = False) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     shared_setting = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_folder() / _fingerprint(function.__module__))
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, forceinline=forceinline, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = shared_setting
+
+
+def step_kernel(function: Function) -> Function:
+    """A kernel that others inline, as it takes less time than passing its arguments would."""
+    return kernel(function, forceinline=True)
 
 
 def subkernel(function: Function) -> Function:

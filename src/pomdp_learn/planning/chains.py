@@ -7,6 +7,7 @@ from scipy.sparse import csgraph, linalg
 from pomdp_learn.core.jit import Array
 
 _DIRECT_SIZE = 2000
+_LEAK = 1e-14  # keeps a chain solvable where some way out is lost to rounding
 
 
 def discounted_values(chain: sparse.csr_array, rewards: Array, discount: float) -> Array:
@@ -26,6 +27,7 @@ def closed_classes(chain: sparse.csr_array) -> list[Array]:
 def long_run_distribution(chain: sparse.csr_array, start: Array) -> Array:
     """The share of time spent in each state, periodic and reducible chains included."""
     classes = closed_classes(chain)
+    chain = (1 - _LEAK) * chain
     passing = np.setdiff1d(np.arange(len(start)), np.concatenate(classes))
     arrivals = start + _solve(chain[passing][:, passing].T, start[passing]) @ chain[passing]
     shares = np.zeros(len(start))
@@ -37,7 +39,7 @@ def long_run_distribution(chain: sparse.csr_array, start: Array) -> Array:
         visits = _solve(inner[rest][:, rest].T, inner[[anchor]][:, rest].toarray()[0])
         visits = np.insert(visits, anchor, 1.0)
         shares[states] = arrivals[states].sum() * visits / visits.sum()
-    return shares
+    return shares / shares.sum()
 
 
 def _solve(matrix: sparse.sparray, constant: Array) -> Array:

@@ -70,7 +70,9 @@ def best_memoryless(dynamics: Dynamics, **policy_fields: Any) -> Controller:
         moves=build_moves(
             len(rows) - 1, (rows, seen, np.arange(len(seen)), 1.0), (rows[-1], OTHER, 0, 1.0)
         ),
-        choices=softmax(logits, axis=1),
+        choices=softmax(
+            np.where(softmax(logits, axis=1) > 1e-4 / actions, logits, -np.inf), axis=1
+        ),
         reward_edges=NO_EDGES,
         **policy_fields,
     )

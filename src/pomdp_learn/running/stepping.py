@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, Index, kernel, subkernel
+from pomdp_learn.core.jit import Array, Index, kernel, step_kernel, subkernel
 from pomdp_learn.core.memory import Machine, Memory, act, advance, begin, remember, weigh_actions
 from pomdp_learn.core.model import Outcomes
 from pomdp_learn.core.randomness import draw, uniform
@@ -67,7 +67,7 @@ def reset_world(world: World) -> Index:
     return np.int64(world.outcomes.observation[_happen(world, len(world.outcomes.offsets) - 2)])
 
 
-@kernel
+@step_kernel
 def step_world(world: World, action: int) -> tuple[Index, float, bool, bool]:
     outcome = _happen(world, world.position[STATE] * world.actions + action)
     world.position[ELAPSED] += 1
@@ -83,7 +83,7 @@ def open_episode(driver: Driver, observation: int) -> None:
     begin(driver.machine, driver.memory, observation, driver.rng)
 
 
-@kernel
+@step_kernel
 def choose(driver: Driver, steps: Array) -> tuple[int, bool]:
     """Begin the next record. Returns the action, and whether the oracle's is wanted instead."""
     memory, actions = driver.memory, driver.machine.actions
@@ -119,7 +119,7 @@ def take_answer(driver: Driver, steps: Array, action: int) -> None:
     driver.cursor[QUERIES_LEFT] -= 1
 
 
-@kernel
+@step_kernel
 def record(
     driver: Driver, steps: Array, observation: int, reward: float, terminated: bool, truncated: bool
 ) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from pomdp_learn.core import limits
 from pomdp_learn.core.dynamics import planning_discount
 from pomdp_learn.core.errors import PomdpError, check_count, check_number
-from pomdp_learn.core.experience import Log
+from pomdp_learn.core.experience import STEP, Log
 from pomdp_learn.core.policy import Controller, Policy
 from pomdp_learn.learners.base import UNLIMITED
 from pomdp_learn.running.connection import Connection
@@ -42,7 +42,9 @@ def simulate(
     policy = Controller.uniform(*labels) if policy is None else policy.relabelled(*labels)
     switch = np.full(len(policy.machine().table) if explore else 0, float(explore))
     runner = Runner.of(Behaviour(policy, switch), seed)
+    logged = np.zeros(steps, STEP)
     for done in range(0, steps, CHUNK):
         connection.run(runner, min(CHUNK, steps - done), UNLIMITED)
-    runner.abandon_episode()
-    return Log(runner.take(), *labels)
+        logged[done : done + CHUNK].view(np.uint8)[:] = runner.take().view(np.uint8)
+    logged["truncated"][-1] = not logged["terminated"][-1]
+    return Log(logged, *labels)
