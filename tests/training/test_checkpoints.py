@@ -25,7 +25,10 @@ def test_a_killed_process_resumes_to_the_unbroken_result(stop, status):
         "--out",
         "run",
     ]
+    # A background job ignores Ctrl-C, and its children would too; they do not inherit a handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process, checkpoint = subprocess.Popen(command), Path("run/checkpoint.npz")
+    signal.signal(signal.SIGINT, before)
     while process.poll() is None and not (
         checkpoint.exists() and checkpoint.stat().st_size > 40_000
     ):
