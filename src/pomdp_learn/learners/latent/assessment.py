@@ -11,7 +11,8 @@ from pomdp_learn.learners.base import Task
 from pomdp_learn.learners.latent.acting import untried
 from pomdp_learn.learners.latent.conversion import dynamics_of
 from pomdp_learn.learners.latent.fit import Fit
-from pomdp_learn.learners.latent.fitting import affordable_passes, full_passes
+from pomdp_learn.learners.latent.fitting import affordable_passes, full_passes, run_em
+from pomdp_learn.learners.latent.reshaping import split
 from pomdp_learn.learners.latent.sequences import Data
 from pomdp_learn.running.distilling import best_value
 
@@ -25,6 +26,8 @@ _LEAST_STEPS = 100
 _STEPS_A_SYMBOL = 5
 _MOST_EXPOSURE = 0.15
 _ENDLESS = 3000
+_RICHER_FITS = 8
+_MOST_TO_SPLIT = 32
 
 
 def too_thin(steps: Array, data: Data) -> str | None:
@@ -62,6 +65,12 @@ class Assessment:
         for _ in range(10 if passes == 4 else 16):
             weights = rng.exponential(size=data.block[-1] + 1)[data.block]
             self._resampled.append(full_passes(fit, data.weighted(weights), passes))
+        # A log's model was never put to the test, and may lack states that the policy would meet.
+        self._richer = []
+        for _ in range(_RICHER_FITS if task.offline and fit.states <= _MOST_TO_SPLIT else 0):
+            weighted = data.weighted(rng.exponential(size=data.block[-1] + 1)[data.block])
+            doubled = run_em(split(fit, np.arange(fit.states), rng), weighted, 60, rng)
+            self._richer.append(full_passes(doubled, weighted, passes))
 
     def estimate(self, policy: Policy) -> Estimate | None:
         """None if the policy leans on hardly tried actions, or its return has no end."""
@@ -76,6 +85,10 @@ class Assessment:
         low, high = Estimate.around(
             value, float(np.std(samples, ddof=1)), len(samples), ""
         ).interval
+        if self._richer:
+            richer = np.array([self._value(policy, other) for other in self._richer])
+            spread = Estimate.around(richer.mean(), richer.std(ddof=1), len(richer), "").interval
+            low, high = min(low, spread[0]), max(high, spread[1])
         # Smoothing moves the value too, and resampling cannot show by how much.
         unsmoothed = replace(
             fit, moves=fit.moves * 100, views=fit.views * 100, residuals=fit.residuals * 100
