@@ -37,6 +37,9 @@ def learners():
         call = f"pl.learn('shuttle', {learner!r}, continuing={continuing}, {unit}={{}})"
         for size in sizes:
             measure(f"{learner} on shuttle, {size:,} {unit}", call.format(size), call.format(300))
+    call = "pl.learn('shuttle', pl.HomingTree(max_horizon=4), continuing=True, steps={})"
+    for size in (2_000_000, 20_000_000):
+        measure(f"homing-tree kept to t = 4, {size:,} steps", call.format(size), call.format(300))
 
 
 def files():

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Any
@@ -60,6 +61,8 @@ def unguarded(cell: str) -> str:
 
 def label(cell: Any) -> Any:
     """Text stays text, less its outer spaces."""
+    if _is_plain_word(cell):
+        return cell
     if isinstance(cell, str):
         cell = unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip())
     elif isinstance(cell, tuple):
@@ -75,14 +78,20 @@ def label(cell: Any) -> Any:
 
 def gist(value: Any) -> str:
     """What is left of a label without its letter case, letter width and any full stop."""
+    if _is_plain_word(value):
+        return value.lower()
     text = " ".join(unicodedata.normalize("NFKC", name_of(value)).casefold().split())
     return re.sub(r"(?<=[^\W\d])\.$", "", text)
 
 
-def natural_order(value: Any) -> tuple[int, str]:
-    """Sorts 2 before 10, whether they are numbers or text."""
-    name = name_of(value)
-    return len(name), name
+def natural_order(names: Iterable[str]) -> list[str]:
+    """Sorted so that 2 comes before 10."""
+    return sorted(sorted(names), key=len)
+
+
+def _is_plain_word(cell: Any) -> bool:
+    """Whether there is nothing to tidy, as with most of a large log's episode numbers."""
+    return type(cell) is str and cell.isascii() and cell.isalnum()
 
 
 def flag(cell: Any) -> bool:

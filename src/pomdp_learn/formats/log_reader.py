@@ -94,7 +94,7 @@ def _ranked(table: Table, column: Column, label_case: str | None) -> tuple[list[
                 "correct it, or give --label-case merge or keep (in Python, label_case=)"
             )
             raise table.value_error(column, code, cause)
-    rank = {key: at for at, key in enumerate(sorted(spelling, key=cells.natural_order))}
+    rank = {key: at for at, key in enumerate(cells.natural_order(spelling))}
     return [spelling[key] for key in rank], np.array([rank[key] for key in keys])[column.codes]
 
 

@@ -129,7 +129,13 @@ def _homing_moves(
         else:
             groups.append((here * actions + row, symbol, below + target, weight))
             groups.append((here * actions + stays, OTHER, below + stays // actions, 1.0))
-    real = np.arange(1, longest + 1)[:, None]
-    entries = np.r_[0, (first + (real - 1) * own.nodes + start).ravel()]
-    chances = np.r_[lengths[0], (lengths[real] * start_chances).ravel()]
-    return groups, np.tile(own.choices, (longest, 1)), (entries, chances)
+    choices = np.tile(own.choices, (longest, 1))
+    if not strategy.stay:
+        return groups, choices, (first + (longest - 1) * own.nodes + start, start_chances)
+    # The walk's length is drawn after its first step, so that each leaf needs only two edges.
+    opening = first + longest
+    after = np.r_[0, first + np.arange(longest - 1)]
+    rows = opening * actions + every_row[:, None]
+    groups.append((rows, OTHER, after, lengths[1 : longest + 1] / (1 - lengths[0])))
+    entries = np.array([0, opening]), np.array([lengths[0], 1 - lengths[0]])
+    return groups, np.vstack([choices, own.choices]), entries

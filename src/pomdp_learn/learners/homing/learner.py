@@ -54,6 +54,7 @@ class HomingLearner(Learner):
     homing_time: int = 0
     best_horizon: int = 0
     ceiling: int = 100
+    round_ends: int = 0
     unfinished: Array = field(default_factory=no_steps)
     survey: tuple[int, float] = (0, 0.0)
     phases: list[Phase] = field(default_factory=list)
@@ -100,7 +101,11 @@ class HomingLearner(Learner):
             return (
                 Batch(None, self._batch_steps()) if phase.left_in_stage > 0 else self._next_phase()
             )
-        return self._explore() if phase.exploring else self._exploit()
+        if not phase.exploring:
+            return self._exploit()
+        if phase.taken < self.round_ends and len(self.tree.histories) <= MOST_HISTORIES:
+            return Batch(None, min(self.round_ends - phase.taken, self._batch_steps()))
+        return self._explore()
 
     def policy(self) -> Controller:
         return self.best
@@ -221,6 +226,7 @@ class HomingLearner(Learner):
         )
         policy = TreePolicy(phase.horizon, chances, np.full(actions, 1 / actions))
         round_steps = max(_ROUND_GROWTH * phase.taken, min(phase.explore_for / 20, 20_000), 1000)
+        self.round_ends = phase.taken + int(round_steps)
         return self._run(
             self._cycle(policy, phase.explore_repeats), min(round_steps, self._batch_steps())
         )
