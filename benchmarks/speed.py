@@ -111,8 +111,8 @@ def studies():
     for jobs in (1, 2):
         with tempfile.TemporaryDirectory() as folder:
             row(
-                f"30 seeds, {jobs} workers",
-                wall_seconds(f"reproduce figure-2 --seeds 30 --jobs {jobs}", folder),
+                f"12 seeds, {jobs} workers",
+                wall_seconds(f"reproduce figure-2 --seeds 12 --jobs {jobs}", folder),
             )
     header("job", "CPU s", "peak MB")
     for seeds in (100, 1000):
