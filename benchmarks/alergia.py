@@ -6,9 +6,9 @@ import numpy as np
 from aalpy.learning_algs import run_Alergia
 
 import pomdp_learn as pl
-from pomdp_learn.core.experience import episode_starts
-from pomdp_learn.core.moves import OTHER, build_moves
-from pomdp_learn.core.rewards import choose_edges, reward_classes
+from pomdp_learn.data.experience import episode_starts
+from pomdp_learn.data.symbols import choose_edges, reward_classes
+from pomdp_learn.models.moves import OTHER, build_moves
 
 
 def curve(make, discount, seed, budgets, rounds):

@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 
 import pomdp_learn as pl
-from pomdp_learn.core.moves import OTHER, build_moves
-from pomdp_learn.core.rewards import NO_EDGES
+from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.models.moves import OTHER, build_moves
 
 ROOT = Path(__file__).parents[1]
 

@@ -2,10 +2,7 @@
 
 from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, StoppedError
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.model import Model
-from pomdp_learn.core.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.evaluation.dispatch import evaluate
-from pomdp_learn.evaluation.exchange import convert, load, save
 from pomdp_learn.evaluation.homing import diagnose
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.log_writer import write_log
@@ -14,17 +11,20 @@ from pomdp_learn.formats.pomdp_writer import write_pomdp
 from pomdp_learn.learners.homing.settings import HomingSearch, HomingTree
 from pomdp_learn.learners.latent.settings import Latent
 from pomdp_learn.learners.rpr.settings import RPR, DualRPR
+from pomdp_learn.models.model import Model
+from pomdp_learn.planning.distilling import distil
+from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.report.drawing import draw
 from pomdp_learn.report.text import describe
-from pomdp_learn.running.distilling import distil
 from pomdp_learn.running.environment import make
-from pomdp_learn.training.agent import Agent
-from pomdp_learn.training.fitting import fit
-from pomdp_learn.training.learning import learn, resume
-from pomdp_learn.training.run import Run
-from pomdp_learn.training.simulating import simulate
-from pomdp_learn.training.solving import solve
-from pomdp_learn.training.studies.running import compare, reproduce
+from pomdp_learn.studies.running import compare, reproduce
+from pomdp_learn.workflows.agent import Agent
+from pomdp_learn.workflows.files import convert, load, save
+from pomdp_learn.workflows.fitting import fit
+from pomdp_learn.workflows.learning import learn, resume
+from pomdp_learn.workflows.run import Run
+from pomdp_learn.workflows.simulating import simulate
+from pomdp_learn.workflows.solving import solve
 
 __all__ = [
     "Agent",

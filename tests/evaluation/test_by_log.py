@@ -3,7 +3,7 @@ import pytest
 from support import uniform_policy
 
 import pomdp_learn as pl
-from pomdp_learn.core.experience import episode_returns, joined
+from pomdp_learn.data.experience import episode_returns, joined
 from pomdp_learn.evaluation.importance import EpisodeWeights
 from pomdp_learn.learners.logging_policy import with_probabilities
 

@@ -5,7 +5,7 @@ from support import dense_tables, model_from
 
 import pomdp_learn as pl
 from pomdp_learn.evaluation.homing import HomingOperator
-from pomdp_learn.learners.homing.strategies import Strategy
+from pomdp_learn.policies.homing import Strategy
 
 
 @pytest.mark.parametrize(

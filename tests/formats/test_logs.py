@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pomdp_learn as pl
-from pomdp_learn.core.alphabet import Alphabet
-from pomdp_learn.core.experience import Log
+from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.data.experience import Log
 
 ROWS = ["1,0,NA,01,-1.5", "1,1,größe,1,1200.25", "2,0,größe,01,0", "2,1,NA,1,3"]
 CLEAN = "\n".join(["episode,step,observation,action,reward", *ROWS]) + "\n"

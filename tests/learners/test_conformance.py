@@ -45,9 +45,9 @@ def test_a_tiny_budget_gives_a_policy_and_no_estimate(name, continuing, steps):
 
 
 def test_an_interrupted_run_resumes_exactly(name, continuing, monkeypatch):
-    monkeypatch.setattr("pomdp_learn.training.trainer._CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("pomdp_learn.training.trainer.time", SimpleNamespace(monotonic=float))
-    monkeypatch.setattr("pomdp_learn.training.trainer.CHUNK", 97)
+    monkeypatch.setattr("pomdp_learn.workflows.trainer._CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("pomdp_learn.workflows.trainer.time", SimpleNamespace(monotonic=float))
+    monkeypatch.setattr("pomdp_learn.workflows.trainer.CHUNK", 97)
     options = {"steps": STEPS.get(name, 6000), "continuing": continuing, "seed": 5, "track": True}
     if METHODS[name].takes_oracle:
         options["oracle"] = "planner"

@@ -5,7 +5,7 @@ import pytest
 from support import controller_from, dense_tables, model_from, random_controller_tables
 
 import pomdp_learn as pl
-from pomdp_learn.core.experience import episode_starts
+from pomdp_learn.data.experience import episode_starts
 from pomdp_learn.learners.rpr.auxiliary import optimism, updated_counts
 from pomdp_learn.learners.rpr.episodes import Episodes
 from pomdp_learn.learners.rpr.mixture import Mixture

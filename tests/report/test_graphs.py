@@ -7,7 +7,7 @@ import pytest
 from support import uniform_policy
 
 import pomdp_learn as pl
-from pomdp_learn.core.alphabet import Alphabet
+from pomdp_learn.data.alphabet import Alphabet
 
 HOSTILE = ['a" ]; x [label="', "<b>&amp;\\N", "\x1b[2J"]
 

@@ -32,7 +32,7 @@ def _study_options(command: Any) -> Any:
 @_study_options
 def compare(study: str, **given: Any) -> None:
     """Run the learners, problems and seeds in STUDY.toml, and write a report."""
-    from pomdp_learn.training.studies import running
+    from pomdp_learn.studies import running
 
     _run(running.compare, study, **given)
 
@@ -42,7 +42,7 @@ def compare(study: str, **given: Any) -> None:
 @_study_options
 def reproduce(name: str, **given: Any) -> None:
     """Run a paper's experiment: figure-1, figure-2, printed-update or homing."""
-    from pomdp_learn.training.studies import running
+    from pomdp_learn.studies import running
 
     _run(running.reproduce, name, **given)
 

@@ -32,11 +32,12 @@ def evaluate(
 ) -> None:
     """Give POLICY's value on PROBLEM, or on a log."""
     from pomdp_learn.core.estimate import Estimate, summary_of
-    from pomdp_learn.evaluation import dispatch, exchange
+    from pomdp_learn.evaluation import dispatch
     from pomdp_learn.running.environment import make
+    from pomdp_learn.workflows import files
 
     target: Any = make(problem, ends=ends) if problem and ends else problem
-    loaded = exchange.load(policy, target)
+    loaded = files.load(policy, target)
     with progress_bar("Evaluating"):
         found = dispatch.evaluate(loaded, target, **given)
     if isinstance(found, Estimate):
@@ -80,11 +81,11 @@ def show(
     """Show POLICY as a controller: text, DOT, SVG or PNG."""
     from dataclasses import asdict
 
-    from pomdp_learn.core.policy import BeliefPolicy
-    from pomdp_learn.evaluation.exchange import load
+    from pomdp_learn.planning.distilling import distil
+    from pomdp_learn.policies.policy import BeliefPolicy
     from pomdp_learn.report.drawing import draw, rendered
     from pomdp_learn.report.graph import labelled
-    from pomdp_learn.running.distilling import distil
+    from pomdp_learn.workflows.files import load
 
     options.check_free(out, overwrite)
     shown: Any = load(policy, problem)

@@ -46,10 +46,10 @@ def learn(
 ) -> None:
     """Learn by acting in PROBLEM."""
     from pomdp_learn.cli.asking import Person
-    from pomdp_learn.evaluation.exchange import load
     from pomdp_learn.formats.log_reader import read_log
     from pomdp_learn.running.environment import make
-    from pomdp_learn.training import learning
+    from pomdp_learn.workflows import learning
+    from pomdp_learn.workflows.files import load
 
     if resume is not None:
         options.refuse_beside_resume("steps", "episodes", "oracle", "as_json", "problem")
@@ -123,7 +123,7 @@ def fit(
     **given: Any,
 ) -> None:
     """Learn from LOG: a CSV, TSV, JSON Lines or Parquet file, or minari:ID."""
-    from pomdp_learn.training import fitting
+    from pomdp_learn.workflows import fitting
 
     method = options.method_of(learner, settings)
     with options.folder_for(out, Path(log).stem, learner) as folder, progress_bar("Fitting"):
@@ -156,9 +156,9 @@ def live(
     {"op": "result"}                    write the policy, and give its value
     """
     from pomdp_learn.formats.log_reader import read_log
-    from pomdp_learn.training.agent import Agent
-    from pomdp_learn.training.folder import RunFolder
-    from pomdp_learn.training.live import SNAPSHOT, LiveAgent
+    from pomdp_learn.workflows.agent import Agent
+    from pomdp_learn.workflows.folder import RunFolder
+    from pomdp_learn.workflows.live import SNAPSHOT, LiveAgent
 
     agent = None
     if resume is not None:

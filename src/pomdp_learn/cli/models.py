@@ -83,9 +83,9 @@ def solve(
     **given: Any,
 ) -> None:
     """Plan in PROBLEM's known model, with bounds on the optimal discounted value."""
-    from pomdp_learn.evaluation.exchange import check_policy_path, save
     from pomdp_learn.planning import solver
     from pomdp_learn.running.environment import model_of
+    from pomdp_learn.workflows.files import check_policy_path, save
 
     options.check_free(out, given.pop("overwrite"))
     model = model_of(problem, continuing, ends)
@@ -140,11 +140,11 @@ def simulate(
     **given: Any,
 ) -> None:
     """Write a log of a policy acting in PROBLEM."""
-    from pomdp_learn.core.experience import episode_starts
-    from pomdp_learn.evaluation.exchange import load
+    from pomdp_learn.data.experience import episode_starts
     from pomdp_learn.formats.log_writer import write_log
     from pomdp_learn.running.environment import make
-    from pomdp_learn.training import simulating
+    from pomdp_learn.workflows import simulating
+    from pomdp_learn.workflows.files import load
 
     options.check_free(out, overwrite)
     env = make(problem, continuing, ends=ends)
@@ -175,14 +175,14 @@ def convert(
     overwrite: bool,
 ) -> None:
     """Write a problem as .pomdp, or a policy as .npz, .alpha, .pg or .policy."""
-    from pomdp_learn.evaluation import exchange
     from pomdp_learn.running.environment import model_of
+    from pomdp_learn.workflows import files
 
     options.check_free(target, overwrite)
     if target.lower().endswith(".pomdp"):
-        exchange.convert(model_of(source, continuing, ends), target)
+        files.convert(model_of(source, continuing, ends), target)
     else:
-        exchange.convert(source, target, model_of(problem, continuing, ends) if problem else None)
+        files.convert(source, target, model_of(problem, continuing, ends) if problem else None)
 
 
 def _in_words(value: Any) -> Any:

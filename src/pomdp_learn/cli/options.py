@@ -104,8 +104,8 @@ run_folder = _together(
 
 def method_of(name: str, settings: dict[str, Any]) -> Any:
     """The learner. Its `homing` may be actions with commas between them, or a policy file."""
-    from pomdp_learn.core.policy import load_policy
     from pomdp_learn.learners.registry import method_named
+    from pomdp_learn.policies.policy import load_policy
 
     homing = settings.get("homing")
     if homing is not None and not isinstance(homing, list):

@@ -1,1 +1,1 @@
-"""Models, policies, experience and the other values that every layer shares."""
+"""Errors, limits, estimates, and saved files with their migrations."""

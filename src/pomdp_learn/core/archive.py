@@ -6,7 +6,7 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -16,12 +16,14 @@ import numpy as np
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.core.migrations import upgraded
 
-VERSION = 1
+VERSION = 2
 PathLike = str | os.PathLike[str]
 Class = TypeVar("Class", bound=type)
 
-_STORABLE: dict[str, Any] = {}
+_BY_TAG: dict[str, Any] = {}
+_TAG_OF: dict[type, str] = {}
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -39,10 +41,14 @@ _DAMAGE = (
 )
 
 
-def storable(cls: Class) -> Class:
-    """Allow a dataclass or NamedTuple in saved files. Its name and fields become file format."""
-    _STORABLE[cls.__name__] = cls
-    return cls
+def storable(tag: str) -> Callable[[Class], Class]:
+    """Allow a dataclass or NamedTuple in saved files. The tag and its fields become file format."""
+
+    def register(cls: Class) -> Class:
+        _BY_TAG[tag], _TAG_OF[cls] = cls, tag
+        return cls
+
+    return register
 
 
 @contextmanager
@@ -100,7 +106,8 @@ def load(path: PathLike, kind: str) -> Any:
                     )
                 if header["kind"] != kind:
                     raise PomdpError(f"this is a saved {header['kind']}, not a {kind}")
-                return _decode(header["content"], dict(arrays))
+                named = dict(arrays)
+                return _decode(upgraded(header["content"], named, header["version"]), named)
         except PomdpError as error:
             raise type(error)(f"{path}: {error}") from None
         except _DAMAGE as error:
@@ -112,10 +119,10 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         name = f"array{len(arrays)}"
         arrays[name] = value
         return {"array": name}
-    if _STORABLE.get(type(value).__name__) is type(value):
+    if type(value) in _TAG_OF:
         names = getattr(value, "_fields", None) or [f.name for f in dataclasses.fields(value)]
         fields = {name: _encode(getattr(value, name), arrays) for name in names}
-        return {"type": type(value).__name__, "fields": fields}
+        return {"tag": _TAG_OF[type(value)], "fields": fields}
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, tuple):
@@ -137,4 +144,4 @@ def _decode(value: Any, arrays: dict[str, Any]) -> Any:
     if "dict" in value:
         return {key: _decode(item, arrays) for key, item in value["dict"].items()}
     fields = {name: _decode(item, arrays) for name, item in value["fields"].items()}
-    return _STORABLE[value["type"]](**fields)
+    return _BY_TAG[value["tag"]](**fields)

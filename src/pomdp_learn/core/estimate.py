@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
 
 
-@storable
+@storable("estimate")
 @dataclass(frozen=True)
 class Estimate:
     """`interval` is (low, high) at 90%; for an exact value both are the value itself."""

@@ -2,6 +2,9 @@
 
 from pomdp_learn.core.errors import LimitError
 
+UNLIMITED = 2**62
+"""A count that is never reached, and still fits a kernel's integers."""
+
 STATES = 1_000_000
 ACTIONS = 10_000
 OBSERVATIONS = 100_000

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pomdp_learn.core.alphabet import UNKNOWN, Alphabet
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError, PomdpError
 from pomdp_learn.core.estimate import Estimate, summary_of
-from pomdp_learn.core.experience import Log, episode_starts, time_limit
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.policy import BeliefPolicy, Controller, Policy
+from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
+from pomdp_learn.data.experience import Log, episode_starts, time_limit
 from pomdp_learn.evaluation.importance import EpisodeWeights, StreamWeights
 from pomdp_learn.learners.base import Task
 from pomdp_learn.learners.latent.assessment import UNTRIED, Assessment, too_thin
@@ -23,6 +22,7 @@ from pomdp_learn.learners.latent.settings import Latent
 from pomdp_learn.learners.logging_policy import has_probabilities, with_probabilities
 from pomdp_learn.planning.extraction import Extraction
 from pomdp_learn.planning.values import action_values
+from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 
 _LEAST_EPISODES = 5
 _TRUSTED_SIZE = 100

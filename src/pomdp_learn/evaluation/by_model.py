@@ -3,11 +3,12 @@
 import warnings
 from contextlib import suppress
 
-from pomdp_learn.core.errors import LimitError, PomdpWarning, check_count, check_number
+from pomdp_learn.core.discounts import chosen_discount
+from pomdp_learn.core.errors import LimitError, PomdpWarning, check_count
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.policy import Controller, Policy
 from pomdp_learn.planning.unrolling import unroll
 from pomdp_learn.planning.values import exact_value
+from pomdp_learn.policies.policy import Controller, Policy
 from pomdp_learn.running.connection import Connection
 from pomdp_learn.running.environment import (
     ModelEnv,
@@ -21,8 +22,6 @@ from pomdp_learn.running.environment import (
 )
 from pomdp_learn.running.runner import Behaviour
 from pomdp_learn.running.simulation import simulated_value
-
-DEFAULT_DISCOUNT = 0.95
 
 
 def evaluate_on_problem(
@@ -46,10 +45,8 @@ def evaluate_on_problem(
         continuing = is_continuing(env) or (policy.continuing and can_continue)
     if continuing and simulator and not simulator.continuing:
         env = simulator = ModelEnv(simulator.model, continuing=True)
-    discounts = discount, discount_of(env), policy.discount, DEFAULT_DISCOUNT
-    discount = next(option for option in discounts if option is not None)
-    check_number("discount", discount, 0, 1)
-    if discounts[0] is None and not continuing and policy.discount not in (None, discount):
+    given, discount = discount, chosen_discount(discount, discount_of(env), policy.discount)
+    if given is None and not continuing and policy.discount not in (None, discount):
         message = (
             f"the value is at the problem's discount, {discount}; "
             f"the policy was made for {policy.discount}"

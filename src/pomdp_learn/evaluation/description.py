@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from pomdp_learn.core.errors import LimitError
-from pomdp_learn.core.model import Model
-from pomdp_learn.core.policy import Controller
 from pomdp_learn.evaluation.homing import diagnose, disconnection
+from pomdp_learn.models.model import Model
 from pomdp_learn.planning.chains import discounted_values, long_run_distribution
+from pomdp_learn.policies.policy import Controller
 from pomdp_learn.running.environment import Problem, alphabets_of, make, simulator_in
 
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from pomdp_learn.core.discounts import chosen_discount
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.policy import Policy
 from pomdp_learn.evaluation.by_log import LogEvaluation, evaluate_on_log
-from pomdp_learn.evaluation.by_model import DEFAULT_DISCOUNT, evaluate_on_problem
+from pomdp_learn.evaluation.by_model import evaluate_on_problem
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.table import Columns
+from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.environment import Problem
 
 
@@ -39,6 +40,6 @@ def evaluate(
             policy, problem, continuing=continuing, discount=discount, steps=steps, seed=seed
         )
     continuing = policy.continuing if continuing is None else continuing
-    discount = next(d for d in (discount, policy.discount, DEFAULT_DISCOUNT) if d is not None)
+    discount = chosen_discount(discount, policy.discount)
     read = read_log(log, columns=columns, continuing=continuing, label_case=label_case)
     return evaluate_on_log(policy, read, discount, continuing, seed)

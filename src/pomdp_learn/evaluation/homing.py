@@ -9,14 +9,14 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.dynamics import Dynamics
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model
-from pomdp_learn.core.policy import Controller
-from pomdp_learn.learners.homing.strategies import Strategy
-from pomdp_learn.planning.beliefs import Beliefs, Children, Problem, expand
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.model import Model
+from pomdp_learn.planning.beliefs import Beliefs, Children, CompactDynamics, expand
 from pomdp_learn.planning.chains import closed_classes, long_run_distribution
 from pomdp_learn.planning.values import joint_chain
+from pomdp_learn.policies.homing import Strategy
+from pomdp_learn.policies.policy import Controller
 
 _MOST_PAIRS = 1000
 _LONGEST_HOMING = 4096
@@ -118,8 +118,8 @@ def _best_rewards(model: Model, belief: Array, horizons: int) -> list[float]:
     """R*_t by expanding every belief that can follow, with rewards observed."""
     values = np.unique(model.steps()[2].reward)
     dynamics: Dynamics = model.dynamics(1.0, (values[1:] + values[:-1]) / 2)
-    problem, (states, actions) = Problem.of(dynamics), dynamics.rewards.shape
-    children, levels, links = Children.room(problem), [belief[None]], []
+    problem, (states, actions) = CompactDynamics.of(dynamics), dynamics.rewards.shape
+    children, levels, links = Children.allocate(problem), [belief[None]], []
     while (
         len(levels) < horizons
         and len(levels[-1]) * len(children.mass) * states < 1000 * _MOST_BELIEFS

@@ -7,9 +7,9 @@ of Thomas and Brunskill, "Data-efficient off-policy policy evaluation for reinfo
 
 import numpy as np
 
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.experience import episode_numbers, episode_starts, running_totals
-from pomdp_learn.core.jit import Array
+from pomdp_learn.data.experience import episode_numbers, episode_starts, running_totals
 
 _NEVER = -1e4  # the log of a ratio of zero, in a form that can be summed and subtracted
 _WINDOWS = 32, 16, 8, 4, 2, 1

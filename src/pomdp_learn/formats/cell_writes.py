@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
 
 ANY = -1
 

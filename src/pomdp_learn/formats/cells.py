@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from pomdp_learn.core.alphabet import name_of
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.limits import LARGEST_REWARD
+from pomdp_learn.data.alphabet import name_of
 from pomdp_learn.formats.table import Column, Table
 
 FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.alphabet import UNKNOWN, Alphabet, name_of
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, check_choice
-from pomdp_learn.core.experience import STEP, Log
-from pomdp_learn.core.jit import Array
+from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, name_of
+from pomdp_learn.data.experience import STEP, Log
 from pomdp_learn.formats import cells
 from pomdp_learn.formats.table import Column, Columns, Table, wanted_columns
 from pomdp_learn.formats.table_sources import read_table

@@ -9,7 +9,7 @@ import numpy as np
 
 from pomdp_learn.core.archive import PathLike, replacing
 from pomdp_learn.core.errors import unknown
-from pomdp_learn.core.experience import Log, episode_numbers
+from pomdp_learn.data.experience import Log, episode_numbers
 from pomdp_learn.formats.spreadsheets import write_csv
 from pomdp_learn.formats.table_sources import optional_module
 

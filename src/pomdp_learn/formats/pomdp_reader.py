@@ -10,11 +10,11 @@ import numpy as np
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.archive import PathLike, open_input
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError, PomdpError, unknown
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model, check_sizes
 from pomdp_learn.formats.cell_writes import ANY, CellWrites
 from pomdp_learn.formats.tokens import END, Tokens, is_index, is_number
+from pomdp_learn.models.model import Model, check_sizes
 
 _SETS = ("states", "actions", "observations")
 _AXES = {

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pomdp_learn.core.alphabet import Alphabet, unused_name
 from pomdp_learn.core.archive import PathLike, write_text
+from pomdp_learn.core.arrays import Array, run_starts
 from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model, Outcomes
-from pomdp_learn.core.moves import run_starts
+from pomdp_learn.data.alphabet import Alphabet, unused_name
+from pomdp_learn.models.model import Model, Outcomes
 
 _RESERVED = re.compile(
     "discount|values|states|actions|observations|T|O|R|uniform|identity|reward|cost|start"

@@ -11,10 +11,10 @@ import numpy as np
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.archive import PathLike, open_input, write_text
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model
 from pomdp_learn.formats.tokens import is_index, is_number
+from pomdp_learn.models.model import Model
 
 IMPOSSIBLE = -1
 

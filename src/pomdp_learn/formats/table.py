@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, unknown
-from pomdp_learn.core.jit import Array
 
 REQUIRED = "observation", "action", "reward"
 ROLES = "episode", "step", *REQUIRED, "probability", "terminated", "truncated"

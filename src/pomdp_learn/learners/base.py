@@ -4,19 +4,18 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
-from pomdp_learn.core.alphabet import Alphabet
 from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, check_count, check_number
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model
-from pomdp_learn.core.policy import Controller, Policy
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.models.model import Model
+from pomdp_learn.policies.policy import Controller, Policy
 from pomdp_learn.running.runner import Behaviour
 
-UNLIMITED = 2**62
 
-
-@storable
+@storable("task")
 @dataclass(frozen=True)
 class Task:
     """All that a learner knows in advance.

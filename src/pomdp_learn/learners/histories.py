@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.jit import Array, Index, kernel, subkernel
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.jit import Index, kernel, subkernel
 
 NONE = -1
 PARENT, ACTION, SYMBOL, DEPTH = range(4)
 
 
-@storable
+@storable("histories")
 @dataclass(eq=False)
 class Histories:
     """History h extends `parent[h]` by `action[h]` and `symbol[h]`. Parents come first.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pomdp_learn.core.experience import joined
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.experience import joined
 
 _LONGEST_CONTEXT = 4
 _STRENGTHS = (1.0, 10.0, 100.0)

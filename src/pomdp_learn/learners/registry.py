@@ -33,7 +33,7 @@ def as_method(learner: Method | str | None) -> Method:
     return learner
 
 
-def describe(method: Any) -> dict[str, Any]:
+def settings_of(method: Any) -> dict[str, Any]:
     """A learner's name and settings, for people."""
     fields = dataclasses.fields(method)
     return {"learner": method.name, **{field.name: getattr(method, field.name) for field in fields}}

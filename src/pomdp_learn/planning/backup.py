@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, Index, kernel, subkernel
-from pomdp_learn.core.simd import LANES, keep_larger, mix_rows
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.jit import Index, kernel, subkernel
+from pomdp_learn.kernels.simd import LANES, keep_larger, mix_rows
 from pomdp_learn.planning.beliefs import (
     Beliefs,
     Children,
-    Problem,
+    CompactDynamics,
     copy_belief,
     expand,
     expectation,
@@ -56,14 +57,14 @@ class Lookahead(NamedTuple):
     top_blocks: Array
 
     @classmethod
-    def room(cls, problem: Problem) -> "Lookahead":
-        children = Children.room(problem)
+    def allocate(cls, dynamics: CompactDynamics) -> "Lookahead":
+        children = Children.allocate(dynamics)
         most, entries = len(children.mass), len(children.beliefs.states)
         return cls(
             children,
             np.zeros(most, np.int64),
-            np.zeros(problem.rewards.shape[1]),
-            np.zeros(len(problem.symbols), np.int64),
+            np.zeros(dynamics.rewards.shape[1]),
+            np.zeros(len(dynamics.symbols), np.int64),
             np.zeros(most + 1, np.int64),
             np.zeros(entries, np.int32),
             np.zeros(entries, np.float32),
@@ -117,31 +118,33 @@ def best_vector(vectors: Vectors, beliefs: Beliefs, index: Index, look: Lookahea
 
 @kernel
 def look_ahead(
-    problem: Problem, vectors: Vectors, beliefs: Beliefs, index: int, look: Lookahead
+    dynamics: CompactDynamics, vectors: Vectors, beliefs: Beliefs, index: int, look: Lookahead
 ) -> int:
     """Fill `look` for a belief, and return its number of children. The belief itself comes next."""
     children, actions = look.children, len(look.worth)
-    count = expand(problem, beliefs, index, np.int64(0), actions, children)
+    count = expand(dynamics, beliefs, index, np.int64(0), actions, children)
     copy_belief(beliefs, index, children.beliefs, count)
     children.mass[count] = 1.0
     select(vectors, look, count + 1)
     for action in range(actions):
-        look.worth[action] = expectation(beliefs, index, problem.rewards[:, action])
+        look.worth[action] = expectation(beliefs, index, dynamics.rewards[:, action])
     for child in range(count):
         ahead = expectation(children.beliefs, child, vectors.values[look.best[child]])
-        look.worth[children.action[child]] += problem.discount * ahead
+        look.worth[children.action[child]] += dynamics.discount * ahead
     return count
 
 
 @kernel
-def plan_values(problem: Problem, values: Array, successor: Array, action: int, out: Array) -> None:
+def plan_values(
+    dynamics: CompactDynamics, values: Array, successor: Array, action: int, out: Array
+) -> None:
     """The value in each state of taking `action`, then following `values[successor[slot]]`."""
     for state in range(len(out)):
-        row, ahead = state * problem.rewards.shape[1] + action, 0.0
-        for move in range(np.uint64(problem.offsets[row]), np.uint64(problem.offsets[row + 1])):
-            plan = np.uint64(successor[np.uint32(problem.slot[move])])
-            ahead += problem.weight[move] * values[plan, np.uint32(problem.target[move])]
-        out[state] = problem.rewards[state, action] + problem.discount * ahead
+        row, ahead = state * dynamics.rewards.shape[1] + action, 0.0
+        for move in range(np.uint64(dynamics.offsets[row]), np.uint64(dynamics.offsets[row + 1])):
+            plan = np.uint64(successor[np.uint32(dynamics.slot[move])])
+            ahead += dynamics.weight[move] * values[plan, np.uint32(dynamics.target[move])]
+        out[state] = dynamics.rewards[state, action] + dynamics.discount * ahead
 
 
 @kernel
@@ -169,17 +172,22 @@ def largest(values: Array) -> int:
 
 @kernel
 def backup(
-    problem: Problem, vectors: Vectors, beliefs: Beliefs, index: int, look: Lookahead, least: float
+    dynamics: CompactDynamics,
+    vectors: Vectors,
+    beliefs: Beliefs,
+    index: int,
+    look: Lookahead,
+    least: float,
 ) -> float:
     """Add a vector if it raises the bound at the belief by over `least`; return that gain."""
     vectors.tally[CLOCK] += 1
-    count = look_ahead(problem, vectors, beliefs, index, look)
+    count = look_ahead(dynamics, vectors, beliefs, index, look)
     action, current, new = largest(look.worth), look.best[count], vectors.tally[COUNT]
     gain = look.worth[action] - expectation(beliefs, index, vectors.values[current])
     if gain <= least or new == len(vectors.actions):
         return 0.0
     link(look, count, action)
-    plan_values(problem, vectors.values, look.successor, action, vectors.values[new])
+    plan_values(dynamics, vectors.values, look.successor, action, vectors.values[new])
     states = len(vectors.reference)
     dominates = True
     for state in range(states):
@@ -194,16 +202,21 @@ def backup(
     vectors.actions[place] = action
     vectors.born[place] = vectors.used[place] = vectors.tally[CLOCK]
     vectors.tally[COUNT] += not dominates
-    vectors.tally[WORK] += 2 * len(problem.slot) // len(look.worth) + 8 * states
+    vectors.tally[WORK] += 2 * len(dynamics.slot) // len(look.worth) + 8 * states
     return gain
 
 
 @kernel
 def sweep(
-    problem: Problem, vectors: Vectors, beliefs: Beliefs, count: int, look: Lookahead, least: float
+    dynamics: CompactDynamics,
+    vectors: Vectors,
+    beliefs: Beliefs,
+    count: int,
+    look: Lookahead,
+    least: float,
 ) -> float:
     """Back up the first `count` beliefs, last first, and return the largest gain."""
     gain = 0.0
     for index in range(count - 1, -1, -1):
-        gain = max(gain, backup(problem, vectors, beliefs, index, look, least))
+        gain = max(gain, backup(dynamics, vectors, beliefs, index, look, least))
     return gain

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.dynamics import Dynamics
-from pomdp_learn.core.jit import Array, Index, kernel, subkernel
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.jit import Index, kernel, subkernel
+from pomdp_learn.models.dynamics import Dynamics
 
 _NEGLIGIBLE = 1e-7
 
 
-class Problem(NamedTuple):
+class CompactDynamics(NamedTuple):
     """Dynamics with the symbols that occur renumbered as slots 0, 1, 2 and so on."""
 
     offsets: Array
@@ -23,7 +24,7 @@ class Problem(NamedTuple):
     symbols: Array
 
     @classmethod
-    def of(cls, dynamics: Dynamics) -> "Problem":
+    def of(cls, dynamics: Dynamics) -> "CompactDynamics":
         moves = dynamics.moves
         symbols, slot = np.unique(moves.symbol[: moves.offsets[-2]], return_inverse=True)
         pairs = len(symbols) * len(dynamics.rewards)
@@ -47,7 +48,7 @@ class Beliefs(NamedTuple):
     weights: Array
 
     @classmethod
-    def room(cls, beliefs: int, entries: int) -> "Beliefs":
+    def allocate(cls, beliefs: int, entries: int) -> "Beliefs":
         return cls(np.zeros(beliefs + 1, np.int64), np.empty(entries, np.int32), np.empty(entries))
 
     @classmethod
@@ -75,11 +76,11 @@ class Children(NamedTuple):
     touched_count: Array
 
     @classmethod
-    def room(cls, problem: Problem) -> "Children":
-        (states, actions), slots = problem.rewards.shape, len(problem.symbols)
-        most = min(actions * slots, len(problem.slot)) + 1
+    def allocate(cls, dynamics: CompactDynamics) -> "Children":
+        (states, actions), slots = dynamics.rewards.shape, len(dynamics.symbols)
+        most = min(actions * slots, len(dynamics.slot)) + 1
         return cls(
-            Beliefs.room(most, len(problem.slot) + states),
+            Beliefs.allocate(most, len(dynamics.slot) + states),
             np.zeros(most, np.int32),
             np.zeros(most, np.int32),
             np.zeros(most),
@@ -91,18 +92,25 @@ class Children(NamedTuple):
 
 @kernel
 def expand(
-    problem: Problem, beliefs: Beliefs, index: Index, first: Index, last: Index, children: Children
+    dynamics: CompactDynamics,
+    beliefs: Beliefs,
+    index: Index,
+    first: Index,
+    last: Index,
+    children: Children,
 ) -> Index:
     """Find a belief's children under actions `first` to `last - 1`, and return their number."""
-    actions = problem.rewards.shape[1]
+    actions = dynamics.rewards.shape[1]
     count = end = 0
     for action in range(first, last):
         for entry in range(beliefs.offsets[index], beliefs.offsets[index + 1]):
             row, weight = beliefs.states[entry] * actions + action, beliefs.weights[entry]
             # Unsigned indices spare Numba's check for negative ones, in the hottest loop.
-            for move in range(np.uint64(problem.offsets[row]), np.uint64(problem.offsets[row + 1])):
-                slot, target = np.uint32(problem.slot[move]), np.uint32(problem.target[move])
-                share = weight * problem.weight[move]
+            for move in range(
+                np.uint64(dynamics.offsets[row]), np.uint64(dynamics.offsets[row + 1])
+            ):
+                slot, target = np.uint32(dynamics.slot[move]), np.uint32(dynamics.target[move])
+                share = weight * dynamics.weight[move]
                 if children.gathered[slot, target] == 0 and share > 0:
                     children.touched[slot, children.touched_count[slot]] = target
                     children.touched_count[slot] += 1

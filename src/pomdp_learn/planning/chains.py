@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
 
 _DIRECT_SIZE = 2000
 _LEAK = 1e-14  # keeps a chain solvable where some way out is lost to rounding

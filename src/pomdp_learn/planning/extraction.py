@@ -4,15 +4,15 @@ import itertools
 
 import numpy as np
 
-from pomdp_learn.core.dynamics import Dynamics
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.moves import OTHER, build_moves
-from pomdp_learn.core.policy import BeliefPolicy, Controller
-from pomdp_learn.core.randomness import stream
-from pomdp_learn.core.rewards import NO_EDGES
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.symbols import NO_EDGES, unpack
+from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.moves import OTHER, build_moves
 from pomdp_learn.planning.beliefs import Beliefs
 from pomdp_learn.planning.graphs import Graph, evaluated, graph_at, improved, slot_flows
 from pomdp_learn.planning.lower_bound import LowerBound
+from pomdp_learn.policies.policy import BeliefPolicy, Controller
 
 READABLE_NODES = 60
 _SAMPLED_BELIEFS = 1500
@@ -61,8 +61,8 @@ class Extraction:
 
     def controller(self, tolerance: float) -> Controller:
         """The graph as a controller. Rare edges are left out if that costs at most `tolerance`."""
-        graph, problem, policy = self.graph, self._bound.problem, self._policy
-        flows = slot_flows(problem, graph)
+        graph, dynamics, policy = self.graph, self._bound.dynamics, self._policy
+        flows = slot_flows(dynamics, graph)
         nodes, actions = np.arange(len(flows)), len(policy.actions)
         by_target = np.zeros((len(flows), len(flows)))
         np.add.at(by_target, (nodes[:, None], graph.successors), flows)
@@ -76,8 +76,10 @@ class Extraction:
             ):
                 break
         node, slot = np.nonzero(listed)
-        edges = np.stack([node, problem.symbols[slot], successors[node, slot]], axis=1)
-        blind = np.unique(edges // [1, policy.reward_classes, 1], axis=0)
+        edges = np.stack([node, dynamics.symbols[slot], successors[node, slot]], axis=1)
+        blind = np.unique(
+            np.c_[node, unpack(edges[:, 1], policy.reward_classes)[0], edges[:, 2]], axis=0
+        )
         ignores_rewards = len(blind) == len(np.unique(blind[:, :2], axis=0))
         node, symbol, target = (blind if ignores_rewards else edges).T
 
@@ -121,7 +123,7 @@ def _merged(bound: LowerBound, graph: Graph, count: int) -> Graph:
 
 def _folded(bound: LowerBound, graph: Graph) -> Graph:
     """Join nodes that act alike after every sequence of observations that both can meet."""
-    flows = slot_flows(bound.problem, graph)
+    flows = slot_flows(bound.dynamics, graph)
     used = flows > _RARE_EDGE * flows.sum(axis=1, keepdims=True)
     edges = [
         {slot: int(graph.successors[node, slot]) for slot in np.flatnonzero(row).tolist()}

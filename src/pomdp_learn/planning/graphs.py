@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, kernel
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.jit import kernel
 from pomdp_learn.planning.backup import link, look_ahead, plan_values
-from pomdp_learn.planning.beliefs import Beliefs, Problem
+from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics
 from pomdp_learn.planning.lower_bound import LowerBound
 
 _PRECISION = 1e-5
@@ -42,7 +43,7 @@ def graph_at(
     doubted = Beliefs.of(beliefs / (totals + 1e-300) + _DOUBT / beliefs.shape[1])
     chosen, successors = [], []
     for node in range(len(values)):
-        count = look_ahead(bound.problem, bound.vectors, doubted, node, bound.look)
+        count = look_ahead(bound.dynamics, bound.vectors, doubted, node, bound.look)
         chosen.append(int(bound.look.worth.argmax() if actions is None else actions[node]))
         link(bound.look, count, chosen[-1])
         successors.append(bound.look.successor.copy())
@@ -51,15 +52,15 @@ def graph_at(
 
 def evaluated(bound: LowerBound, actions: Array, successors: Array, guess: Array) -> Graph:
     """Find a graph's values, starting from `guess`, and drop the nodes that it never reaches."""
-    problem, values = bound.problem, guess.copy()
-    sweeps = int(12 / (1 - problem.discount))
-    _settle_values(problem, actions, successors, values, np.zeros(values.shape[1]), sweeps)
+    dynamics, values = bound.dynamics, guess.copy()
+    sweeps = int(12 / (1 - dynamics.discount))
+    _settle_values(dynamics, actions, successors, values, np.zeros(values.shape[1]), sweeps)
     beliefs = bound.starts.dense(len(bound.start_chances), values.shape[1])
     starts = (beliefs @ values.T).argmax(axis=1)
     arriving, occupancy = np.zeros_like(values), np.zeros_like(values)
     np.add.at(arriving, starts, beliefs * bound.start_chances[:, None])
-    _spread(problem, actions, successors, arriving, occupancy, sweeps)
-    value = (occupancy * problem.rewards[:, actions].T).sum() + (arriving * values).sum()
+    _spread(dynamics, actions, successors, arriving, occupancy, sweeps)
+    value = (occupancy * dynamics.rewards[:, actions].T).sum() + (arriving * values).sum()
     kept = (occupancy + arriving).any(axis=1)
     number = np.maximum(np.cumsum(kept) - 1, 0)
     parts = actions[kept], number[successors[kept]], number[starts], values[kept], occupancy[kept]
@@ -75,12 +76,12 @@ def improved(bound: LowerBound, graph: Graph, rounds: int) -> Graph:
     return graph
 
 
-def slot_flows(problem: Problem, graph: Graph) -> Array:
+def slot_flows(dynamics: CompactDynamics, graph: Graph) -> Array:
     """[node, slot]: how much each edge is used."""
-    states, actions = problem.rewards.shape
-    row = np.repeat(np.arange(states * actions), np.diff(problem.offsets[:-1]))
-    chances = np.zeros((states * actions, len(problem.symbols)))
-    np.add.at(chances, (row, problem.slot), problem.weight[: len(row)])
+    states, actions = dynamics.rewards.shape
+    row = np.repeat(np.arange(states * actions), np.diff(dynamics.offsets[:-1]))
+    chances = np.zeros((states * actions, len(dynamics.symbols)))
+    np.add.at(chances, (row, dynamics.slot), dynamics.weight[: len(row)])
     return np.array(
         [held @ chances[a::actions] for held, a in zip(graph.occupancy, graph.actions, strict=True)]
     )
@@ -88,12 +89,17 @@ def slot_flows(problem: Problem, graph: Graph) -> Array:
 
 @kernel
 def _settle_values(
-    problem: Problem, actions: Array, successors: Array, values: Array, new: Array, sweeps: int
+    dynamics: CompactDynamics,
+    actions: Array,
+    successors: Array,
+    values: Array,
+    new: Array,
+    sweeps: int,
 ) -> None:
     for _ in range(sweeps):
         change = size = 0.0
         for node in range(len(actions) - 1, -1, -1):
-            plan_values(problem, values, successors[node], actions[node], new)
+            plan_values(dynamics, values, successors[node], actions[node], new)
             for state in range(len(new)):
                 change = max(change, abs(new[state] - values[node, state]))
                 size = max(size, abs(new[state]))
@@ -104,7 +110,7 @@ def _settle_values(
 
 @kernel
 def _spread(
-    problem: Problem,
+    dynamics: CompactDynamics,
     actions: Array,
     successors: Array,
     arriving: Array,
@@ -112,7 +118,7 @@ def _spread(
     sweeps: int,
 ) -> None:
     """Move the mass in `arriving` into `occupancy` and onward, until little is left."""
-    states, choices = problem.rewards.shape
+    states, choices = dynamics.rewards.shape
     for _ in range(sweeps):
         moved = 0.0
         for node in range(len(actions)):
@@ -123,8 +129,8 @@ def _spread(
                 arriving[node, state] = 0.0
                 occupancy[node, state] += mass
                 moved += mass
-                for move in range(problem.offsets[row], problem.offsets[row + 1]):
-                    onward = problem.discount * mass * problem.weight[move]
-                    arriving[successors[node, problem.slot[move]], problem.target[move]] += onward
+                for move in range(dynamics.offsets[row], dynamics.offsets[row + 1]):
+                    onward = dynamics.discount * mass * dynamics.weight[move]
+                    arriving[successors[node, dynamics.slot[move]], dynamics.target[move]] += onward
         if moved < 100 * _PRECISION:
             return

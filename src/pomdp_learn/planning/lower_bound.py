@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pomdp_learn.core.dynamics import Dynamics
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.simd import LANES, padded
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.simd import LANES, padded
+from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.planning.backup import (
     CLOCK,
     COUNT,
@@ -20,7 +20,7 @@ from pomdp_learn.planning.backup import (
     plan_values,
     sweep,
 )
-from pomdp_learn.planning.beliefs import Beliefs, Problem
+from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics
 from pomdp_learn.planning.simple_bounds import blind_vectors
 from pomdp_learn.planning.trials import run_trials, walk
 
@@ -33,18 +33,18 @@ class LowerBound:
     """Alpha vectors that start as the blind policies. `guide` is [state, action] upper bounds."""
 
     def __init__(self, dynamics: Dynamics, guide: Array, lifetime: float, rng: Array) -> None:
-        self.problem = Problem.of(dynamics)
-        self.look = Lookahead.room(self.problem)
+        self.dynamics = CompactDynamics.of(dynamics)
+        self.look = Lookahead.allocate(self.dynamics)
         self.guide, self.rng = guide, rng
         self.first_observations, self.start_chances, starts = dynamics.start_beliefs()
         self.starts = Beliefs.of(starts)
         states, actions = dynamics.rewards.shape
         self._most = max(_MOST_VALUES // states, 2 * actions + 64)
         self.depth = int(min(3 * lifetime + 2, _LONGEST_WALK, self._most // 4))
-        self.path = Beliefs.room(self.depth, self.depth * states)
+        self.path = Beliefs.allocate(self.depth, self.depth * states)
         self.least_gain = 1e-7 * float(np.abs(dynamics.rewards).max())
         self._tally = np.zeros(3, np.int64)
-        self.replace(blind_vectors(self.problem, lifetime, 2e7), np.arange(actions))
+        self.replace(blind_vectors(self.dynamics, lifetime, 2e7), np.arange(actions))
 
     @property
     def work(self) -> int:
@@ -115,14 +115,14 @@ class LowerBound:
         """Back up these beliefs, last first, and return the largest gain."""
         count = len(beliefs.offsets) - 1
         self.make_room(count)
-        return sweep(self.problem, self.vectors, beliefs, count, self.look, self.least_gain)
+        return sweep(self.dynamics, self.vectors, beliefs, count, self.look, self.least_gain)
 
     def run_trials(self, work: float) -> None:
         until = self.work + int(work)
         while self.work < until:
             self.make_room(self.depth)
             run_trials(
-                self.problem,
+                self.dynamics,
                 self.vectors,
                 self.starts,
                 self.start_chances,
@@ -154,18 +154,18 @@ class LowerBound:
         """For each action, its best plan at each of these beliefs: their values and actions."""
         plans = {}
         for index in range(len(beliefs.offsets) - 1):
-            count = look_ahead(self.problem, self.vectors, beliefs, index, self.look)
+            count = look_ahead(self.dynamics, self.vectors, beliefs, index, self.look)
             for action in range(len(self.look.worth)):
                 link(self.look, count, action)
                 plans[action, self.look.successor.tobytes()] = self.look.successor.copy()
         values = np.zeros((len(plans), self.values.shape[1]))
         for out, ((action, _), successor) in zip(values, plans.items(), strict=True):
-            plan_values(self.problem, self.vectors.values, successor, action, out)
+            plan_values(self.dynamics, self.vectors.values, successor, action, out)
         return values, np.array([action for action, _ in plans], np.int32)
 
     def _walks(self, steps: int, wander: float) -> Iterator[int]:
         """Leaves one walk after another in `path`, and yields each one's length."""
-        place = self.problem, self.vectors, self.starts, self.start_chances, self.path, self.look
+        place = self.dynamics, self.vectors, self.starts, self.start_chances, self.path, self.look
         while steps > 0:
             length = walk(*place, self.guide, 0.0, wander, self.depth, self.rng)
             steps -= length

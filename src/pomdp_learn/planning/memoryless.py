@@ -6,11 +6,11 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import softmax
 
-from pomdp_learn.core.dynamics import Dynamics
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.moves import OTHER, build_moves
-from pomdp_learn.core.policy import Controller
-from pomdp_learn.core.rewards import NO_EDGES
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.moves import OTHER, build_moves
+from pomdp_learn.policies.policy import Controller
 
 _STEPS = 30
 _LARGE = 400

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.planning.beliefs import Beliefs, expand
 from pomdp_learn.planning.lower_bound import LowerBound
 
@@ -41,9 +41,9 @@ class PointBasedIteration:
                 self._points = np.vstack([self._points, tried[distances.argmax()]])
 
     def _sample_children(self, beliefs: Beliefs, index: int) -> Array:
-        problem, children = self._lower.problem, self._lower.look.children
-        states, actions = problem.rewards.shape
-        count = expand(problem, beliefs, index, 0, actions, children)
+        dynamics, children = self._lower.dynamics, self._lower.look.children
+        states, actions = dynamics.rewards.shape
+        count = expand(dynamics, beliefs, index, 0, actions, children)
         mass, action = children.mass[:count], children.action[:count]
         # The smallest exponential variate over mass picks a child with chance equal to its mass.
         order = np.lexsort((self._random.exponential(size=count) / mass, action))

@@ -10,19 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.dynamics import Dynamics
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, check_choice, check_count, check_number
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model
-from pomdp_learn.core.moves import build_moves
-from pomdp_learn.core.policy import BeliefPolicy
-from pomdp_learn.core.randomness import stream
-from pomdp_learn.core.rewards import NO_EDGES, choose_edges
-from pomdp_learn.planning.beliefs import Problem
+from pomdp_learn.data.symbols import NO_EDGES, choose_edges
+from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.model import Model
+from pomdp_learn.models.moves import build_moves
+from pomdp_learn.planning.beliefs import CompactDynamics
 from pomdp_learn.planning.lower_bound import LowerBound
 from pomdp_learn.planning.pbvi import PointBasedIteration
 from pomdp_learn.planning.simple_bounds import informed_bound
 from pomdp_learn.planning.upper_bound import UpperBound
+from pomdp_learn.policies.policy import BeliefPolicy
 
 METHODS = ("search", "pbvi")
 _ROUND_WORK = 3e7
@@ -72,7 +72,7 @@ def solve(
     dynamics, lifetime = _bounded(model.dynamics(discount, edges), horizon)
 
     began = clock.perf_counter()
-    guide = informed_bound(Problem.of(dynamics), lifetime, 4e8)
+    guide = informed_bound(CompactDynamics.of(dynamics), lifetime, 4e8)
     workers = 1 if method == "pbvi" else threads
     bounds = [LowerBound(dynamics, guide, lifetime, stream(seed, i)) for i in range(workers)]
     lower, upper = bounds[0], UpperBound(bounds[0])
@@ -98,15 +98,9 @@ def solve(
                 progress(seconds, low, high)
             converged |= high - low <= gap or (time is not None and seconds >= time)
     values, actions = lower.useful_vectors(2000 + 30 * len(lower.values))
-    policy = BeliefPolicy(
-        actions=model.actions,
-        observations=model.observations,
-        moves=dynamics.moves,
-        rewards=dynamics.rewards,
-        reward_edges=edges,
-        vectors=np.ascontiguousarray(values.T),
-        vector_actions=actions,
-        discount=dynamics.discount,
+    labels = {"actions": model.actions, "observations": model.observations}
+    policy = BeliefPolicy.of(
+        dynamics, values, actions, reward_edges=edges, discount=dynamics.discount, **labels
     )
     return Solution(policy, low, max(low, high), clock.perf_counter() - began)
 

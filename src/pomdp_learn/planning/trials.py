@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, Index, kernel
-from pomdp_learn.core.randomness import draw, uniform
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.jit import Index, kernel
+from pomdp_learn.kernels.randomness import sample_index, uniform
 from pomdp_learn.planning.backup import (
     COUNT,
     WORK,
@@ -13,7 +14,7 @@ from pomdp_learn.planning.backup import (
     largest,
     sweep,
 )
-from pomdp_learn.planning.beliefs import Beliefs, Problem, copy_belief, expand, has_room
+from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics, copy_belief, expand, has_room
 
 _WANDER = 0.05
 _GUIDED_TRIALS = 0.3
@@ -21,7 +22,7 @@ _GUIDED_TRIALS = 0.3
 
 @kernel
 def walk(
-    problem: Problem,
+    dynamics: CompactDynamics,
     vectors: Vectors,
     starts: Beliefs,
     chances: Array,
@@ -39,9 +40,9 @@ def walk(
     `guided` (as in Shani, Brafman and Shimony, "Forward search value iteration for POMDPs"),
     and otherwise the best by the vectors.
     """
-    states, actions = problem.rewards.shape
-    copy_belief(starts, draw(chances, np.int64(0), len(chances), rng), path, np.int64(0))
-    state = path.states[draw(path.weights, np.int64(0), path.offsets[1], rng)]
+    states, actions = dynamics.rewards.shape
+    copy_belief(starts, sample_index(chances, np.int64(0), len(chances), rng), path, np.int64(0))
+    state = path.states[sample_index(path.weights, np.int64(0), path.offsets[1], rng)]
     length = np.int64(1)
     while length < depth and has_room(path, length, states):
         if uniform(rng) < wander:
@@ -51,13 +52,13 @@ def walk(
         else:
             action = int(vectors.actions[best_vector(vectors, path, length - 1, look)])
         row, left, slot = state * actions + action, uniform(rng), -1
-        for move in range(problem.offsets[row], problem.offsets[row + 1]):
-            left -= problem.weight[move]
+        for move in range(dynamics.offsets[row], dynamics.offsets[row + 1]):
+            left -= dynamics.weight[move]
             if left < 0:
-                state, slot = problem.target[move], problem.slot[move]
+                state, slot = dynamics.target[move], dynamics.slot[move]
                 break
         found = False
-        for child in range(expand(problem, path, length - 1, action, action + 1, look.children)):
+        for child in range(expand(dynamics, path, length - 1, action, action + 1, look.children)):
             if look.children.slot[child] == slot:
                 copy_belief(look.children.beliefs, child, path, length)
                 found = True
@@ -69,7 +70,7 @@ def walk(
 
 @kernel
 def run_trials(
-    problem: Problem,
+    dynamics: CompactDynamics,
     vectors: Vectors,
     starts: Beliefs,
     chances: Array,
@@ -87,6 +88,6 @@ def run_trials(
         depth = 1 + int(longest * uniform(rng))
         wander = 2 * _WANDER * uniform(rng)
         length = walk(
-            problem, vectors, starts, chances, path, look, guide, guided, wander, depth, rng
+            dynamics, vectors, starts, chances, path, look, guide, guided, wander, depth, rng
         )
-        sweep(problem, vectors, path, length, look, least)
+        sweep(dynamics, vectors, path, length, look, least)

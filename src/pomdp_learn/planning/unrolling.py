@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from pomdp_learn.core.dynamics import Dynamics
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.limits import check_limit
-from pomdp_learn.core.memory import act, begin, blank_memory, remember
-from pomdp_learn.core.moves import build_moves
-from pomdp_learn.core.policy import Controller, Policy
-from pomdp_learn.core.randomness import stream
+from pomdp_learn.data.symbols import class_examples, unpack
+from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.moves import build_moves
+from pomdp_learn.policies.memory import act, begin, blank_memory, remember
+from pomdp_learn.policies.policy import Controller, Policy
 
 _MOST_BELIEFS = 500
 
@@ -43,14 +44,14 @@ def unroll(policy: Policy, dynamics: Dynamics) -> Controller:
     for observation, states in by_symbol(np.array([world.start_row])):
         begin(machine, memory, observation, rng)
         arrive(-1, observation, states)
-    class_rewards = np.r_[policy.reward_edges, np.inf]
+    class_rewards = class_examples(policy.reward_edges)
     while waiting:
         node, states = waiting.pop()
         support, weights, action = beliefs[node]
         for symbol, targets in by_symbol(states * actions + action):
             size = memory.size[0] = len(support)
             memory.nodes[:size], memory.weights[:size] = support, weights
-            observation, reward_class = divmod(symbol, policy.reward_classes)
+            observation, reward_class = unpack(symbol, policy.reward_classes)
             remember(machine, memory, action, observation, class_rewards[reward_class], rng)
             arrive(node * actions + action, symbol, targets)
 

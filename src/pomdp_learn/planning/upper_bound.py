@@ -7,10 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, Index, kernel
-from pomdp_learn.core.randomness import uniform
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.jit import Index, kernel
+from pomdp_learn.kernels.randomness import uniform
 from pomdp_learn.planning.backup import WORK, Lookahead, Vectors, backup, largest, look_ahead
-from pomdp_learn.planning.beliefs import Beliefs, Problem, copy_belief, expectation, has_room
+from pomdp_learn.planning.beliefs import (
+    Beliefs,
+    CompactDynamics,
+    copy_belief,
+    expectation,
+    has_room,
+)
 from pomdp_learn.planning.lower_bound import LowerBound
 
 _POINTS, _ENTRIES = 100_000, 4_000_000
@@ -36,7 +43,7 @@ class UpperBound:
         self._saw = Sawtooth(
             lower.guide,
             lower.guide.max(axis=1),
-            Beliefs.room(_POINTS, _ENTRIES + states),
+            Beliefs.allocate(_POINTS, _ENTRIES + states),
             np.zeros(_POINTS),
             np.zeros(1, np.int64),
             np.zeros(states),
@@ -64,7 +71,7 @@ class UpperBound:
             start = int(np.argmax(lower.start_chances * (gaps - gap)))
             # Varying the aim keeps the search from repeating a path that gained nothing.
             aim = max(0.9 * gap, order.uniform(0.3, 0.9) * gaps[start])
-            place = lower.problem, lower.vectors, self._saw, lower.path, lower.look
+            place = lower.dynamics, lower.vectors, self._saw, lower.path, lower.look
             _search(*place, lower.starts, start, aim, lower.least_gain, lower.rng)
         self._overspent = lower.work - until
 
@@ -104,15 +111,20 @@ def _bound(saw: Sawtooth, beliefs: Beliefs, index: int, vectors: Vectors) -> tup
 
 @kernel
 def _tighten(
-    problem: Problem, vectors: Vectors, saw: Sawtooth, path: Beliefs, index: Index, look: Lookahead
+    dynamics: CompactDynamics,
+    vectors: Vectors,
+    saw: Sawtooth,
+    path: Beliefs,
+    index: Index,
+    look: Lookahead,
 ) -> Index:
     """Back up the upper bound at a belief, and return its number of children."""
-    count, children = look_ahead(problem, vectors, path, index, look), look.children
+    count, children = look_ahead(dynamics, vectors, path, index, look), look.children
     for action in range(len(saw.worth)):
-        saw.worth[action] = expectation(path, index, problem.rewards[:, action])
+        saw.worth[action] = expectation(path, index, dynamics.rewards[:, action])
     for child in range(count):
         saw.child_values[child] = _bound(saw, children.beliefs, child, vectors)[0]
-        saw.worth[children.action[child]] += problem.discount * saw.child_values[child]
+        saw.worth[children.action[child]] += dynamics.discount * saw.child_values[child]
     value = saw.worth[largest(saw.worth)]
     known, point = _bound(saw, path, index, vectors)
     if value < known - 1e-9 * abs(known):
@@ -127,7 +139,7 @@ def _tighten(
 
 @kernel
 def _search(
-    problem: Problem,
+    dynamics: CompactDynamics,
     vectors: Vectors,
     saw: Sawtooth,
     path: Beliefs,
@@ -141,8 +153,8 @@ def _search(
     children, last = look.children, np.int64(0)
     copy_belief(starts, start, path, last)
     while has_room(path, last + 1, len(saw.dense)):
-        count = _tighten(problem, vectors, saw, path, last, look)
-        action, aim = largest(saw.worth), aim / problem.discount
+        count = _tighten(dynamics, vectors, saw, path, last, look)
+        action, aim = largest(saw.worth), aim / dynamics.discount
         chosen, widest = -1, 0.0
         for child in range(count):
             beneath = expectation(children.beliefs, child, vectors.values[look.best[child]])
@@ -155,5 +167,5 @@ def _search(
         last += 1
         copy_belief(children.beliefs, chosen, path, last)
     for index in range(last, -1, -1):
-        backup(problem, vectors, path, index, look, least)
-        _tighten(problem, vectors, saw, path, index, look)
+        backup(dynamics, vectors, path, index, look, least)
+        _tighten(dynamics, vectors, saw, path, index, look)

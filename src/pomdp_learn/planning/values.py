@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.dynamics import Dynamics
+from pomdp_learn.core.arrays import Array, run_starts, spans
 from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.moves import OTHER, Moves, run_starts, spans
-from pomdp_learn.core.policy import Controller
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.moves import OTHER, Moves
 from pomdp_learn.planning.chains import discounted_values, long_run_distribution
+from pomdp_learn.policies.policy import Controller
 
 _MOST_PAIRS = 500_000
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from pomdp_learn.core.errors import check_count, unknown
-from pomdp_learn.core.model import Model
+from pomdp_learn.models.model import Model
 from pomdp_learn.problems import classics, mazes
 from pomdp_learn.problems.generated import random_model
 

@@ -1,6 +1,6 @@
 """Small problems that are not mazes."""
 
-from pomdp_learn.core.model import Model
+from pomdp_learn.models.model import Model
 from pomdp_learn.problems.rules import Chances, evenly, from_rules
 
 

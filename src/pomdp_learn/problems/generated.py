@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.models.model import Model
 
 
 def random_model(states: int, seed: int, continuing: bool = False) -> Model:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from pomdp_learn.core.model import Model
+from pomdp_learn.models.model import Model
 from pomdp_learn.problems.rules import Chances, evenly, from_rules
 
 Cell = tuple[int, int]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pomdp_learn.core.alphabet import name_of
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.alphabet import name_of
+from pomdp_learn.models.model import Model
 
 Chances = Mapping[Any, float]
 

@@ -6,7 +6,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
 
 _TITLES = {
     "reward": "Reward while learning",

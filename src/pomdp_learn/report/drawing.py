@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pomdp_learn.core.archive import PathLike, replacing
 from pomdp_learn.core.errors import PomdpError, unknown
-from pomdp_learn.core.policy import Policy
+from pomdp_learn.policies.policy import Policy
 from pomdp_learn.report.graph import labelled
 from pomdp_learn.report.text import as_controller, describe
 from pomdp_learn.report.words import printable

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.moves import OTHER
-from pomdp_learn.core.policy import Controller
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.symbols import pack, unpack
+from pomdp_learn.models.moves import OTHER
+from pomdp_learn.policies.policy import Controller
 
 MOST_NODES = 200
 _LEAST_CHANCE = 0.05
@@ -94,8 +95,8 @@ def _edges(controller: Controller, source: int | None, row: int, prefix: str) ->
             for target, chance in next(iter(leads.values()))
         ]
     for symbol, lead in leads.items():
-        observation, kind = divmod(symbol, classes)
-        siblings = {leads.get(observation * classes + other, lead) for other in range(classes)}
+        observation, kind = unpack(symbol, classes)
+        siblings = {leads.get(pack(observation, other, classes), lead) for other in range(classes)}
         name = controller.observations.names[observation]
         if symbol != OTHER and len(siblings) > 1:
             name += f" with {_reward_range(controller.reward_edges, kind)}"

@@ -1,7 +1,7 @@
 """A controller as text."""
 
 from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.core.policy import Controller, Policy
+from pomdp_learn.policies.policy import Controller, Policy
 from pomdp_learn.report.graph import labelled
 from pomdp_learn.report.words import printable
 

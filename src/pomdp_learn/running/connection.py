@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.core.memory import act, begin, blank_memory, remember
-from pomdp_learn.core.policy import Policy
-from pomdp_learn.core.randomness import stream
-from pomdp_learn.core.rewards import finite_reward
+from pomdp_learn.data.symbols import finite_reward
+from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.policies.memory import act, begin, blank_memory, remember
+from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.environment import Env, alphabets_of, simulator_in
 from pomdp_learn.running.oracles import History
 from pomdp_learn.running.runner import Runner

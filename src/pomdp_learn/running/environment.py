@@ -11,16 +11,15 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.alphabet import Alphabet
 from pomdp_learn.core.errors import PomdpError, check_count, unknown
-from pomdp_learn.core.model import Model
-from pomdp_learn.core.randomness import stream
+from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.formats.pomdp_reader import read_pomdp
+from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.models.model import Model
 from pomdp_learn.problems.catalogue import BUILT_INS, built_in, is_built_in
 from pomdp_learn.running.spaces import alphabet_of
 from pomdp_learn.running.stepping import World, reset_world, step_world
 
-NEVER = 2**62
 Env = gymnasium.Env[Any, Any]
 Problem = str | os.PathLike[str] | Model | Env
 
@@ -46,7 +45,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         self.continuing = continuing
         self.action_space = spaces.Discrete(len(model.actions))
         self.observation_space = spaces.Discrete(len(model.observations))
-        limit = NEVER if continuing else int(max_steps or step_limit(model.discount))
+        limit = limits.UNLIMITED if continuing else int(max_steps or step_limit(model.discount))
         position = np.zeros(2, np.int64)
         self.world = World(self.model.outcomes, len(model.actions), limit, position, stream(0))
         self._seeded = self._running = False

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from pomdp_learn.core.alphabet import Alphabet
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model
-from pomdp_learn.core.policy import Policy
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.models.model import Model
 from pomdp_learn.planning.solver import solve
+from pomdp_learn.policies.policy import Policy
 
 
 class Moment(NamedTuple):

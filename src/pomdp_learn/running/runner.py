@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.experience import STEP, joined
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.memory import SAMPLED, Memory, begin, blank_memory, follow
-from pomdp_learn.core.policy import Policy
-from pomdp_learn.core.randomness import stream
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.experience import STEP, joined
+from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.policies.memory import SAMPLED, Memory, begin, blank_memory, follow
+from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running import stepping
 from pomdp_learn.running.stepping import (
     BETWEEN_EPISODES,
@@ -29,25 +29,25 @@ _HISTORY = 20_000
 _REPLAYED = 500
 
 
-@storable
+@storable("behaviour")
 @dataclass(frozen=True, eq=False)
 class Behaviour:
     """A policy, and how to stray from it.
 
     `switch[node]` is the chance of exploring: by asking the oracle if `asks`, else at random.
-    `boldness` is how freely a belief policy tries its second-best actions, and is multiplied by
+    `temperature` is how freely a belief policy tries its second-best actions, and is multiplied by
     `impatience` at each step of an episode. If `exploratory`, the policy is only there to explore.
     """
 
     policy: Policy
     switch: Array = field(default_factory=lambda: np.zeros(0))
     asks: bool = False
-    boldness: float = 0.0
+    temperature: float = 0.0
     impatience: float = 1.0
     exploratory: bool = False
 
 
-@storable
+@storable("runner")
 @dataclass(eq=False)
 class Runner:
     """`steps` holds the current episode's past up to `taken`, and then the steps not yet taken."""
@@ -62,7 +62,7 @@ class Runner:
     def __post_init__(self) -> None:
         behaviour = self.behaviour
         machine = behaviour.policy.machine(filtered=len(behaviour.switch) > 0)
-        details = behaviour.switch, behaviour.asks, behaviour.boldness, behaviour.impatience
+        details = behaviour.switch, behaviour.asks, behaviour.temperature, behaviour.impatience
         self._driver = Driver(
             machine, self.memory, *details, behaviour.exploratory, self.cursor, self.rng
         )

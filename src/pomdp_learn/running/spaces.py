@@ -7,9 +7,9 @@ from typing import Any
 
 from gymnasium import spaces
 
-from pomdp_learn.core.alphabet import Alphabet
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.limits import check_limit
+from pomdp_learn.data.alphabet import Alphabet
 
 
 def alphabet_of(space: Any, kind: str, limit: int) -> Alphabet:

@@ -8,10 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, Index, kernel, step_kernel, subkernel
-from pomdp_learn.core.memory import Machine, Memory, act, advance, begin, remember, weigh_actions
-from pomdp_learn.core.model import Outcomes
-from pomdp_learn.core.randomness import draw, uniform
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.jit import Index, kernel, step_kernel, subkernel
+from pomdp_learn.kernels.randomness import sample_index, uniform
+from pomdp_learn.models.model import Outcomes
+from pomdp_learn.policies.memory import (
+    Machine,
+    Memory,
+    act,
+    advance,
+    begin,
+    remember,
+    weigh_actions,
+)
 
 OBSERVATION, TIME, FILLED, QUERIES_LEFT = range(4)
 STATE, ELAPSED = range(2)
@@ -35,7 +44,7 @@ class Driver(NamedTuple):
     memory: Memory
     switch: Array
     asks: bool
-    boldness: float
+    temperature: float
     impatience: float
     exploratory: bool
     cursor: Array
@@ -54,7 +63,7 @@ class Adviser(NamedTuple):
 @subkernel
 def _happen(world: World, row: int) -> int:
     outcomes = world.outcomes
-    outcome = draw(
+    outcome = sample_index(
         outcomes.probability, outcomes.offsets[row], outcomes.offsets[row + 1], world.rng
     )
     world.position[STATE] = outcomes.next_state[outcome]
@@ -87,10 +96,10 @@ def open_episode(driver: Driver, observation: int) -> None:
 def choose(driver: Driver, steps: Array) -> tuple[int, bool]:
     """Begin the next record. Returns the action, and whether the oracle's is wanted instead."""
     memory, actions = driver.memory, driver.machine.actions
-    boldness = driver.boldness
+    temperature = driver.temperature
     if driver.impatience > 1:
-        boldness *= min(driver.impatience ** float(driver.cursor[TIME]), 1e9)
-    best = weigh_actions(driver.machine, memory, boldness)
+        temperature *= min(driver.impatience ** float(driver.cursor[TIME]), 1e9)
+    best = weigh_actions(driver.machine, memory, temperature)
     exploring = 0.0
     if len(driver.switch):
         for i in range(memory.size[0]):
@@ -101,7 +110,7 @@ def choose(driver: Driver, steps: Array) -> tuple[int, bool]:
     if explores and not driver.asks:
         action = int(uniform(driver.rng) * actions)
     else:
-        action = draw(memory.chances, np.int64(0), actions, driver.rng)
+        action = sample_index(memory.chances, np.int64(0), actions, driver.rng)
     step = steps[driver.cursor[FILLED]]
     step["observation"], step["time"] = driver.cursor[OBSERVATION], driver.cursor[TIME]
     step["action"], step["node"], step["asked"] = action, memory.nodes[0], False

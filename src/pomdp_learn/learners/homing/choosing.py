@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError
-from pomdp_learn.core.jit import Array
 from pomdp_learn.learners.homing.cycle import TreePolicy, reachable
 from pomdp_learn.learners.homing.tree import CountedTree
 

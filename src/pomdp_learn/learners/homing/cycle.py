@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.moves import OTHER, build_moves, spans
-from pomdp_learn.core.policy import Controller
-from pomdp_learn.core.rewards import reward_classes
+from pomdp_learn.core.arrays import Array, spans
+from pomdp_learn.data.symbols import class_examples, pack, reward_classes, unpack
 from pomdp_learn.learners.base import Task
 from pomdp_learn.learners.histories import Histories
-from pomdp_learn.learners.homing.strategies import Strategy
+from pomdp_learn.models.moves import OTHER, build_moves
+from pomdp_learn.policies.homing import Strategy
+from pomdp_learn.policies.policy import Controller
 
 HOMING = -1
 
@@ -106,10 +106,10 @@ def _homing_moves(
     # The strategy's moves, with each of its reward classes divided into the cycle's.
     inner = moves.row < moves.start_row
     row, symbol, target, weight = (part[inner] for part in (moves.row, *moves[1:]))
-    coarse = reward_classes(own.reward_edges, np.r_[edges, np.inf])
-    observation, kind = np.divmod(symbol, own.reward_classes)
+    coarse = reward_classes(own.reward_edges, class_examples(edges))
+    observation, kind = unpack(symbol, own.reward_classes)
     copies = np.where(symbol == OTHER, 1, np.bincount(coarse)[kind])
-    finer = spans(observation * len(coarse) + np.searchsorted(coarse, kind), copies)
+    finer = spans(pack(observation, np.searchsorted(coarse, kind), len(coarse)), copies)
     row, symbol, target, weight = (
         np.repeat(part, copies) for part in (row, symbol, target, weight)
     )

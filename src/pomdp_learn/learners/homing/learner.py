@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.experience import joined, no_steps
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.policy import Controller
-from pomdp_learn.core.rewards import NO_EDGES, choose_edges, reward_classes
+from pomdp_learn.data.experience import joined, no_steps
+from pomdp_learn.data.symbols import NO_EDGES, choose_edges, symbols_of
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
 from pomdp_learn.learners.homing.choosing import MOST_HISTORIES, open_questions
 from pomdp_learn.learners.homing.cycle import HOMING, Cycle, TreePolicy, build_cycle
@@ -24,8 +23,9 @@ from pomdp_learn.learners.homing.phases import (
     Phase,
     theory_phase,
 )
-from pomdp_learn.learners.homing.strategies import LONGEST_ESTIMATE, Strategy, estimate_homing_time
 from pomdp_learn.learners.homing.tree import CountedTree
+from pomdp_learn.policies.homing import LONGEST_ESTIMATE, Strategy, estimate_homing_time
+from pomdp_learn.policies.policy import Controller
 from pomdp_learn.running.runner import CHUNK, Behaviour
 
 _SURVEY_STEPS = 20_000
@@ -35,7 +35,7 @@ _EXPLORING_SHARE = 0.6
 _ROUND_GROWTH = 0.5
 
 
-@storable
+@storable("homing-learner")
 @dataclass(eq=False)
 class HomingLearner(Learner):
     """`settings` is a HomingSearch or a HomingTree.
@@ -290,9 +290,7 @@ class HomingLearner(Learner):
         self.unfinished = joined(runs[ends.max(initial=-1) + 1 :])
         runs = runs.take(ends[:, None] + np.arange(1 - phase.horizon, 1))
         if phase.exploring:
-            seen = runs["next_observation"] * (len(self.edges) + 1) + reward_classes(
-                self.edges, runs["reward"]
-            )
+            seen = symbols_of(runs["next_observation"], runs["reward"], self.edges)
             self.tree.add(np.roll(seen, 1, axis=1), runs["action"], runs["reward"])
         elif len(steps):
             phase.exploited += [(runs["reward"].mean(axis=1) ** power).sum() for power in range(3)]

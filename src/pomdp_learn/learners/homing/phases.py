@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.jit import Array
 
 ACTIVITIES = EXPLORING, EXPLOITING, HOMING_STEPS = range(3)
 _ASTRONOMICAL = 1e300
 
 
-@storable
+@storable("homing-phase")
 @dataclass(eq=False)
 class Phase:
     """Lengths are in real steps, homing included.

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.errors import check_choice, check_count
-from pomdp_learn.core.policy import Controller
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.homing.choosing import ByEnumeration, ByInduction
 from pomdp_learn.learners.homing.learner import HomingLearner
-from pomdp_learn.learners.homing.strategies import check_homing
+from pomdp_learn.policies.homing import check_homing
+from pomdp_learn.policies.policy import Controller
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class Homing(Method):
         return HomingLearner.of(self, task)
 
 
-@storable
+@storable("homing-search")
 @dataclass(frozen=True, kw_only=True)
 class HomingSearch(Homing):
     """Algorithm 1 of Even-Dar, Kakade and Mansour: search among all t-step policies."""
@@ -59,7 +59,7 @@ class HomingSearch(Homing):
     chooser = ByEnumeration()
 
 
-@storable
+@storable("homing-tree")
 @dataclass(frozen=True, kw_only=True)
 class HomingTree(Homing):
     """Algorithm 2 of Even-Dar, Kakade and Mansour: backward induction on a tree of histories."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.learners.histories import PARENT, Histories
 from pomdp_learn.learners.homing.cycle import TreePolicy
 
@@ -20,7 +20,7 @@ class Induction(NamedTuple):
     error: Array
 
 
-@storable
+@storable("homing-counts")
 @dataclass(eq=False)
 class CountedTree:
     """`totals` is [count, sum of rewards or sum of their squares; history; action]."""

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from pomdp_learn.core.dynamics import Dynamics
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.moves import OTHER, build_moves
-from pomdp_learn.core.policy import BeliefPolicy, Controller
-from pomdp_learn.core.randomness import stream
-from pomdp_learn.core.rewards import NO_EDGES
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.learners.base import Task
-from pomdp_learn.planning.beliefs import Beliefs, Problem
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.moves import OTHER, build_moves
+from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics
 from pomdp_learn.planning.lower_bound import LowerBound
 from pomdp_learn.planning.simple_bounds import informed_bound
+from pomdp_learn.policies.policy import BeliefPolicy, Controller
 
 _ANSWERS_A_STATE = 4
 
@@ -33,7 +33,7 @@ class Planner:
         """Back up at certain states, at the beliefs met, and along the policy's own path."""
         dynamics = self.dynamics._replace(rewards=self.dynamics.rewards + adjustment)
         lifetime = 1 / (1 - dynamics.discount)
-        guide = informed_bound(Problem.of(dynamics), lifetime, work / 4)
+        guide = informed_bound(CompactDynamics.of(dynamics), lifetime, work / 4)
         bound = LowerBound(dynamics, guide, lifetime, stream(int(self.rng.integers(2**62))))
         bound.least_gain *= 1000
         if warm is not None:
@@ -59,7 +59,7 @@ class Planner:
     def _policy(self, bound: LowerBound, values: Array, actions: Array) -> BeliefPolicy:
         return BeliefPolicy(
             moves=self.dynamics.moves,
-            rewards=bound.problem.rewards,
+            rewards=bound.dynamics.rewards,
             reward_edges=self.reward_edges,
             vectors=np.ascontiguousarray(values.T),
             vector_actions=actions.astype(np.int32),

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.policy import Policy
 from pomdp_learn.learners.base import Task
 from pomdp_learn.learners.latent.acting import untried
 from pomdp_learn.learners.latent.conversion import dynamics_of
@@ -14,7 +13,8 @@ from pomdp_learn.learners.latent.fit import Fit
 from pomdp_learn.learners.latent.fitting import affordable_passes, full_passes, run_em
 from pomdp_learn.learners.latent.reshaping import split
 from pomdp_learn.learners.latent.sequences import Data
-from pomdp_learn.running.distilling import best_value
+from pomdp_learn.planning.distilling import best_value
+from pomdp_learn.policies.policy import Policy
 
 UNTRIED = (
     "too little data to estimate a value: the policy relies on actions that were hardly tried, "

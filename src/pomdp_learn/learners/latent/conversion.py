@@ -3,16 +3,17 @@
 import numpy as np
 from scipy import sparse
 
-from pomdp_learn.core.dynamics import Dynamics, planning_discount
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.model import Model
-from pomdp_learn.core.moves import build_moves, spans
-from pomdp_learn.core.rewards import reward_classes
+from pomdp_learn.core.arrays import Array, spans
+from pomdp_learn.core.discounts import planning_discount
+from pomdp_learn.data.symbols import reward_classes
 from pomdp_learn.learners.base import Task
 from pomdp_learn.learners.latent.fit import Fit
 from pomdp_learn.learners.latent.fitting import probabilities
 from pomdp_learn.learners.latent.inference import MOVE_PRIOR
 from pomdp_learn.learners.latent.sequences import OPENING
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.model import Model
+from pomdp_learn.models.moves import build_moves
 
 _NEGLIGIBLE = 1e-3
 
@@ -45,7 +46,7 @@ def dynamics_of(fit: Fit, task: Task, first_observations: Array, edges: Array) -
     return Dynamics(joined, rewards, planning_discount(task.discount, task.continuing))
 
 
-def model_of(fit: Fit, task: Task, first_observations: Array, show_rewards: bool) -> Model:
+def pomdp_of(fit: Fit, task: Task, first_observations: Array, show_rewards: bool) -> Model:
     """The fit as a POMDP. A state also holds the class of the reward that led to it.
 
     With `show_rewards` that class is part of the observation too, as the policy sees it.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.learners.latent.inference import MOVE_PRIOR, VIEW_PRIOR
 from pomdp_learn.learners.latent.sequences import OPENING, Coding
 
@@ -14,7 +14,7 @@ SHARINGS = 2.0, 30.0, 1000.0
 """The strengths with which each action's views may be shrunk toward those of all actions."""
 
 
-@storable
+@storable("expected-counts")
 @dataclass(frozen=True, eq=False)
 class Fit:
     """`moves` is [event, state, next state], `views` is [action, observation, state] and

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.simd import aligned_zeros, padded
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.simd import aligned_zeros, padded
 from pomdp_learn.learners.latent.fit import Fit
 from pomdp_learn.learners.latent.inference import Tables, Workspace, expect, maximise
 from pomdp_learn.learners.latent.sequences import Data
@@ -116,7 +116,7 @@ class _Estimator:
         self.model = self._blank()[1]
         _pack(fit.moves, fit.views, self._count_tables)
         self._count_tables.residuals[:] = fit.residuals.ravel()
-        self.work = Workspace.room(padded(fit.states))
+        self.work = Workspace.allocate(padded(fit.states))
         self._room = np.zeros((fit.coding.actions + 3, fit.states))
 
     def maximise(self) -> None:

@@ -10,20 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.dynamics import Dynamics
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.experience import episode_returns, episode_starts, time_limit
-from pomdp_learn.core.jit import Array
+from pomdp_learn.data.experience import episode_returns, episode_starts, time_limit
 from pomdp_learn.learners.base import Task
 from pomdp_learn.learners.latent.assessment import valuing_discount
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.planning.rollouts import value_in
 from pomdp_learn.running.runner import Behaviour
-from pomdp_learn.running.simulation import value_in
 
 _LEAST_SAMPLES = 20
 _CLEAR_MARGINS = 1.3
 
 
-@storable
+@storable("forecast")
 class Forecast(NamedTuple):
     """A behaviour, its model's rewards without any bonus, and the steps that it was to run for."""
 
@@ -57,7 +57,7 @@ def forecast_error(forecasts: list[Forecast], steps: Array, task: Task) -> Estim
     horizon = time_limit(steps, task.discount)
     dynamics = Dynamics(behaviour.policy.moves, rewards, valuing_discount(task, horizon))
     foreseen = value_in(
-        behaviour, dynamics, task.continuing, min(2 * len(batch), 40_000), 0, horizon
+        behaviour.policy, dynamics, task.continuing, min(2 * len(batch), 40_000), 0, horizon
     )
     gap = earned.value - foreseen.value
     margin = math.hypot(earned.margin, foreseen.margin)

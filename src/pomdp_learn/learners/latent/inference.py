@@ -4,8 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array, kernel, subkernel
-from pomdp_learn.core.simd import LANES, add_scaled, aligned_zeros, dot_and_add, mix_rows, multiply
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.jit import kernel, subkernel
+from pomdp_learn.kernels.simd import (
+    LANES,
+    add_scaled,
+    aligned_zeros,
+    dot_and_add,
+    mix_rows,
+    multiply,
+)
 from pomdp_learn.learners.latent.sequences import OPENING, Coding, Sequences
 
 WINDOW = 1024
@@ -40,7 +48,7 @@ class Workspace(NamedTuple):
     products: Array
 
     @classmethod
-    def room(cls, width: int) -> "Workspace":
+    def allocate(cls, width: int) -> "Workspace":
         entries = (WINDOW + 1) * width + 1
         shapes = entries, (WINDOW, width), WINDOW, width, width, width
         floats = (aligned_zeros(int(np.prod(shape))).reshape(shape) for shape in shapes)

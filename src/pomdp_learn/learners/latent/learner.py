@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.experience import joined, no_steps, time_limit
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.policy import BeliefPolicy, Policy
-from pomdp_learn.core.rewards import NO_EDGES
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.experience import joined, no_steps, time_limit
+from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
 from pomdp_learn.learners.latent.acting import (
     Planner,
@@ -19,17 +18,18 @@ from pomdp_learn.learners.latent.acting import (
     untried,
 )
 from pomdp_learn.learners.latent.assessment import UNTRIED, Assessment, too_thin
-from pomdp_learn.learners.latent.conversion import dynamics_of, model_of
+from pomdp_learn.learners.latent.conversion import dynamics_of, pomdp_of
 from pomdp_learn.learners.latent.fit import Fit
 from pomdp_learn.learners.latent.fitting import beliefs_met, full_passes
 from pomdp_learn.learners.latent.forecasts import Forecast, earnings, forecast_error, widened
 from pomdp_learn.learners.latent.search import Search
 from pomdp_learn.learners.latent.sequences import Data
+from pomdp_learn.planning.distilling import distil
 from pomdp_learn.planning.lower_bound import LowerBound
 from pomdp_learn.planning.memoryless import best_memoryless
-from pomdp_learn.running.distilling import distil
+from pomdp_learn.planning.rollouts import value_in
+from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.running.runner import Behaviour
-from pomdp_learn.running.simulation import value_in
 
 _LEAST_BATCH = 100
 _GROWTH = 0.25
@@ -39,7 +39,7 @@ _BLIND_ANSWERS = 200
 _ROAMING_STEPS = 20_000
 
 
-@storable
+@storable("latent-learner")
 @dataclass(eq=False)
 class LatentLearner(Learner):
     """`settings` is a Latent. `chance` is the random policy's value in the model, and `calm`
@@ -112,7 +112,7 @@ class LatentLearner(Learner):
             estimate, memoryless = widened(estimate, error), widened(memoryless, error)
         if estimate is None:
             warnings.append(thin or UNTRIED)
-        model = model_of(fit, self.task, data.first_observations, len(planner.reward_edges) > 0)
+        model = pomdp_of(fit, self.task, data.first_observations, len(planner.reward_edges) > 0)
         return Conclusion(policy, estimate, memoryless, baseline, model, details, tuple(warnings))
 
     @property
@@ -212,18 +212,18 @@ class LatentLearner(Learner):
         regret = (
             _BOLDNESS * self.settings.exploration * noise * np.sqrt(fit.tries.size / len(rewards))
         )
-        boldness, cost = float(regret / max(actions - 1, 1)), self.task.query_cost
+        temperature, cost = float(regret / max(actions - 1, 1)), self.task.query_cost
         # Where the aim is to finish, late steps count for little, and a long episode is a stuck
         # one. Where an end is a failure, or never comes, they are ordinary operation.
         ended = self.steps["terminated"]
         to_finish = ended.any() and rewards[ended].mean() >= rewards.mean()
         impatience = 1 / max(planner.dynamics.discount, 0.9) if to_finish else 1.0
         if cost is None:
-            return Behaviour(policy, boldness=boldness, impatience=impatience)
+            return Behaviour(policy, temperature=temperature, impatience=impatience)
         if np.ptp(rewards) == 0:  # nothing says yet what is at stake, and the oracle may show it
             switch = np.full(fit.states, float(answers.sum() < _BLIND_ANSWERS))
         else:
             switch = asking_chances(
                 bound.guide, fit.tries, answers, self._span, cost, size / len(rewards)
             )
-        return Behaviour(policy, switch, True, boldness, impatience)
+        return Behaviour(policy, switch, True, temperature, impatience)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import gammaln
 
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.rewards import reward_classes
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.symbols import reward_classes
 from pomdp_learn.learners.latent.fit import SHARINGS, Fit
 from pomdp_learn.learners.latent.sequences import OPENING, Coding, Data
 

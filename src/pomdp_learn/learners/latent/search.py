@@ -7,8 +7,8 @@ from itertools import repeat
 
 import numpy as np
 
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.simd import LANES, padded
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.simd import LANES, padded
 from pomdp_learn.learners.latent import reshaping
 from pomdp_learn.learners.latent.fit import SHARINGS, Fit
 from pomdp_learn.learners.latent.fitting import (

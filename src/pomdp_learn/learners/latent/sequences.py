@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.rewards import NO_EDGES, choose_edges, reward_classes
+from pomdp_learn.data.symbols import NO_EDGES, choose_edges, reward_classes
 
 OPENING = 0
 MOST_OBSERVATIONS = 512
@@ -20,7 +20,7 @@ _STRETCH = 500
 _SINGLE_PRECISION_STEPS = 30_000  # the most whose counts can be summed without losing small ones
 
 
-@storable
+@storable("coding")
 class Coding(NamedTuple):
     """The events and the observations that have occurred.
 

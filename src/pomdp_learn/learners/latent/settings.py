@@ -9,7 +9,7 @@ from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.latent.learner import LatentLearner
 
 
-@storable
+@storable("latent")
 @dataclass(frozen=True, kw_only=True)
 class Latent(Method):
     """Learns a hidden-state model from experience, and plans in it.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pomdp_learn.core.experience import running_totals
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.rewards import choose_edges
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.experience import running_totals
+from pomdp_learn.data.symbols import choose_edges
 from pomdp_learn.learners.rpr.episodes import Episodes, Weighing
 from pomdp_learn.learners.rpr.regions import Regions, expected_uses
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pomdp_learn.core.experience import episode_starts, running_totals
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.experience import episode_starts, running_totals
 from pomdp_learn.learners.histories import Histories
 from pomdp_learn.learners.rpr.regions import Messages, Regions, forward
 

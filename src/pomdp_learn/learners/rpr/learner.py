@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.experience import episode_returns, episode_starts, joined, no_steps
-from pomdp_learn.core.jit import Array
-from pomdp_learn.core.moves import build_moves
-from pomdp_learn.core.policy import Controller
-from pomdp_learn.core.rewards import NO_EDGES
+from pomdp_learn.data.experience import episode_returns, episode_starts, joined, no_steps
+from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
 from pomdp_learn.learners.logging_policy import with_probabilities
 from pomdp_learn.learners.rpr.auxiliary import (
@@ -25,6 +23,8 @@ from pomdp_learn.learners.rpr.mixture import Mixture
 from pomdp_learn.learners.rpr.refit import jittered, refit
 from pomdp_learn.learners.rpr.regions import Regions
 from pomdp_learn.learners.rpr.variational import improve, lower_bound, mode, under_normalised
+from pomdp_learn.models.moves import build_moves
+from pomdp_learn.policies.policy import Controller
 from pomdp_learn.running.runner import Behaviour
 
 _FIRST_EPISODES = 4
@@ -34,7 +34,7 @@ _LONG_DATA = 20_000
 _REFITS_TO_A_LOG = 6
 
 
-@storable
+@storable("rpr-learner")
 @dataclass(eq=False)
 class RegionLearner(Learner):
     """`settings` is an RPR or a DualRPR. `switch_counts` is [exploit or explore, region].

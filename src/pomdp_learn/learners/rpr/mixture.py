@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.experience import episode_starts, running_totals
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.experience import episode_starts, running_totals
 from pomdp_learn.learners.histories import Histories
 from pomdp_learn.learners.rpr.regions import Regions, forward
 
 
-@storable
+@storable("rpr-mixture")
 @dataclass(eq=False)
 class Mixture:
     """Each behaviour is its regions, its chances of exploring, and how many episodes it made.

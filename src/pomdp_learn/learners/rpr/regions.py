@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.jit import Array, kernel
-from pomdp_learn.core.simd import LANES, add_scaled, dot_and_add, padded
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.kernels.jit import kernel
+from pomdp_learn.kernels.simd import LANES, add_scaled, dot_and_add, padded
 from pomdp_learn.learners.histories import ACTION, NONE, PARENT, SYMBOL
 
 
-@storable
+@storable("rpr-regions")
 class Regions(NamedTuple):
     """Probabilities or counts, in rows along the last axis.
 

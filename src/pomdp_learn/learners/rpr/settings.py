@@ -10,7 +10,7 @@ from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.rpr.learner import RegionLearner
 
 
-@storable
+@storable("rpr")
 @dataclass(frozen=True, kw_only=True)
 class RPR(Method):
     """A stochastic controller, fitted to episodes by variational Bayes.
@@ -52,7 +52,7 @@ class RPR(Method):
         return RegionLearner.of(self, task)
 
 
-@storable
+@storable("dual-rpr")
 @dataclass(frozen=True, kw_only=True)
 class DualRPR(RPR):
     """An RPR with an auxiliary policy that decides when to explore or to ask the oracle.

@@ -5,7 +5,7 @@ exploit in POMDPs". Posteriors and priors are Dirichlet counts.
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from pomdp_learn.core.jit import Array
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.learners.rpr.episodes import Episodes
 from pomdp_learn.learners.rpr.regions import Regions, expected_uses
 

@@ -1,0 +1,63 @@
+"""Upgrades to older saved files, made on the header and arrays before any object is built."""
+
+from typing import Any
+
+from pomdp_learn.core.arrays import Array
+
+# Version 1 stored class names.
+_TAGS = {
+    "AgentState": "agent",
+    "Alphabet": "alphabet",
+    "Behaviour": "behaviour",
+    "BeliefPolicy": "belief-policy",
+    "Coding": "coding",
+    "Controller": "controller",
+    "CountedTree": "homing-counts",
+    "Curve": "curve",
+    "DualRPR": "dual-rpr",
+    "Estimate": "estimate",
+    "Fit": "expected-counts",
+    "Forecast": "forecast",
+    "Histories": "histories",
+    "HomingLearner": "homing-learner",
+    "HomingSearch": "homing-search",
+    "HomingTree": "homing-tree",
+    "Job": "job",
+    "Latent": "latent",
+    "LatentLearner": "latent-learner",
+    "Memory": "memory",
+    "Mixture": "rpr-mixture",
+    "Model": "model",
+    "Moves": "moves",
+    "Outcomes": "outcomes",
+    "Phase": "homing-phase",
+    "RPR": "rpr",
+    "RegionLearner": "rpr-learner",
+    "Regions": "rpr-regions",
+    "Runner": "runner",
+    "Session": "session",
+    "Strategy": "homing-strategy",
+    "Task": "task",
+}
+# For each tag, the fields of version 1 that have a new name, or None if they are no longer kept.
+_FIELDS: dict[str, dict[str, str | None]] = {"behaviour": {"boldness": "temperature"}}
+
+
+def upgraded(content: Any, arrays: dict[str, Array], version: int) -> Any:
+    """A header's content in the current version. Arrays that change are replaced in `arrays`."""
+    return _from_version_1(content, arrays) if version == 1 else content
+
+
+def _from_version_1(value: Any, arrays: dict[str, Array]) -> Any:
+    if isinstance(value, list):
+        return [_from_version_1(item, arrays) for item in value]
+    if not isinstance(value, dict) or "array" in value:
+        return value
+    if "tuple" in value:
+        return {"tuple": _from_version_1(value["tuple"], arrays)}
+    if "dict" in value:
+        return {"dict": {key: _from_version_1(item, arrays) for key, item in value["dict"].items()}}
+    tag = _TAGS[value["type"]]
+    names = {name: _FIELDS.get(tag, {}).get(name, name) for name in value["fields"]}
+    kept = {new: _from_version_1(value["fields"][old], arrays) for old, new in names.items() if new}
+    return {"tag": tag, "fields": kept}

@@ -1,0 +1,1 @@
+"""Columns, alphabets, experience and contexts."""

@@ -1,0 +1,129 @@
+"""The bridge between users' own actions and observations and the indices that kernels use."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.errors import PomdpError, unknown
+
+UNKNOWN = -1
+
+
+@storable("alphabet")
+@dataclass(frozen=True)
+class Alphabet:
+    """A finite set of values, each with a name for people to read.
+
+    `values` are numbers, text or tuples of them. `form` says which tuples the user holds as
+    arrays: a dtype name for an array, a tuple of forms for a tuple, or None for neither.
+    `open_ended` marks labels gathered from a log, which need not be all that there are.
+    """
+
+    names: tuple[str, ...]
+    values: tuple[Any, ...]
+    form: Any = None
+    open_ended: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.names or len(self.names) != len(self.values):
+            raise PomdpError("a set of actions or observations needs at least one named value")
+        if not all(isinstance(name, str) for name in self.names):
+            raise PomdpError("names must be text")
+        for items in (self.names, self.values):
+            item, count = Counter(items).most_common(1)[0]
+            if count > 1:
+                raise PomdpError(f"{item!r} is listed twice")
+
+    @classmethod
+    def numbered(cls, names: Iterable[str]) -> "Alphabet":
+        """Names for the values 0, 1, 2 and so on."""
+        listed = tuple(names)
+        return cls(listed, tuple(range(len(listed))))
+
+    @classmethod
+    def of(cls, values: Iterable[Any], form: Any = None, open_ended: bool = False) -> "Alphabet":
+        """Values that serve as their own names."""
+        listed = tuple(map(plain, values))
+        return cls(tuple(map(name_of, listed)), listed, form, open_ended)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def find(self, value: Any) -> int:
+        """The index of a value, of a name, or of a value written as text; else UNKNOWN."""
+        key = plain(value)
+        index = self._by_value.get(key)
+        return self._by_text.get(name_of(key), UNKNOWN) if index is None else index
+
+    def index(self, value: Any, kind: str) -> int:
+        index = self.find(value)
+        if index == UNKNOWN:
+            raise unknown(kind, plain(value), self.names)
+        return index
+
+    def value(self, index: int) -> Any:
+        return _restore(self.values[index], self.form)
+
+    def positions_in(self, other: "Alphabet") -> Array:
+        """Where each entry stands in `other`: by name, or by value if either side has no names."""
+        shared_names = other._by_name.keys() & set(self.names)
+        if self._unnamed or (other._unnamed and not shared_names):
+            found = [other.find(value) for value in self.values]
+        else:
+            found = [other._by_name.get(name, UNKNOWN) for name in self.names]
+        return np.array(found)
+
+    @cached_property
+    def _unnamed(self) -> bool:
+        return self.names == tuple(map(name_of, self.values))
+
+    @cached_property
+    def _by_value(self) -> dict[Any, int]:
+        return {value: index for index, value in enumerate(self.values)}
+
+    @cached_property
+    def _by_name(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {name_of(value): index for index, value in enumerate(self.values)} | self._by_name
+
+
+def plain(value: Any) -> Any:
+    """A value as hashable, built-in types."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if (
+        value is None
+        or isinstance(value, int | str)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
+        return value
+    if isinstance(value, list | tuple):
+        return tuple(map(plain, value))
+    raise PomdpError(f"a label must be text, a number or a tuple of them, not {value!r}")
+
+
+def name_of(value: Any) -> str:
+    return "|".join(map(name_of, value)) if isinstance(value, tuple) else str(value)
+
+
+def unused_name(wanted: str, taken: Iterable[str]) -> str:
+    names = set(taken)
+    while wanted in names:
+        wanted += "_"
+    return wanted
+
+
+def _restore(value: Any, form: Any) -> Any:
+    if isinstance(form, tuple):
+        return tuple(map(_restore, value, form))
+    return value if form is None else np.array(value, dtype=form)

@@ -1,0 +1,1 @@
+"""Compiling and its cache, vector instructions and random streams."""

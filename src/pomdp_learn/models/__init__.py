@@ -1,0 +1,1 @@
+"""A POMDP, and its dynamics as a policy meets them."""

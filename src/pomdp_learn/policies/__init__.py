@@ -1,0 +1,1 @@
+"""Controllers, belief policies, and the actors that run them."""

@@ -1,0 +1,258 @@
+"""Policies: immutable arrays that map history to actions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from pomdp_learn.core import archive, limits
+from pomdp_learn.core.archive import PathLike, storable
+from pomdp_learn.core.arrays import Array, run_starts
+from pomdp_learn.core.discounts import planning_discount
+from pomdp_learn.core.errors import PomdpError, check_number
+from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
+from pomdp_learn.data.symbols import NO_EDGES, pack, unpack
+from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.moves import OTHER, Moves, build_moves
+from pomdp_learn.policies.actor import Actor
+from pomdp_learn.policies.memory import (
+    BELIEF,
+    FILTERED,
+    SAMPLED,
+    Machine,
+    blank_memory,
+    follow,
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Policy(ABC):
+    """What controllers and belief policies share.
+
+    A policy sees rewards only as classes, cut at `reward_edges`. `discount` and `continuing`
+    record what it was made for, and are the defaults when it is evaluated.
+    """
+
+    actions: Alphabet
+    observations: Alphabet
+    moves: Moves
+    reward_edges: Array
+    discount: float | None = None
+    continuing: bool = False
+
+    @abstractmethod
+    def machine(self, filtered: bool = False) -> Machine:
+        """The arrays for kernels. `filtered` is for following actions that others chose."""
+
+    @abstractmethod
+    def _action_fields(self, positions: Array, actions: int) -> dict[str, Any]:
+        """The fields that change when the actions move to `positions`."""
+
+    @property
+    def reward_classes(self) -> int:
+        return len(self.reward_edges) + 1
+
+    def save(self, path: PathLike) -> None:
+        archive.save(path, "policy", self)
+
+    def actor(self, seed: int = 0) -> Actor:
+        """The policy at work, in its environment's or its log's own values."""
+        return Actor(self.machine(), self.actions, self.observations, seed)
+
+    def following(self, steps: Array, chunk: int) -> Iterator[tuple[Array, Array]]:
+        """For each chunk of recorded steps: how this policy would have acted at each, as
+        [step, action], and its belief, as [step, node or state]."""
+        machine = self.machine(filtered=True)
+        memory = blank_memory(machine)
+        for at in range(0, len(steps), chunk):
+            part = steps[at : at + chunk]
+            chances, held = (
+                np.zeros((len(part), n)) for n in (machine.actions, len(machine.table))
+            )
+            follow(machine, memory, part, chances, held, stream(0))
+            yield chances, held
+
+    def relabelled(self, actions: Alphabet, observations: Alphabet) -> Self:
+        """The same policy in another problem's numbering, matched by name."""
+        if (actions, observations) == (self.actions, self.observations):
+            return self
+        new_action = _positions("action", self.actions, actions)
+        new_observation = _positions("observation", self.observations, observations)
+        moves, row = self.moves, self.moves.row
+        nodes = moves.start_row // len(self.actions)
+        node, action = np.divmod(row, len(self.actions))
+        starts = row == moves.start_row
+        classes = np.where(starts, 1, self.reward_classes)
+        observation, reward_class = unpack(moves.symbol, classes)
+        symbol = pack(new_observation[observation], reward_class, classes)
+        new_moves = (
+            node * len(actions) + np.where(starts, 0, new_action[action]),
+            np.where(moves.symbol == OTHER, OTHER, symbol),
+            moves.target,
+            moves.weight,
+        )
+        return replace(
+            self,
+            actions=actions,
+            observations=observations,
+            moves=build_moves(nodes * len(actions), new_moves),
+            **self._action_fields(new_action, len(actions)),
+        )
+
+    def _check(self, table: Array) -> None:
+        for part in (table, self.reward_edges):
+            if part.dtype != np.float64 or not part.flags.c_contiguous:
+                raise PomdpError("a policy's tables must be contiguous 64-bit floats")
+            if not np.isfinite(part).all():
+                raise PomdpError("a policy's tables must be finite")
+        if (
+            table.ndim != 2
+            or self.reward_edges.ndim != 1
+            or (np.diff(self.reward_edges) <= 0).any()
+        ):
+            raise PomdpError("a policy needs a two-dimensional table and rising reward edges")
+        if self.discount is not None:
+            check_number("discount", self.discount, 0, 1)
+        limits.check_limit("nodes", len(table), limits.NODES)
+        self.moves.check(len(table), len(self.actions), len(self.observations), self.reward_classes)
+
+
+@storable("controller")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Controller(Policy):
+    """A stochastic finite-state machine. `choices[node, action]` is the chance of each action."""
+
+    choices: Array
+
+    def __post_init__(self) -> None:
+        self._check(self.choices)
+        sums = np.add.reduceat(self.moves.weight, run_starts(self.moves.row, self.moves.symbol))
+        if (
+            self.choices.shape[1] != len(self.actions)
+            or (self.choices < 0).any()
+            or not np.allclose(np.r_[self.choices.sum(axis=1), sums], 1)
+        ):
+            raise PomdpError("a controller's choices and moves must be probabilities summing to 1")
+
+    @classmethod
+    def uniform(cls, actions: Alphabet, observations: Alphabet, **purpose: Any) -> "Controller":
+        """The policy that picks every action equally often."""
+        return cls(
+            actions=actions,
+            observations=observations,
+            moves=build_moves(len(actions), (np.arange(len(actions) + 1), OTHER, 0, 1.0)),
+            reward_edges=NO_EDGES,
+            choices=np.full((1, len(actions)), 1 / len(actions)),
+            **purpose,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Controller of {self.nodes} nodes>"
+
+    @property
+    def nodes(self) -> int:
+        return len(self.choices)
+
+    def machine(self, filtered: bool = False) -> Machine:
+        kind, no_vectors = FILTERED if filtered else SAMPLED, np.zeros(0, np.int32)
+        return Machine(
+            kind, len(self.actions), self.moves, self.choices, no_vectors, self.reward_edges
+        )
+
+    def _action_fields(self, positions: Array, actions: int) -> dict[str, Any]:
+        choices = np.zeros((self.nodes, actions))
+        choices[:, positions] = self.choices
+        return {"choices": choices}
+
+
+@storable("belief-policy")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BeliefPolicy(Policy):
+    """A model with alpha vectors: it tracks a belief, and acts as the best vector there does.
+
+    `vectors` is [state, vector], and `rewards` is the model's [state, action].
+    """
+
+    vectors: Array
+    vector_actions: Array
+    rewards: Array
+
+    def __post_init__(self) -> None:
+        self._check(self.vectors)
+        chosen = self.vector_actions
+        if not (
+            chosen.dtype == np.int32
+            and chosen.shape == self.vectors.shape[1:]
+            and len(chosen) > 0
+            and 0 <= chosen.min() <= chosen.max() < len(self.actions)
+            and self.rewards.shape == (len(self.vectors), len(self.actions))
+            and self.rewards.dtype == np.float64
+            and (self.moves.symbol != OTHER).all()
+        ):
+            raise PomdpError("the alpha vectors do not fit the model's states and actions")
+
+    @classmethod
+    def of(cls, dynamics: Dynamics, values: Array, taken: Array, **fields: Any) -> "BeliefPolicy":
+        """A policy that tracks `dynamics`, where plan i takes `taken[i]` for `values[i, state]`.
+
+        `fields` are those of `Policy`; without `reward_edges` it ignores rewards.
+        """
+        return cls(
+            moves=dynamics.moves,
+            rewards=dynamics.rewards,
+            vectors=np.ascontiguousarray(values.T),
+            vector_actions=taken.astype(np.int32),
+            **{"reward_edges": NO_EDGES, **fields},
+        )
+
+    def __repr__(self) -> str:
+        return "<BeliefPolicy of {} states and {} vectors>".format(*self.vectors.shape)
+
+    def dynamics(self) -> Dynamics:
+        return Dynamics(self.moves, self.rewards, planning_discount(self.discount, self.continuing))
+
+    def machine(self, filtered: bool = False) -> Machine:
+        return Machine(
+            BELIEF,
+            len(self.actions),
+            self.moves,
+            self.vectors,
+            self.vector_actions,
+            self.reward_edges,
+        )
+
+    def _action_fields(self, positions: Array, actions: int) -> dict[str, Any]:
+        rewards = np.full((len(self.rewards), actions), self.rewards.min())
+        rewards[:, positions] = self.rewards
+        return {
+            "rewards": rewards,
+            "vector_actions": positions[self.vector_actions].astype(np.int32),
+        }
+
+
+def load_policy(path: PathLike) -> Policy:
+    """Read a policy that `Policy.save` wrote."""
+    policy = archive.load(path, "policy")
+    if not isinstance(policy, Policy):
+        raise PomdpError(f"{path}: the file holds no policy")
+    return policy
+
+
+def _positions(kind: str, own: Alphabet, other: Alphabet) -> Array:
+    positions = own.positions_in(other)
+    missing = [name for name, at in zip(own.names, positions, strict=True) if at == UNKNOWN]
+    if missing:
+        raise PomdpError(
+            f"this policy is for another problem: its {kind} {missing[0]!r} is not among "
+            + ", ".join(other.names[:12])
+        )
+    if len(set(positions)) < len(own):
+        raise PomdpError(f"two of this policy's {kind}s stand for the same one of the problem's")
+    if len(own) != len(other) and not (own.open_ended or other.open_ended):
+        raise PomdpError(
+            f"this policy is for another problem: it has {len(own)} {kind}s, not {len(other)}"
+        )
+    return positions

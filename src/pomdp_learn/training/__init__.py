@@ -1,1 +1,0 @@
-"""Learners put to work: runs, live agents, fits to logs and studies."""

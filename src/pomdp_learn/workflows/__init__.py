@@ -1,0 +1,1 @@
+"""What users call: `learn`, `fit`, `Agent`, and their run folders."""

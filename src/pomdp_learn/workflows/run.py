@@ -1,0 +1,99 @@
+"""What `learn`, `fit` and `Agent.result` hand back."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from pomdp_learn.core.estimate import Estimate, summary_of
+from pomdp_learn.evaluation.by_log import LogEvaluation
+from pomdp_learn.evaluation.by_model import evaluate_on_problem
+from pomdp_learn.learners.base import Conclusion
+from pomdp_learn.models.model import Model
+from pomdp_learn.policies.policy import Controller, Policy
+from pomdp_learn.running.environment import ModelEnv
+from pomdp_learn.workflows.curve import Curve
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    """A policy, with what is known of it.
+
+    estimate: its value by experience alone, or None where there is too little.
+    memoryless: the same for `memoryless_policy`, the best without memory, if the learner can say.
+    model: the learned model, where there is one.
+    curve: the learning curve, one dict a point.
+    details: figures particular to the learner.
+    held_out: for `fit`, the evaluation on the part of the log that was kept back.
+    """
+
+    policy: Policy
+    estimate: Estimate | None
+    memoryless: Estimate | None
+    memoryless_policy: Policy | None
+    model: Model | None
+    details: dict[str, Any]
+    warnings: tuple[str, ...]
+    steps: int
+    episodes: int
+    queries: int = 0
+    lifetime_reward: float | None = None
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    held_out: LogEvaluation | None = None
+    simulator: ModelEnv | None = None
+
+    @classmethod
+    def of(cls, conclusion: Conclusion, curve: Curve, simulator: ModelEnv | None = None) -> "Run":
+        curve.mark(None)
+        if not (conclusion.estimate or conclusion.warnings or simulator):
+            conclusion = replace(conclusion, warnings=("too little data to estimate a value",))
+        return cls(
+            **vars(conclusion),
+            steps=curve.steps,
+            episodes=curve.episodes,
+            queries=curve.queries,
+            lifetime_reward=curve.total_reward / curve.steps if curve.steps else None,
+            curve=curve.points,
+            simulator=simulator,
+        )
+
+    @cached_property
+    def true_value(self) -> Estimate | None:
+        """The policy's value in the problem's own model, where that is known."""
+        if self.simulator is None:
+            return None
+        purpose = self.policy.continuing, self.policy.discount
+        return evaluate_on_problem(
+            self.policy, self.simulator, continuing=purpose[0], discount=purpose[1]
+        )
+
+    @property
+    def value(self) -> float | None:
+        """The true value if it is known, and otherwise the estimate."""
+        best = self.true_value or self.estimate
+        return best.value if best else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The 90% interval of `value`."""
+        best = self.true_value or self.estimate
+        return best.interval if best else None
+
+    def summary(self) -> dict[str, Any]:
+        """Everything but the policy, model and curve, as JSON can carry it."""
+        return {
+            "value": self.value,
+            "interval": self.interval,
+            "steps": self.steps,
+            "episodes": self.episodes,
+            "queries": self.queries,
+            "lifetime_reward": self.lifetime_reward,
+            "nodes": self.policy.nodes if isinstance(self.policy, Controller) else None,
+            "estimate": summary_of(self.estimate),
+            "memoryless": summary_of(self.memoryless),
+            "held_out": self.held_out.summary() if self.held_out else None,
+            "details": self.details,
+            "warnings": list(self.warnings),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Run: {self.policy!r} from {self.steps:,} steps, estimated at {self.estimate}>"

@@ -1,0 +1,99 @@
+"""A learner and a runner, kept in step. Simulated runs and live agents both go through this."""
+
+import copy
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.errors import LimitError, PomdpError, check_count
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.learners.base import Batch, Conclusion, Learner, Method, Task
+from pomdp_learn.running.runner import Behaviour, Runner
+from pomdp_learn.workflows.curve import Curve
+
+
+def one_blas_thread() -> Any:
+    """The matrices here are small: more threads only spin, and change results' last digits."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@storable("session")
+@dataclass(eq=False)
+class Session:
+    """`curve` counts the batches that the learner has had; the runner holds the one under way."""
+
+    method: Method
+    learner: Learner
+    runner: Runner
+    curve: Curve
+    steps_due: int = 0
+    episodes_due: int = 0
+    episodes: int = 0
+
+    @classmethod
+    def of(
+        cls, method: Method, task: Task, query_budget: int | None = None, log: Array | None = None
+    ) -> "Session":
+        method.check(task.continuing, oracle=task.query_cost is not None, log=log is not None)
+        if query_budget is not None:
+            check_count("query_budget", query_budget, 0)
+            if task.query_cost is None:
+                raise PomdpError("a query budget needs an oracle")
+        learner = method.learner(task)
+        queries = UNLIMITED if query_budget is None else query_budget
+        runner = Runner.of(Behaviour(task.random_policy()), task.seed, queries)
+        session = cls(method, learner, runner, Curve(task.discount, task.continuing))
+        session._begin(learner.first_batch())
+        if log is not None:
+            session._begin(learner.take_log(log))
+        return session
+
+    @property
+    def task(self) -> Task:
+        return self.learner.task
+
+    @property
+    def steps(self) -> int:
+        return self.curve.steps + len(self.runner.pending)
+
+    @property
+    def queries(self) -> int:
+        return self.curve.queries + int(self.runner.pending["asked"].sum())
+
+    def count(self, steps: int, episodes: int) -> bool:
+        """Note steps that the runner has taken. If they complete the batch, learn and say so."""
+        self.steps_due -= steps
+        self.episodes_due -= episodes
+        self.episodes += episodes
+        if self.steps_due > 0 and self.episodes_due > 0:
+            return False
+        batch = self.runner.take()
+        self.curve.add(batch)
+        with one_blas_thread():
+            self._begin(self.learner.update(batch))
+        return True
+
+    def conclude(self) -> tuple[Conclusion, Curve]:
+        """The result from all experience so far. The session can go on as if never asked."""
+        learner, curve = copy.deepcopy(self.learner), copy.deepcopy(self.curve)
+        pending = self.runner.pending
+        curve.add(pending)
+        try:
+            with one_blas_thread():
+                return learner.conclude(pending), curve
+        except LimitError as error:
+            return Conclusion(learner.policy(), warnings=(str(error),)), curve
+
+    def _begin(self, batch: Batch) -> None:
+        self.steps_due, self.episodes_due = int(batch.steps), int(batch.episodes)
+        if batch.behaviour is not None:
+            self.runner.adopt(batch.behaviour)

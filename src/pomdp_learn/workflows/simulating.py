@@ -1,0 +1,50 @@
+"""Making a log by running a policy."""
+
+import numpy as np
+
+from pomdp_learn.core import limits
+from pomdp_learn.core.discounts import planning_discount
+from pomdp_learn.core.errors import PomdpError, check_count, check_number
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.data.experience import STEP, Log
+from pomdp_learn.policies.policy import Controller, Policy
+from pomdp_learn.running.connection import Connection
+from pomdp_learn.running.environment import Problem, discount_of, is_continuing, make, model_of
+from pomdp_learn.running.oracles import planner_policy
+from pomdp_learn.running.runner import CHUNK, Behaviour, Runner
+
+
+def simulate(
+    problem: Problem,
+    policy: Policy | str | None = None,
+    *,
+    steps: int = 10_000,
+    continuing: bool = False,
+    explore: float = 0.0,
+    seed: int = 0,
+) -> Log:
+    """A log of a policy or the "planner", acting at random with chance `explore`.
+
+    With no policy, every action is random.
+    """
+    check_count("steps", steps, 1, limits.LOG_ROWS)
+    check_count("seed", seed, 0)
+    check_number("explore", explore, 0, 1)
+    env = make(problem, continuing)
+    connection = Connection(env, seed)
+    if policy == "planner":
+        policy = planner_policy(
+            model_of(env), planning_discount(discount_of(env), is_continuing(env))
+        )
+    if not isinstance(policy, Policy | None):
+        raise PomdpError(f'expected a policy or "planner", not {policy!r}')
+    labels = connection.actions, connection.observations
+    policy = Controller.uniform(*labels) if policy is None else policy.relabelled(*labels)
+    switch = np.full(len(policy.machine().table) if explore else 0, float(explore))
+    runner = Runner.of(Behaviour(policy, switch), seed)
+    logged = np.zeros(steps, STEP)
+    for done in range(0, steps, CHUNK):
+        connection.run(runner, min(CHUNK, steps - done), UNLIMITED)
+        logged[done : done + CHUNK].view(np.uint8)[:] = runner.take().view(np.uint8)
+    logged["truncated"][-1] = not logged["terminated"][-1]
+    return Log(logged, *labels)

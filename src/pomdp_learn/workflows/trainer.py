@@ -1,0 +1,135 @@
+"""The loop that spends a run's budget, with its checkpoints and its learning curve."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pomdp_learn.core import archive
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.errors import PomdpError, StoppedError
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.evaluation.by_model import evaluate_on_problem
+from pomdp_learn.models.model import Model
+from pomdp_learn.policies.policy import Policy
+from pomdp_learn.running.connection import Connection
+from pomdp_learn.running.environment import (
+    simulator_in,
+)
+from pomdp_learn.running.runner import CHUNK
+from pomdp_learn.workflows.folder import CHECKPOINT, RunFolder
+from pomdp_learn.workflows.run import Run
+from pomdp_learn.workflows.session import Session
+
+_STEPWISE_CHUNK = 2000
+_CHECKPOINT_SECONDS = 1.0
+_TRACKING_STEPS = 10_000
+
+Progress = Callable[[float, Session], None]
+"""Is told the share of the budget that has been spent."""
+
+
+@storable("job")
+@dataclass(frozen=True)
+class Job:
+    """What a run was asked to do, and enough to find its environment and oracle again."""
+
+    steps: int | None
+    episodes: int | None
+    stop_when_level: bool
+    track: bool
+    name: str | None
+    model: Model | None
+    max_steps: int | None
+    oracle: Policy | None
+
+
+@dataclass
+class Trainer:
+    job: Job
+    session: Session
+    connection: Connection
+    folder: RunFolder | None
+    progress: Progress | None
+    next_checkpoint: float = 0.0
+
+    def run(self) -> Run:
+        try:
+            self._spend_budget()
+        except PomdpError as error:
+            stopped = StoppedError(
+                f"{error}. The run stopped at step {self.session.steps:,}, "
+                "and what it learned is kept"
+            )
+            stopped.run = self._finish()
+            raise stopped from error
+        return self._finish()
+
+    def _spend_budget(self) -> None:
+        job, session, connection = self.job, self.session, self.connection
+        most_steps, most_episodes = job.steps or UNLIMITED, job.episodes or UNLIMITED
+        chunk = CHUNK if connection.compiled else _STEPWISE_CHUNK
+        while session.steps < most_steps and session.episodes < most_episodes:
+            if job.stop_when_level and session.learner.levelled_off():
+                break
+            if self.progress:
+                self.progress(
+                    max(session.steps / most_steps, session.episodes / most_episodes), session
+                )
+            stop_at_end = self._checkpoint_when_due() or session.task.continuing
+            before = session.steps
+            steps = min(chunk, most_steps - before, session.steps_due)
+            episodes = (
+                1 if stop_at_end else min(most_episodes - session.episodes, session.episodes_due)
+            )
+            ended = connection.run(session.runner, steps, episodes)
+            if ended and session.task.continuing:
+                last = session.runner.pending[-1]
+                how = "terminated" if last["terminated"] else "truncated (by a time limit?)"
+                last["terminated"], last["truncated"] = False, True
+                raise PomdpError(f"the environment {how}, so it is not a continuing problem")
+            if session.count(session.steps - before, ended) and session.curve.point_is_due():
+                session.curve.mark(self._tracked_value())
+        if self.progress:
+            self.progress(1.0, session)
+        self._checkpoint()
+
+    def _tracked_value(self) -> float | None:
+        simulator, task = simulator_in(self.connection.env), self.session.task
+        if not (self.job.track and simulator):
+            return None
+        policy = self.session.learner.policy()
+        return evaluate_on_problem(
+            policy,
+            simulator,
+            continuing=task.continuing,
+            discount=task.discount,
+            steps=_TRACKING_STEPS,
+        ).value
+
+    def _checkpoint_when_due(self) -> bool:
+        """Returns whether one awaits the episode's end, from where it can be resumed exactly."""
+        if not self.folder or time.monotonic() < self.next_checkpoint:
+            return False
+        exact = self.connection.can_pause_in_episode or not self.session.runner.in_episode
+        can_wait = not self.session.task.continuing and time.monotonic() < self.next_checkpoint + 30
+        if exact or not can_wait:
+            self._checkpoint()
+        return can_wait and not exact
+
+    def _checkpoint(self) -> None:
+        if self.folder:
+            began = time.monotonic()
+            self.session.runner.trim()
+            content = self.job, self.session, self.connection.snapshot()
+            archive.save(self.folder.path / CHECKPOINT, "checkpoint", content)
+            self.next_checkpoint = time.monotonic() + max(
+                _CHECKPOINT_SECONDS, 10 * (time.monotonic() - began)
+            )
+
+    def _finish(self) -> Run:
+        run = Run.of(*self.session.conclude(), simulator_in(self.connection.env))
+        if self.job.track and run.true_value and run.curve:
+            run.curve[-1]["value"] = run.true_value.value
+        if self.folder:
+            self.folder.finish(run)
+        return run

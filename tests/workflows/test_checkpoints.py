@@ -1,0 +1,100 @@
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support import ROOT, drive, same_policy
+
+import pomdp_learn as pl
+from pomdp_learn.workflows.folder import RunFolder
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_killed_process_resumes_to_the_unbroken_result(stop, status):
+    unbroken = pl.learn("cheese", steps=20_000)
+    command = [
+        sys.executable,
+        "-m",
+        "pomdp_learn",
+        "learn",
+        "cheese",
+        "--steps",
+        "20000",
+        "--out",
+        "run",
+    ]
+    # A background job ignores Ctrl-C, and its children would too; they do not inherit a handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process, checkpoint = subprocess.Popen(command), Path("run/checkpoint.npz")
+    signal.signal(signal.SIGINT, before)
+    while process.poll() is None and not (
+        checkpoint.exists() and checkpoint.stat().st_size > 40_000
+    ):
+        time.sleep(0.01)
+    process.send_signal(stop)
+    assert process.wait() == status
+    assert same_policy(pl.resume("run").policy, unbroken.policy)
+
+
+def test_a_full_disk_loses_nothing(monkeypatch):
+    def fill_the_disk(share, _):
+        if share > 0.5:
+            monkeypatch.setattr("os.fsync", no_space)
+
+    def no_space(_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as monkeypatch, pytest.raises(OSError, match="No space.*checkpoint"):
+        pl.learn("tiger", steps=500, out="run", progress=fill_the_disk)
+    assert same_policy(pl.resume("run").policy, pl.learn("tiger", steps=500).policy)
+
+
+def test_a_finished_run_can_be_extended_even_in_a_foreign_environment():
+    pl.learn("FrozenLake-v1", "dual-rpr", episodes=30, out="run")
+    assert (
+        pl.resume("run", episodes=60).steps
+        == pl.learn("FrozenLake-v1", "dual-rpr", episodes=60).steps
+    )
+
+
+def test_a_folder_is_neither_shared_nor_overwritten_unasked():
+    with RunFolder("run"), pytest.raises(pl.PomdpError, match="in use"):
+        pl.learn("tiger", steps=5, out="run")
+    Path("run/notes.txt").write_text("mine")
+    with pytest.raises(pl.PomdpError, match="not empty"):
+        pl.learn("tiger", steps=5, out="run")
+    pl.learn("tiger", steps=5, out="run", overwrite=True)
+    assert Path("run/notes.txt").read_text() == "mine"
+
+
+def test_a_truncated_checkpoint_is_named():
+    pl.learn("tiger", steps=5, out="run")
+    path = Path("run/checkpoint.npz")
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(pl.PomdpError, match="checkpoint.npz.*damaged"):
+        pl.resume("run")
+
+
+STORED = ROOT / "tests/stored/version-1"
+
+
+@pytest.mark.parametrize("learner", ["latent", "dual-rpr", "homing-tree"])
+def test_version_1_checkpoints_still_resume(learner):
+    Path("run").mkdir()
+    Path("run/checkpoint.npz").write_bytes((STORED / f"{learner}.npz").read_bytes())
+    began = []
+    run = pl.resume("run", steps=900, progress=lambda _, session: began.append(session.steps))
+    assert (began[0], run.steps) == (450, 900)
+
+
+def test_version_1_policies_and_agents_still_open():
+    for name in ("controller", "belief-policy"):
+        assert pl.evaluate(pl.load(STORED / f"{name}.npz"), "tiger").value == pytest.approx(
+            3.770, abs=1e-3
+        )
+    agent, env = pl.Agent.load(STORED / "agent.npz"), pl.make("tiger")
+    agent.start(env.reset(seed=0)[0], restart=True)
+    drive(agent, env, 100)
+    assert agent.steps == 250
