@@ -46,7 +46,6 @@ def learn(
 ) -> None:
     """Learn by acting in PROBLEM."""
     from pomdp_learn.cli.asking import Person
-    from pomdp_learn.formats.log_reader import read_log
     from pomdp_learn.running.environment import make
     from pomdp_learn.workflows import learning
     from pomdp_learn.workflows.files import load
@@ -64,9 +63,7 @@ def learn(
         expert = load(
             oracle, problem and make(problem, bool(given["continuing"]), ends=given["ends"])
         )
-    reading = {name: given.pop(name) for name in ("columns", "label_case")}
-    if given["log"]:
-        given["log"] = read_log(given["log"], continuing=bool(given["continuing"]), **reading)
+    given = options.with_starting_log(given)
 
     name = Path(problem or "").stem
     with (
@@ -98,7 +95,7 @@ def learn(
 
 
 @click.command()
-@click.argument("log")
+@click.argument("logs", metavar="LOG...", nargs=-1, required=True)
 @options.learner
 @options.continuing
 @click.option("--discount", type=float, default=0.95, show_default=True)
@@ -114,7 +111,7 @@ def learn(
 @options.run_folder
 @options.as_json
 def fit(
-    log: str,
+    logs: tuple[str, ...],
     learner: str,
     settings: dict[str, Any],
     continuing: bool | None,
@@ -122,11 +119,12 @@ def fit(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Learn from LOG: a CSV, TSV, JSON Lines or Parquet file, or minari:ID."""
+    """Learn from LOG: one or more CSV, JSON, Parquet or Excel files, or minari:ID."""
     from pomdp_learn.workflows import fitting
 
     method = options.method_of(learner, settings)
-    with options.folder_for(out, Path(log).stem, learner) as folder, progress_bar("Fitting"):
+    log = logs[0] if len(logs) == 1 else list(logs)
+    with options.folder_for(out, Path(logs[0]).stem, learner) as folder, progress_bar("Fitting"):
         run = fitting.fit(log, method, continuing=bool(continuing), out=folder, **given)
     print_run(run, folder, as_json)
 
@@ -155,7 +153,6 @@ def live(
     {"op": "status"}                    the action now awaited, and the steps kept
     {"op": "result"}                    write the policy, and give its value
     """
-    from pomdp_learn.formats.log_reader import read_log
     from pomdp_learn.workflows.agent import Agent
     from pomdp_learn.workflows.folder import RunFolder
     from pomdp_learn.workflows.live import SNAPSHOT, LiveAgent
@@ -168,9 +165,7 @@ def live(
     elif not (given["actions"] and given["observations"]):
         raise click.UsageError("give --actions and --observations, or --resume DIR")
     else:
-        reading = {name: given.pop(name) for name in ("columns", "label_case")}
-        if given["log"]:
-            given["log"] = read_log(given["log"], continuing=bool(given["continuing"]), **reading)
+        given = options.with_starting_log(given)
         given |= {name: options.listed(given[name]) for name in ("actions", "observations")}
         agent = Agent(options.method_of(learner, settings), **given)
     with options.folder_for(resume or out, "live") as path, RunFolder(path) as folder:

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from pomdp_learn.cli.printing import warn
 from pomdp_learn.core.errors import PomdpError
 
 
@@ -94,6 +95,7 @@ log_reading = _together(
         type=click.Choice(["keep", "merge"]),
         help="What to do with labels that differ only in letter case.",
     ),
+    click.option("--one-step", is_flag=True, help="Each row of the log is an episode of its own."),
 )
 overwrite_file = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 run_folder = _together(
@@ -112,6 +114,19 @@ def method_of(name: str, settings: dict[str, Any]) -> Any:
         is_file = str(homing).endswith(".npz")
         settings = settings | {"homing": load_policy(homing) if is_file else listed(str(homing))}
     return method_named(name, settings)
+
+
+def with_starting_log(given: dict[str, Any]) -> dict[str, Any]:
+    """A command's options, with the log that `--log` names in place of those for reading it."""
+    from pomdp_learn.formats.log_reader import read_log
+
+    rest = dict(given)
+    reading = {name: rest.pop(name) for name in ("columns", "label_case", "one_step")}
+    if rest["log"]:
+        rest["log"] = read_log(rest["log"], continuing=bool(rest["continuing"]), **reading)
+        for note in rest["log"].notes:
+            warn(note)
+    return rest
 
 
 def check_free(path: str | None, overwrite: bool) -> None:

@@ -1,6 +1,6 @@
 """Experience: one record a step, the same from a simulator, a live system or a log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,12 +28,23 @@ STEP = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """Recorded steps, episode after episode, with the labels that their indices stand for."""
+    """Recorded steps, episode after episode, with the labels that their indices stand for.
+
+    `notes` are what the reader found worth saying. `costs` is true if the table had costs, and so
+    each reward is minus a cost. `source_rows` [step] is each step's row in the user's table,
+    counted from 0, or None if step i is row i.
+    """
 
     steps: Array
     actions: Alphabet
     observations: Alphabet
     notes: tuple[str, ...] = ()
+    costs: bool = False
+    source_rows: Array | None = None
+
+    def in_source_order(self, values: Array) -> Array:
+        """`values` [step, ...] as [row, ...], in the order of the user's table."""
+        return values if self.source_rows is None else values[np.argsort(self.source_rows)]
 
     def relabelled(self, actions: Alphabet, observations: Alphabet) -> "Log":
         """The same steps, in the numbering of alphabets that must hold all its labels."""
@@ -47,7 +58,7 @@ class Log:
                 raise unknown(f"{kind} in the log,", own.names[index], other.names)
             for column in columns:
                 steps[column] = np.r_[positions, UNKNOWN][steps[column]]
-        return Log(steps, actions, observations, self.notes)
+        return replace(self, steps=steps, actions=actions, observations=observations)
 
 
 def no_steps() -> Array:

@@ -23,6 +23,7 @@ def evaluate(
     steps: int | None = None,
     columns: Columns | None = None,
     label_case: str | None = None,
+    one_step: bool = False,
     seed: int = 0,
 ) -> Estimate | LogEvaluation:
     """The policy's discounted return from the start or, if continuing, its average reward.
@@ -41,5 +42,7 @@ def evaluate(
         )
     continuing = policy.continuing if continuing is None else continuing
     discount = chosen_discount(discount, policy.discount)
-    read = read_log(log, columns=columns, continuing=continuing, label_case=label_case)
+    read = read_log(
+        log, columns=columns, continuing=continuing, label_case=label_case, one_step=one_step
+    )
     return evaluate_on_log(policy, read, discount, continuing, seed)

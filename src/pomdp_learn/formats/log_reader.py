@@ -20,6 +20,7 @@ def read_log(
     columns: Columns | None = None,
     continuing: bool = False,
     label_case: str | None = None,
+    one_step: bool = False,
 ) -> Log:
     """The log in a CSV, TSV, JSON Lines or Parquet file, a Minari data set, a data frame or a dict.
 
@@ -40,8 +41,10 @@ def read_log(
     observations, steps["observation"] = _labels(
         table, "observation", label_case, limits.OBSERVATIONS
     )
-    (rewards,) = table.columns["reward"]
-    steps["reward"] = cells.numbers(table, rewards)[rewards.codes]
+    costs = "cost" in table.columns
+    (rewards,) = table.columns["cost" if costs else "reward"]
+    amounts = cells.numbers(table, rewards)[rewards.codes]
+    steps["reward"] = 0 - amounts if costs else amounts
     steps["probability"] = _probabilities(table)
     for role in ("terminated", "truncated"):
         for column in table.columns.get(role, []):
@@ -51,6 +54,9 @@ def read_log(
         raise table.error(int(steps["terminated"].argmax()), table.columns["terminated"][0], cause)
 
     order, episode = _arranged(table, steps["terminated"] | steps["truncated"], label_case)
+    if one_step:
+        order = episode = np.arange(rows)
+        steps["terminated"], steps["truncated"] = True, False
     steps = steps.take(order)
     last = np.r_[episode[1:] != episode[:-1], True]
     if not continuing and "terminated" not in table.columns:
@@ -60,7 +66,8 @@ def read_log(
     first = np.roll(last, 1)
     steps["time"] = np.arange(rows) - np.flatnonzero(first)[np.cumsum(first) - 1]
     steps["next_observation"] = np.where(last, UNKNOWN, np.roll(steps["observation"], -1))
-    return Log(steps, actions, observations, tuple(table.notes))
+    moved = order if (np.diff(order) != 1).any() else None
+    return Log(steps, actions, observations, tuple(table.notes), costs, moved)
 
 
 def _labels(table: Table, role: str, label_case: str | None, limit: int) -> tuple[Alphabet, Array]:

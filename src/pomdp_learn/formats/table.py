@@ -1,6 +1,7 @@
 """A log's columns, whatever they were read from, and which role each plays."""
 
 import itertools
+import os
 import re
 import unicodedata
 from array import array
@@ -15,9 +16,10 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, unknown
 
 REQUIRED = "observation", "action", "reward"
-ROLES = "episode", "step", *REQUIRED, "probability", "terminated", "truncated"
+ROLES = "episode", "step", *REQUIRED, "cost", "probability", "terminated", "truncated"
 _ALIASES = {
     "episodeid": "episode",
+    "costs": "cost",
     "obs": "observation",
     "prob": "probability",
     "done": "terminated",
@@ -77,6 +79,16 @@ class Table:
         return parsed
 
 
+def file_names(source: Any) -> str | list[str] | None:
+    """The path or paths that a log was given as, or None for one in memory."""
+    if isinstance(source, str | os.PathLike):
+        return str(source)
+    several = isinstance(source, list | tuple) and len(source) > 0
+    if several and all(isinstance(part, str | os.PathLike) for part in source):
+        return [str(part) for part in source]
+    return None
+
+
 def header_key(name: Any) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
@@ -110,17 +122,21 @@ def assign_roles(headers: Sequence[Any], wanted: dict[str, list[str]]) -> dict[s
 
     roles = {role: [only(name, named(name)) for name in names] for role, names in wanted.items()}
     free = [at for at in range(len(keys)) if not any(at in taken for taken in roles.values())]
-    for role in ROLES:
+    for role in sorted(ROLES, key=lambda role: role == "reward"):
+        if role in ("reward", "cost") and {"reward", "cost"} & set(wanted):
+            continue
         found = [at for at in free if keys[at] == role] or [
             at for at in free if _ALIASES.get(keys[at]) == role
         ]
         if role not in roles and found:
             roles[role] = [only(role, found)]
-        elif role not in roles and role in REQUIRED:
+        elif role not in roles and role in REQUIRED and (role != "reward" or "cost" not in roles):
             raise PomdpError(
                 f"there is no {role} column among {', '.join(map(repr, shown[:20]))}; "
                 f"name it with --column {role}=NAME (in Python, columns=)"
             )
+    if "reward" in roles:
+        roles.pop("cost", None)
     return roles
 
 

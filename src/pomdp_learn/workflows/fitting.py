@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from pomdp_learn.core.errors import PomdpError, check_number
 from pomdp_learn.data.experience import cut_into_episodes, episode_numbers, episode_starts, no_steps
 from pomdp_learn.evaluation.by_log import evaluate_on_log
 from pomdp_learn.formats.log_reader import read_log
-from pomdp_learn.formats.table import Columns
+from pomdp_learn.formats.table import Columns, file_names
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.logging_policy import has_probabilities
 from pomdp_learn.learners.registry import as_method, settings_of
@@ -34,6 +33,7 @@ def fit(
     continuing: bool = False,
     discount: float = DEFAULT_DISCOUNT,
     label_case: str | None = None,
+    one_step: bool = False,
     holdout: float = HOLDOUT,
     seed: int = 0,
     out: PathLike | None = None,
@@ -47,13 +47,16 @@ def fit(
     method = as_method(learner)
     method.check(continuing, log=True)
     check_number("holdout", holdout, 0, 0.9)
-    whole = read_log(log, columns=columns, continuing=continuing, label_case=label_case)
+    whole = read_log(
+        log, columns=columns, continuing=continuing, label_case=label_case, one_step=one_step
+    )
     task = Task(whole.actions, whole.observations, discount, continuing, offline=True, seed=seed)
     episodes = len(episode_starts(whole.steps))
     if episodes == 1 and not continuing:
         raise PomdpError(
-            "the log is one unbroken stream: give --continuing (in Python, continuing=True), or "
-            "say which column holds the episode"
+            "the log is one unbroken stream: give --continuing (in Python, continuing=True), "
+            "name the column that holds the episode with --column episode=NAME, or give "
+            "--one-step (one_step=True) if each row is a decision of its own"
         )
     kept_back = _kept_back(whole.steps, holdout, continuing, seed)
     with ExitStack() as stack:
@@ -79,7 +82,7 @@ def fit(
                 )
         run.warnings = tuple(notes)
         if folder:
-            source = str(log) if isinstance(log, str | Path) else None
+            source = file_names(log)
             asked = {"log": source, "columns": columns, "holdout": holdout, "seed": seed}
             folder.begin(
                 asked | {"discount": discount, "continuing": continuing} | settings_of(method),
