@@ -1,6 +1,7 @@
 """Saved files: an .npz of plain arrays with a versioned JSON header, replaced atomically."""
 
 import dataclasses
+import functools
 import json
 import os
 import uuid
@@ -10,13 +11,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any, TypeVar
+from types import GenericAlias
+from typing import IO, Any, TypeVar, get_type_hints
 
 import numpy as np
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.migrations import upgraded
+from pomdp_learn.core.validation import conformed
 
 VERSION = 2
 PathLike = str | os.PathLike[str]
@@ -24,6 +27,12 @@ Class = TypeVar("Class", bound=type)
 
 _BY_TAG: dict[str, Any] = {}
 _TAG_OF: dict[type, str] = {}
+# What a file of each kind holds, by tag or type. `load_policy` checks for either kind of policy.
+_CONTENTS: dict[str, Any] = {
+    "agent": "agent",
+    "live agent": ("agent", int),
+    "checkpoint": ("job", "session", dict[str, Any]),
+}
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -42,7 +51,11 @@ _DAMAGE = (
 
 
 def storable(tag: str) -> Callable[[Class], Class]:
-    """Allow a dataclass or NamedTuple in saved files. The tag and its fields become file format."""
+    """Allow a dataclass or NamedTuple in saved files. The tag and its fields become file format.
+
+    On loading, each field must fit its annotation. Then the object's `validate` method, if it has
+    one, raises PomdpError for whatever else is unsound. An object's parts are validated before it.
+    """
 
     def register(cls: Class) -> Class:
         _BY_TAG[tag], _TAG_OF[cls] = cls, tag
@@ -93,6 +106,7 @@ def save(path: PathLike, kind: str, content: Any) -> None:
 
 
 def load(path: PathLike, kind: str) -> Any:
+    """The validated content of a file that `save` wrote as this `kind`, in any release so far."""
     with open_input(path, 2 * limits.UNPACKED_BYTES) as file:
         try:
             unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
@@ -107,7 +121,8 @@ def load(path: PathLike, kind: str) -> Any:
                 if header["kind"] != kind:
                     raise PomdpError(f"this is a saved {header['kind']}, not a {kind}")
                 named = dict(arrays)
-                return _decode(upgraded(header["content"], named, header["version"]), named)
+                content = _decode(upgraded(header["content"], named, header["version"]), named)
+                return conformed("its content", content, _annotation(_CONTENTS.get(kind, Any)))
         except PomdpError as error:
             raise type(error)(f"{path}: {error}") from None
         except _DAMAGE as error:
@@ -138,10 +153,32 @@ def _decode(value: Any, arrays: dict[str, Any]) -> Any:
     if not isinstance(value, dict):
         return value
     if "array" in value:
-        return arrays[value["array"]]
+        # Each array serves once, so that no two fields share one that a kernel writes to.
+        return np.asarray(arrays.pop(value["array"]), order="C")
     if "tuple" in value:
         return tuple(_decode(value["tuple"], arrays))
     if "dict" in value:
         return {key: _decode(item, arrays) for key, item in value["dict"].items()}
     fields = {name: _decode(item, arrays) for name, item in value["fields"].items()}
-    return _BY_TAG[value["tag"]](**fields)
+    return _validated(value["tag"], fields)
+
+
+def _validated(tag: str, fields: dict[str, Any]) -> Any:
+    cls = _BY_TAG[tag]
+    types = _field_types(cls)
+    try:
+        built = cls(**{name: conformed(name, item, types[name]) for name, item in fields.items()})
+        if hasattr(built, "validate"):
+            built.validate()
+    except PomdpError as error:
+        raise type(error)(f"its {tag} is damaged: {error}") from None
+    return built
+
+
+_field_types = functools.cache(get_type_hints)
+
+
+def _annotation(content: Any) -> Any:
+    if isinstance(content, tuple):
+        return GenericAlias(tuple, tuple(map(_annotation, content)))
+    return _BY_TAG.get(content, content)

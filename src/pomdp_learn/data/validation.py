@@ -1,0 +1,37 @@
+"""Checks on stored experience."""
+
+import numpy as np
+
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.limits import LARGEST_REWARD, UNLIMITED
+from pomdp_learn.core.validation import check_array, check_range, require
+from pomdp_learn.data.alphabet import UNKNOWN
+from pomdp_learn.data.experience import STEP
+
+
+def check_steps(
+    name: str, steps: Array, actions: int, observations: int, from_start: bool = True
+) -> None:
+    """Require STEP records whose indices fit these numbers of actions and observations.
+
+    With `from_start` they are whole stretches: time begins at 0, and then rises by 1 or restarts.
+    """
+    check_array(name, steps, STEP, (None,))
+    recorded = steps["probability"][~np.isnan(steps["probability"])]
+    for field, numbers, low, high in (
+        ("action", steps["action"], 0, actions - 1),
+        ("observation", steps["observation"], 0, observations - 1),
+        ("next observation", steps["next_observation"], UNKNOWN, observations - 1),
+        ("reward", steps["reward"], -LARGEST_REWARD, LARGEST_REWARD),
+        ("probability", recorded, 5e-324, 1 + 1e-4),
+        ("time", steps["time"], 0, UNLIMITED),
+    ):
+        check_range(f"each {field} in {name}", numbers, low, high)
+    for flag in ("explored", "asked", "terminated", "truncated"):
+        check_range(f"each flag in {name}", steps[flag].view(np.uint8), 0, 1)
+    if from_start:
+        time = steps["time"]
+        require(
+            ((time == 0) | (time == np.r_[0, time[:-1] + 1])).all(),
+            f"the times in {name} must count up from 0",
+        )
