@@ -1,22 +1,17 @@
-"""How kernels are compiled and cached.
+"""How kernels are compiled.
 
 Kernels allocate nothing and check no bounds: Python validates the input and owns the buffers.
 """
 
-import atexit
-import functools
-import hashlib
 import logging
-import os
-import re
-import shutil
-import tempfile
+import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+
+from pomdp_learn.kernels.cache import folder_for
 
 Index = Any
 """An index in a kernel. Casting one to np.int64 keeps Numba from compiling a callee again for
@@ -27,13 +22,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Without Numba's runtime (_nrt) arrays are not reference-counted, which would otherwise
 # cost more than a simulation step does.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = Path(__file__).parents[2]
 
 
 def kernel(function: Function, forceinline: bool = False) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     shared_setting = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_folder() / _fingerprint(function.__module__))
+    numba.config.CACHE_DIR = str(folder_for(function.__module__))
     try:
         return cast(Function, numba.njit(cache=True, forceinline=forceinline, **_OPTIONS)(function))
     finally:
@@ -51,27 +45,26 @@ def subkernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-@functools.cache
-def _fingerprint(module: str) -> str:
-    """Hash a module with all that it imports, as Numba misses changes to a callee's file."""
-    source = _SOURCES.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
-    imported = re.findall(rb"^from (pomdp_learn\.\w+\.[\w.]+) import", source, re.MULTILINE)
-    parts = [source, *(_fingerprint(name.decode()).encode() for name in imported)]
-    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+class _RunningClock(event.Listener):
+    """A clock that stands still while Numba compiles or loads machine code, in any thread."""
 
+    def __init__(self) -> None:
+        self._depth, self._paused_at, self._paused_for = 0, 0.0, 0.0
 
-@functools.cache
-def _cache_folder() -> Path:
-    """The user's cache folder or, where that is read-only, a private one for this process."""
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(numba.config.CACHE_DIR or home) / "pomdp-learn"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        folder = Path(tempfile.mkdtemp(prefix="pomdp-learn-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+    def __call__(self) -> float:
+        return (self._paused_at if self._depth else time.perf_counter()) - self._paused_for
+
+    def on_start(self, _: Any) -> None:
+        now = time.perf_counter()
+        if not self._depth:
+            self._paused_at = now
+        self._depth += 1
+
+    def on_end(self, _: Any) -> None:
+        now = time.perf_counter()
+        self._depth -= 1
+        if not self._depth:
+            self._paused_for += now - self._paused_at
 
 
 class _CompileNotice(event.Listener):
@@ -89,4 +82,6 @@ class _CompileNotice(event.Listener):
         """Nothing more needs saying."""
 
 
+running_seconds = _RunningClock()
+event.register("numba:compiler_lock", running_seconds)
 event.register("numba:compile", _CompileNotice())

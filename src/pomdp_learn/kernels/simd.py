@@ -2,7 +2,8 @@
 
 Those loops are a few dozen elements long, too short for LLVM's own vectoriser. These
 primitives each handle one block of LANES floats, at an offset into a contiguous array, so
-callers pad their rows to a multiple of LANES.
+callers pad their rows to a multiple of LANES. A sum across lanes is rounded in an order that
+depends on LANES; every other result is the same at any width.
 """
 
 from typing import Any
@@ -13,11 +14,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES = 16
+from pomdp_learn.kernels.options import LANES
+
 _INDEX = ir.IntType(32)
 
 
 def padded(length: int) -> int:
+    """The least multiple of LANES that holds `length` elements."""
     return -(-length // LANES) * LANES
 
 
@@ -27,10 +30,19 @@ def aligned_zeros(size: int) -> Any:
     return spare[-spare.ctypes.data % (4 * LANES) // 4 :][:size]
 
 
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: int = 1) -> Any:
+    """The address of `count` elements, from `offset` in the flattened array."""
+    fields = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        valid_offsets = builder.sub(fields.nitems, fields.nitems.type(count - 1))
+        cgutils.do_boundscheck(context, builder, offset, valid_offsets)
+    return builder.gep(fields.data, [offset])
+
+
 def _block(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
     vector = ir.VectorType(context.get_value_type(kind.dtype), LANES)
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+    first = _pointer(context, builder, kind, array, offset, LANES)
+    return builder.bitcast(first, vector.as_pointer())
 
 
 def _splat(builder: Any, scalar: Any) -> Any:
@@ -94,18 +106,17 @@ def mix_rows(
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        table, listed, scales = (
-            context.make_array(signature.args[i])(context, builder, values[i]) for i in (2, 4, 5)
-        )
+        table = context.make_array(matrix)(context, builder, values[2])
         stride = builder.extract_value(table.shape, 1)
         kind = ir.VectorType(context.get_value_type(target.dtype), LANES)
         total = cgutils.alloca_once_value(builder, ir.Constant(kind, None))
         with cgutils.for_range(builder, values[7], start=values[6]) as loop:
-            row = builder.sext(builder.load(builder.gep(listed.data, [loop.index])), stride.type)
-            offset = builder.add(builder.mul(row, stride), values[3])
+            row = builder.load(_pointer(context, builder, rows, values[4], loop.index))
+            offset = builder.add(builder.mul(builder.sext(row, stride.type), stride), values[3])
             terms = builder.load(_block(context, builder, matrix, values[2], offset), align=4)
-            weight = _splat(builder, builder.load(builder.gep(scales.data, [loop.index])))
-            builder.store(builder.fadd(builder.load(total), builder.fmul(terms, weight)), total)
+            weight = builder.load(_pointer(context, builder, weights, values[5], loop.index))
+            scaled = builder.fmul(terms, _splat(builder, weight))
+            builder.store(builder.fadd(builder.load(total), scaled), total)
         builder.store(
             builder.load(total), _block(context, builder, target, values[0], values[1]), align=4
         )
@@ -116,12 +127,12 @@ def mix_rows(
 
 @intrinsic
 def keep_larger(_: Any, best: Any, tags: Any, at: Any, scores: Any, tag: Any) -> Any:
-    """Where scores[:LANES] beat best[at:][:LANES], put them there, and `tag` into `tags`."""
+    """Where scores[:LANES] >= best[at:][:LANES], put them there, and `tag` into `tags`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         top = _block(context, builder, best, values[0], values[2])
         marks = _block(context, builder, tags, values[1], values[2])
-        new = builder.load(_block(context, builder, scores, values[3], _INDEX(0)), align=4)
+        new = builder.load(_block(context, builder, scores, values[3], values[2].type(0)), align=4)
         old = builder.load(top, align=4)
         larger = builder.fcmp_ordered(">=", new, old)
         builder.store(builder.select(larger, new, old), top, align=4)
