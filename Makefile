@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-checked lint
 
 demo: .venv/installed
 	$(BIN)/pomdp-learn learn shuttle --steps 4000
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
+
+# Quick tests that between them run the kernels, with bounds checks and at another vector width.
+CHECKED := tests/kernels/test_kernels.py::test_the_plan_is_the_same_at_another_vector_width \
+	tests/learners/test_conformance.py::test_both_paths_give_one_run_that_beats_chance \
+	tests/learners/test_rpr.py::test_value_and_counts_match_enumeration \
+	tests/planning/test_solver.py tests/planning/test_values.py tests/running/test_runner.py
+
+test-checked: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 POMDP_LEARN_LANES=8 POMDP_LEARN_DATA= $(BIN)/pytest -q $(CHECKED)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -54,14 +54,17 @@ def info(
 @click.command()
 @click.argument("problem")
 @click.option(
-    "--time", type=float, default=5.0, show_default=True, help="The most seconds to plan for."
+    "--time",
+    type=float,
+    default=5.0,
+    show_default=True,
+    help="The most seconds to take, once the model is read.",
 )
 @click.option(
     "--gap",
     type=float,
-    default=0.001,
-    show_default=True,
-    help="Stop once the bounds are this close.",
+    help="Stop once the bounds are this close. By default, 1/10,000 of the typical difference "
+    "between rewards.",
 )
 @click.option("--horizon", type=int, help="Plan for just this many steps.")
 @options.discount

@@ -1,7 +1,14 @@
 """The point-based backup, which every planner here shares.
 
-A set of alpha vectors, each the value of some plan, is a lower bound on the optimal value.
-Backing up at a belief adds the best plan that takes one action and then follows one of them.
+A set of alpha vectors, each the value of some plan, is a lower bound on the optimal value:
+
+    V(b) = max over vectors of  alpha . b
+
+Backing up at a belief adds the best plan that takes one action and then follows one of them:
+
+    Q(b, a) = r(., a) . b + discount * sum over z of V(b_az)
+
+where b_az is the unnormalised belief after action a and symbol z.
 """
 
 from typing import NamedTuple
@@ -20,38 +27,51 @@ from pomdp_learn.planning.beliefs import (
     expectation,
 )
 
-COUNT, CLOCK, WORK = range(3)
+COUNT, CLOCK, WORK, STOP = range(4)
 UNUSED = -1e30
-_WORTH_SCORING = 1e-5
+_LEAST_SCORED = 1e-5  # states less likely than this have no say in which vector is picked
+_VECTORS_A_WORK_UNIT = 16
 
 
 class Vectors(NamedTuple):
-    """Alpha vectors, with when each was made and last found best.
+    """Alpha vectors, in arrays with spare capacity.
 
-    `blocks` repeats `values` in single precision, less `reference`, LANES vectors at a time.
-    It only picks vectors, so its rounding cannot make the bound unsound. `tally` holds their
-    COUNT, a CLOCK of backups, and the WORK done, which paces planning without a timer.
+    values: [vector, state].
+    actions: [vector], the first action of each plan.
+    created, last_used: [vector], the CLOCK when it was made, and when last best at a belief.
+    blocks: [block * states + state, lane], `values - reference` in single precision, for vector
+        block * LANES + lane. It only picks vectors, so its rounding cannot make the bound unsound.
+    reference: [state], near the best vectors, so that single precision tells them apart.
+    counters: the COUNT of vectors; a CLOCK of backups; the WORK done, which paces planning
+        without a timer; and STOP, which another thread sets to make a kernel return early.
     """
 
     values: Array
     actions: Array
-    born: Array
-    used: Array
+    created: Array
+    last_used: Array
     blocks: Array
     reference: Array
-    tally: Array
+    counters: Array
 
 
 class Lookahead(NamedTuple):
-    """One belief's children, the best vector for each, and what each action is then worth."""
+    """One step of lookahead from a belief.
+
+    children: the beliefs b_az.
+    best: [child], the best vector at each.
+    worth: [action], Q(b, a).
+    successor: [slot], the vector to follow after each symbol, for the action last given to `link`.
+    scored: the children, normalised in single precision, without their unlikely states.
+    scores: [lane], one block of vectors at one child.
+    top_scores, top_blocks: [child * LANES + lane], each lane's best score so far, and its block.
+    """
 
     children: Children
     best: Array
     worth: Array
     successor: Array
-    offsets: Array
-    states: Array
-    weights: Array
+    scored: Beliefs
     scores: Array
     top_scores: Array
     top_blocks: Array
@@ -65,9 +85,7 @@ class Lookahead(NamedTuple):
             np.zeros(most, np.int64),
             np.zeros(dynamics.rewards.shape[1]),
             np.zeros(len(dynamics.symbols), np.int64),
-            np.zeros(most + 1, np.int64),
-            np.zeros(entries, np.int32),
-            np.zeros(entries, np.float32),
+            Beliefs.allocate(most, entries, np.float32),
             np.zeros(LANES, np.float32),
             np.zeros(most * LANES, np.float32),
             np.zeros(most * LANES, np.int32),
@@ -75,62 +93,68 @@ class Lookahead(NamedTuple):
 
 
 @kernel
-def select(vectors: Vectors, look: Lookahead, count: int) -> None:
-    """Find the best vector for each of the first `count` children."""
-    beliefs, states = look.children.beliefs, len(vectors.reference)
+def select(vectors: Vectors, lookahead: Lookahead, count: int) -> None:
+    """Find the best vector for each of the first `count` children. The last of equals wins."""
+    beliefs, scored = lookahead.children.beliefs, lookahead.scored
+    scores, top_scores, top_blocks = lookahead.scores, lookahead.top_scores, lookahead.top_blocks
     end = 0
     for child in range(count):
-        mass = look.children.mass[child]
+        mass = lookahead.children.mass[child]
         for entry in range(beliefs.offsets[child], beliefs.offsets[child + 1]):
-            look.states[end], look.weights[end] = (
-                beliefs.states[entry],
-                beliefs.weights[entry] / mass,
-            )
-            end += beliefs.weights[entry] > _WORTH_SCORING * mass
-        if end == look.offsets[child]:
+            scored.states[end] = beliefs.states[entry]
+            scored.weights[end] = beliefs.weights[entry] / mass
+            end += beliefs.weights[entry] > _LEAST_SCORED * mass
+        if end == scored.offsets[child]:
             end += 1
-        look.offsets[child + 1] = end
+        scored.offsets[child + 1] = end
     for lane in range(count * LANES):
-        look.top_scores[lane] = -np.inf
-    blocks = (vectors.tally[COUNT] + LANES - 1) // LANES
-    for block in range(blocks):
+        top_scores[lane] = -np.inf
+    held, states = vectors.counters[COUNT], len(vectors.reference)
+    for block in range((held + LANES - 1) // LANES):
+        start = block * states * LANES
         for child in range(count):
-            low, high, start = look.offsets[child], look.offsets[child + 1], block * states * LANES
-            mix_rows(look.scores, 0, vectors.blocks, start, look.states, look.weights, low, high)
-            keep_larger(look.top_scores, look.top_blocks, child * LANES, look.scores, block)
+            low, high = scored.offsets[child], scored.offsets[child + 1]
+            mix_rows(scores, 0, vectors.blocks, start, scored.states, scored.weights, low, high)
+            keep_larger(top_scores, top_blocks, child * LANES, scores, block)
     for child in range(count):
-        top = child * LANES
-        for lane in range(top + 1, top + LANES):
-            if look.top_scores[lane] > look.top_scores[top]:
-                top = lane
-        look.best[child] = look.top_blocks[top] * LANES + top % LANES
-        vectors.used[look.best[child]] = vectors.tally[CLOCK]
-    vectors.tally[WORK] += (blocks + 30) * (end + 4 * count) // 2 + 100
+        best, top = 0, -np.inf
+        for lane in range(min(LANES, held)):
+            score = top_scores[child * LANES + lane]
+            vector = top_blocks[child * LANES + lane] * LANES + lane
+            if score > top or (score == top and vector > best):
+                best, top = vector, score
+        lookahead.best[child] = best
+        vectors.last_used[best] = vectors.counters[CLOCK]
+    vectors.counters[WORK] += (held // _VECTORS_A_WORK_UNIT + 31) * (end + 4 * count) // 2 + 100
 
 
 @kernel
-def best_vector(vectors: Vectors, beliefs: Beliefs, index: Index, look: Lookahead) -> Index:
-    copy_belief(beliefs, index, look.children.beliefs, 0)
-    look.children.mass[0] = 1.0
-    select(vectors, look, 1)
-    return look.best[0]
+def best_vector(vectors: Vectors, beliefs: Beliefs, index: Index, lookahead: Lookahead) -> Index:
+    """argmax over vectors of alpha . b, for b = beliefs[index]."""
+    copy_belief(beliefs, index, lookahead.children.beliefs, 0)
+    lookahead.children.mass[0] = 1.0
+    select(vectors, lookahead, 1)
+    return lookahead.best[0]
 
 
 @kernel
 def look_ahead(
-    dynamics: CompactDynamics, vectors: Vectors, beliefs: Beliefs, index: int, look: Lookahead
+    dynamics: CompactDynamics, vectors: Vectors, beliefs: Beliefs, index: int, lookahead: Lookahead
 ) -> int:
-    """Fill `look` for a belief, and return its number of children. The belief itself comes next."""
-    children, actions = look.children, len(look.worth)
-    count = expand(dynamics, beliefs, index, np.int64(0), actions, children)
+    """Fill `lookahead` for a belief, and return its number of children.
+
+    The belief itself is put after its children, so `lookahead.best` has its vector too.
+    """
+    children, q_values = lookahead.children, lookahead.worth
+    count = expand(dynamics, beliefs, index, np.int64(0), len(q_values), children)
     copy_belief(beliefs, index, children.beliefs, count)
     children.mass[count] = 1.0
-    select(vectors, look, count + 1)
-    for action in range(actions):
-        look.worth[action] = expectation(beliefs, index, dynamics.rewards[:, action])
+    select(vectors, lookahead, count + 1)
+    for action in range(len(q_values)):
+        q_values[action] = expectation(beliefs, index, dynamics.rewards[:, action])
     for child in range(count):
-        ahead = expectation(children.beliefs, child, vectors.values[look.best[child]])
-        look.worth[children.action[child]] += dynamics.discount * ahead
+        ahead = expectation(children.beliefs, child, vectors.values[lookahead.best[child]])
+        q_values[children.action[child]] += dynamics.discount * ahead
     return count
 
 
@@ -138,8 +162,11 @@ def look_ahead(
 def plan_values(
     dynamics: CompactDynamics, values: Array, successor: Array, action: int, out: Array
 ) -> None:
-    """The value in each state of taking `action`, then following `values[successor[slot]]`."""
-    for state in range(len(out)):
+    """out[s] = r(s, a) + discount * sum over z, s' of P(z, s' | s, a) values[successor[z], s']
+
+    Later states come first, so where `out` is among `values`, one call settles a finite horizon.
+    """
+    for state in range(len(out) - 1, -1, -1):
         row, ahead = state * dynamics.rewards.shape[1] + action, 0.0
         for move in range(np.uint64(dynamics.offsets[row]), np.uint64(dynamics.offsets[row + 1])):
             plan = np.uint64(successor[np.uint32(dynamics.slot[move])])
@@ -148,21 +175,21 @@ def plan_values(
 
 
 @kernel
-def link(look: Lookahead, count: int, action: int) -> None:
-    """Fill `look.successor` for an action. Slots that cannot occur follow the likeliest child."""
-    children, likeliest, most = look.children, count, 0.0
+def link(lookahead: Lookahead, count: int, action: int) -> None:
+    """Fill `lookahead.successor` for an action. Impossible symbols follow the likeliest child."""
+    children, likeliest, most = lookahead.children, count, 0.0
     for child in range(count):
         if children.action[child] == action and children.mass[child] > most:
             likeliest, most = child, children.mass[child]
-    for slot in range(len(look.successor)):
-        look.successor[slot] = look.best[likeliest]
+    for slot in range(len(lookahead.successor)):
+        lookahead.successor[slot] = lookahead.best[likeliest]
     for child in range(count):
         if children.action[child] == action:
-            look.successor[children.slot[child]] = look.best[child]
+            lookahead.successor[children.slot[child]] = lookahead.best[child]
 
 
 @subkernel
-def largest(values: Array) -> int:
+def argmax(values: Array) -> int:
     top = 0
     for index in range(len(values)):
         if values[index] > values[top]:
@@ -176,18 +203,18 @@ def backup(
     vectors: Vectors,
     beliefs: Beliefs,
     index: int,
-    look: Lookahead,
-    least: float,
+    lookahead: Lookahead,
+    least_gain: float,
 ) -> float:
-    """Add a vector if it raises the bound at the belief by over `least`; return that gain."""
-    vectors.tally[CLOCK] += 1
-    count = look_ahead(dynamics, vectors, beliefs, index, look)
-    action, current, new = largest(look.worth), look.best[count], vectors.tally[COUNT]
-    gain = look.worth[action] - expectation(beliefs, index, vectors.values[current])
-    if gain <= least or new == len(vectors.actions):
+    """Add a vector if its gain, max_a Q(b, a) - V(b), is over `least_gain`, and return that."""
+    vectors.counters[CLOCK] += 1
+    count = look_ahead(dynamics, vectors, beliefs, index, lookahead)
+    action, current, new = argmax(lookahead.worth), lookahead.best[count], vectors.counters[COUNT]
+    gain = lookahead.worth[action] - expectation(beliefs, index, vectors.values[current])
+    if gain <= least_gain or new == len(vectors.actions):
         return 0.0
-    link(look, count, action)
-    plan_values(dynamics, vectors.values, look.successor, action, vectors.values[new])
+    link(lookahead, count, action)
+    plan_values(dynamics, vectors.values, lookahead.successor, action, vectors.values[new])
     states = len(vectors.reference)
     dominates = True
     for state in range(states):
@@ -200,9 +227,9 @@ def backup(
             value - vectors.reference[state]
         )
     vectors.actions[place] = action
-    vectors.born[place] = vectors.used[place] = vectors.tally[CLOCK]
-    vectors.tally[COUNT] += not dominates
-    vectors.tally[WORK] += 2 * len(dynamics.slot) // len(look.worth) + 8 * states
+    vectors.created[place] = vectors.last_used[place] = vectors.counters[CLOCK]
+    vectors.counters[COUNT] += not dominates
+    vectors.counters[WORK] += 2 * len(dynamics.slot) // len(lookahead.worth) + 8 * states
     return gain
 
 
@@ -212,11 +239,13 @@ def sweep(
     vectors: Vectors,
     beliefs: Beliefs,
     count: int,
-    look: Lookahead,
-    least: float,
+    lookahead: Lookahead,
+    least_gain: float,
 ) -> float:
     """Back up the first `count` beliefs, last first, and return the largest gain."""
     gain = 0.0
     for index in range(count - 1, -1, -1):
-        gain = max(gain, backup(dynamics, vectors, beliefs, index, look, least))
+        if vectors.counters[STOP]:
+            break
+        gain = max(gain, backup(dynamics, vectors, beliefs, index, lookahead, least_gain))
     return gain

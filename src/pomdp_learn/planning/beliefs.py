@@ -13,7 +13,13 @@ _NEGLIGIBLE = 1e-7
 
 
 class CompactDynamics(NamedTuple):
-    """Dynamics with the symbols that occur renumbered as slots 0, 1, 2 and so on."""
+    """Dynamics for kernels. A slot is a symbol's index among the symbols that occur.
+
+    offsets: [state * actions + action], where that pair's moves begin, as in `Moves`.
+    slot, target, weight: [move], the z, s' and P(z, s' | s, a) of each, sorted by slot in a row.
+    rewards: [state, action], r(s, a).
+    symbols: [slot].
+    """
 
     offsets: Array
     slot: Array
@@ -26,12 +32,15 @@ class CompactDynamics(NamedTuple):
     @classmethod
     def of(cls, dynamics: Dynamics) -> "CompactDynamics":
         moves = dynamics.moves
-        symbols, slot = np.unique(moves.symbol[: moves.offsets[-2]], return_inverse=True)
+        symbol = moves.symbol[: moves.offsets[-2]]
+        occurs = np.zeros(symbol.max(initial=0) + 1, bool)
+        occurs[symbol] = True
+        symbols = np.flatnonzero(occurs).astype(symbol.dtype)
         pairs = len(symbols) * len(dynamics.rewards)
         limits.check_limit("state-symbol pairs to plan over", pairs, 4 * limits.TABLE_ENTRIES)
         return cls(
             moves.offsets,
-            slot.astype(np.int32),
+            (np.cumsum(occurs, dtype=np.int32) - 1)[symbol],
             moves.target,
             moves.weight,
             np.ascontiguousarray(dynamics.rewards),
@@ -48,16 +57,20 @@ class Beliefs(NamedTuple):
     weights: Array
 
     @classmethod
-    def allocate(cls, beliefs: int, entries: int) -> "Beliefs":
-        return cls(np.zeros(beliefs + 1, np.int64), np.empty(entries, np.int32), np.empty(entries))
+    def allocate(cls, beliefs: int, entries: int, dtype: type = np.float64) -> "Beliefs":
+        """Capacity for this many beliefs, with `entries` possible states between them."""
+        offsets = np.zeros(beliefs + 1, np.int64)
+        return cls(offsets, np.empty(entries, np.int32), np.empty(entries, dtype))
 
     @classmethod
     def of(cls, dense: Array) -> "Beliefs":
+        """The rows of `dense` [belief, state]."""
         row, state = np.nonzero(dense)
         offsets = np.searchsorted(row, np.arange(len(dense) + 1)).astype(np.int64)
         return cls(offsets, state.astype(np.int32), dense[row, state].astype(np.float64))
 
     def dense(self, count: int, states: int) -> Array:
+        """[belief, state]: the first `count` beliefs."""
         table, end = np.zeros((count, states)), self.offsets[count]
         row = np.repeat(np.arange(count), np.diff(self.offsets[: count + 1]))
         table[row, self.states[:end]] = self.weights[:end]
@@ -65,7 +78,14 @@ class Beliefs(NamedTuple):
 
 
 class Children(NamedTuple):
-    """The unnormalised beliefs after each (action, slot), with the buffers that build them."""
+    """The unnormalised beliefs that can follow a belief b, with the buffers that build them.
+
+        b_az(s') = sum over s of b(s) P(z, s' | s, a)
+
+    action, slot, mass: [child], its a, its z, and its sum, which is P(z | b, a).
+    gathered: [slot, state], the sums for one action, and otherwise zeros.
+    touched: [slot, i], the first `touched_count[slot]` are the states with a sum in `gathered`.
+    """
 
     beliefs: Beliefs
     action: Array
@@ -152,6 +172,7 @@ def copy_belief(source: Beliefs, index: Index, target: Beliefs, position: Index)
 
 @subkernel
 def expectation(beliefs: Beliefs, index: int, values: Array) -> float:
+    """b . values, for b = beliefs[index] and `values` [state]."""
     total = 0.0
     for entry in range(beliefs.offsets[index], beliefs.offsets[index + 1]):
         total += beliefs.weights[entry] * values[beliefs.states[entry]]
@@ -159,7 +180,8 @@ def expectation(beliefs: Beliefs, index: int, values: Array) -> float:
 
 
 @subkernel
-def has_room(beliefs: Beliefs, position: Index, states: Index) -> bool:
-    return position + 1 < len(beliefs.offsets) and beliefs.offsets[position] + states <= len(
-        beliefs.states
-    )
+def has_capacity(beliefs: Beliefs, position: Index, states: Index) -> bool:
+    """Whether a belief in every state would fit at `position`."""
+    if position + 1 >= len(beliefs.offsets):
+        return False
+    return beliefs.offsets[position] + states <= len(beliefs.states)

@@ -11,6 +11,7 @@ _LEAK = 1e-14  # keeps a chain solvable where some way out is lost to rounding
 
 
 def discounted_values(chain: sparse.csr_array, rewards: Array, discount: float) -> Array:
+    """[state]: v = rewards + discount * chain v, for `chain` [state, next state]."""
     return _solve(discount * chain, rewards)
 
 
@@ -25,7 +26,8 @@ def closed_classes(chain: sparse.csr_array) -> list[Array]:
 
 
 def long_run_distribution(chain: sparse.csr_array, start: Array) -> Array:
-    """The share of time spent in each state, periodic and reducible chains included."""
+    """[state]: the share of time spent there from `start` [state], even if the chain is periodic
+    or reducible."""
     classes = closed_classes(chain)
     chain = (1 - _LEAK) * chain
     passing = np.setdiff1d(np.arange(len(start)), np.concatenate(classes))

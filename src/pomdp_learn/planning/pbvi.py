@@ -13,7 +13,10 @@ _BARREN_EXPANSIONS = 10
 
 
 class PointBasedIteration:
-    """Alternates sweeps over a set of beliefs with growing that set."""
+    """Alternates sweeps over a set of beliefs with growing that set.
+
+    The set is `_points` [belief, state], which begins as the beliefs at the start.
+    """
 
     def __init__(self, lower: LowerBound) -> None:
         self._lower = lower
@@ -35,12 +38,15 @@ class PointBasedIteration:
         """From each belief, try every action once and keep the result furthest from the set."""
         beliefs = Beliefs.of(self._points)
         for index in range(min(len(self._points), _BELIEFS - len(self._points))):
+            if self._lower.stopped:
+                return
             tried = self._sample_children(beliefs, index)
             distances = cdist(tried, self._points, "cityblock").min(axis=1)
             if distances.max(initial=0) > 1e-6:
                 self._points = np.vstack([self._points, tried[distances.argmax()]])
 
     def _sample_children(self, beliefs: Beliefs, index: int) -> Array:
+        """[child, state]: one sampled child for each action that does not always end."""
         dynamics, children = self._lower.dynamics, self._lower.look.children
         states, actions = dynamics.rewards.shape
         count = expand(dynamics, beliefs, index, 0, actions, children)

@@ -2,10 +2,12 @@
 
 import math
 import os
-import time as clock
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,22 +18,34 @@ from pomdp_learn.data.symbols import NO_EDGES, choose_edges
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.model import Model
-from pomdp_learn.models.moves import build_moves
+from pomdp_learn.models.moves import Moves
 from pomdp_learn.planning.beliefs import CompactDynamics
-from pomdp_learn.planning.lower_bound import LowerBound
+from pomdp_learn.planning.deadline import Deadline
+from pomdp_learn.planning.lower_bound import LEAST_GAIN, LowerBound
 from pomdp_learn.planning.pbvi import PointBasedIteration
+from pomdp_learn.planning.reward_scale import RewardScale
 from pomdp_learn.planning.simple_bounds import informed_bound
 from pomdp_learn.planning.upper_bound import UpperBound
 from pomdp_learn.policies.policy import BeliefPolicy
 
 METHODS = ("search", "pbvi")
-_ROUND_WORK = 3e7
+_DEFAULT_GAP = 1e-4  # in the unit of RewardScale
+_INFORMED_WORK = 4e8
+_FIRST_ROUND_WORK, _ROUND_WORK = 1e6, 3e7
 _UPPER_SHARE = 0.4
+# Shares of the time that is left when each stage begins.
+_SET_UP_TIME, _SEARCH_TIME, _PRUNING_TIME = 0.25, 0.92, 0.5
+_POLL_SECONDS = 0.01
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The optimal value from the start lies between `lower` and `upper`."""
+    """The optimal value from the start lies between `lower` and `upper`.
+
+    `seconds` is the time taken, as the time limit counts it.
+    """
 
     policy: BeliefPolicy
     lower: float
@@ -43,7 +57,7 @@ def solve(
     model: Model,
     *,
     time: float | None = 5.0,
-    gap: float = 1e-3,
+    gap: float | None = None,
     horizon: int | None = None,
     discount: float | None = None,
     observe_rewards: bool = False,
@@ -53,84 +67,117 @@ def solve(
     seed: int = 0,
     progress: Callable[[float, float, float], None] | None = None,
 ) -> Solution:
-    """Plan until the bounds are within `gap`, or for `time` seconds, or for `rounds` rounds.
-
-    A round is a fixed amount of work, so without `time` the result can be repeated. `horizon`
-    plans for that many steps. With `observe_rewards` the policy may act on the rewards that it
-    gets. `progress` is told the seconds, lower and upper after each round.
-    """
+    """Plan in a model. `pomdp_learn.solve` describes the arguments."""
     check_choice("method", method, METHODS)
-    check_number("gap", gap, 0)
     check_count("seed", seed, 0)
     threads = min(os.cpu_count() or 1, 2) if threads is None else threads
     check_count("threads", threads, 1, 64)
-    if time is not None:
-        check_number("time", time, 0)
+    for name, number in (("time", time), ("gap", gap)):
+        if number is not None:
+            check_number(name, number, 0)
     if rounds is not None:
         check_count("rounds", rounds)
+
+    deadline = Deadline.after(time)
     edges = choose_edges(model.steps()[2].reward) if observe_rewards else NO_EDGES
-    dynamics, lifetime = _bounded(model.dynamics(discount, edges), horizon)
-
-    began = clock.perf_counter()
-    guide = informed_bound(CompactDynamics.of(dynamics), lifetime, 4e8)
-    workers = 1 if method == "pbvi" else threads
-    bounds = [LowerBound(dynamics, guide, lifetime, stream(seed, i)) for i in range(workers)]
-    lower, upper = bounds[0], UpperBound(bounds[0])
-    pbvi = PointBasedIteration(lower) if method == "pbvi" else None
-    done, converged = 0, False
-    with ThreadPoolExecutor(workers) as pool:
-        while not converged and done < (rounds or math.inf):
-            if pbvi:
-                converged = pbvi.improve(gap / lifetime / 10)
-            else:
-                _search_round(
-                    bounds, upper, min(_ROUND_WORK, 1e6 * 1.5 ** min(done, 20)), gap, pool
-                )
-            if not done:  # the first round may have had to compile
-                began = max(began, clock.perf_counter() - 0.5)
-            done += 1
-            low, high, seconds = (
-                lower.start_value(),
-                upper.start_value(),
-                clock.perf_counter() - began,
-            )
-            if progress:
-                progress(seconds, low, high)
-            converged |= high - low <= gap or (time is not None and seconds >= time)
-    values, actions = lower.useful_vectors(2000 + 30 * len(lower.values))
-    labels = {"actions": model.actions, "observations": model.observations}
-    policy = BeliefPolicy.of(
-        dynamics, values, actions, reward_edges=edges, discount=dynamics.discount, **labels
+    dynamics = model.dynamics(discount, edges)
+    scale = RewardScale.of(dynamics)
+    dynamics, lifetime = _bounded(dynamics, horizon)
+    steps_left = _discounted_steps(dynamics, horizon)
+    standard, gap = scale.standardised(dynamics), _DEFAULT_GAP if gap is None else gap / scale.unit
+    guide = informed_bound(
+        CompactDynamics.of(standard), lifetime, _INFORMED_WORK, deadline.share(_SET_UP_TIME)
     )
-    return Solution(policy, low, max(low, high), clock.perf_counter() - began)
+    lower = LowerBound(standard, guide, lifetime, stream(seed, 0), deadline.share(_SET_UP_TIME))
+    lower.least_gain = LEAST_GAIN
+    upper = UpperBound(lower)
+
+    def bounds() -> list[float]:
+        found = np.array([lower.start_value(), upper.start_value()])
+        return scale.restored(np.maximum.accumulate(found), steps_left[0]).tolist()
+
+    search_ends = deadline.share(_SEARCH_TIME)
+    if method == "pbvi":
+        planning = _pbvi_rounds(lower, gap / lifetime / 10, search_ends)
+    else:
+        twins = [lower.fork(stream(seed, thread)) for thread in range(1, threads)]
+        planning = _search_rounds([lower, *twins], upper, gap, search_ends)
+    with closing(planning):
+        for _ in islice(planning, rounds):
+            low, high = bounds()
+            if progress:
+                progress(deadline.elapsed, low, high)
+            if high - low <= gap * scale.unit or search_ends.passed:
+                break
+
+    tried = 2000 + 30 * len(lower.values)
+    values, actions = lower.useful_vectors(tried, deadline=deadline.share(_PRUNING_TIME))
+    policy = BeliefPolicy.of(
+        dynamics,
+        scale.restored(values, steps_left),
+        actions,
+        actions=model.actions,
+        observations=model.observations,
+        reward_edges=edges,
+        discount=dynamics.discount,
+    )
+    return Solution(policy, low, high, deadline.elapsed)
 
 
-def _search_round(
-    bounds: list[LowerBound], upper: UpperBound, work: float, gap: float, pool: ThreadPoolExecutor
-) -> None:
-    """Each thread improves its own vectors, the first also the upper bound; then they swap."""
+def _search_rounds(
+    bounds: list[LowerBound], upper: UpperBound, gap: float, deadline: Deadline
+) -> Generator[None, None, None]:
+    """In a round each thread improves its own vectors, the first also `upper`; then they swap."""
 
-    def improve(lower: LowerBound) -> tuple[Array, Array]:
-        since, share = (
-            lower.clock,
-            min(_UPPER_SHARE * len(bounds), 0.9) if lower is bounds[0] else 0,
-        )
+    def improve(lower: LowerBound, work: float) -> tuple[Array, Array]:
+        since = lower.clock
+        share = min(_UPPER_SHARE * len(bounds), 0.9) if lower is bounds[0] else 0
         if share:
             upper.search(share * work, gap)
         lower.run_trials((1 - share) * work)
-        return lower.born_since(since)
+        return lower.created_since(since)
 
-    found = list(pool.map(improve, bounds))
-    for lower in bounds:
-        for finder, vectors in zip(bounds, found, strict=True):
-            if finder is not lower:
-                lower.add(*vectors)
+    work = _FIRST_ROUND_WORK
+    with ThreadPoolExecutor(len(bounds)) as pool:
+        while True:
+            found = _results([pool.submit(improve, own, work) for own in bounds], bounds, deadline)
+            for lower in bounds:
+                for finder, vectors in zip(bounds, found, strict=True):
+                    if finder is not lower:
+                        lower.add(*vectors)
+            yield
+            work = min(1.5 * work, _ROUND_WORK)
+
+
+def _pbvi_rounds(
+    lower: LowerBound, tolerance: float, deadline: Deadline
+) -> Generator[None, None, None]:
+    """A round is one sweep, and the last is the one that gains no more than `tolerance`."""
+    pbvi, settled = PointBasedIteration(lower), False
+    with ThreadPoolExecutor(1) as pool:
+        while not settled:
+            [settled] = _results([pool.submit(pbvi.improve, tolerance)], [lower], deadline)
+            yield
+
+
+def _results(
+    jobs: list[Future[Result]], bounds: list[LowerBound], deadline: Deadline
+) -> list[Result]:
+    """Wait for the jobs, and stop the bounds that they work on at the deadline, or on Ctrl-C."""
+    try:
+        while wait(jobs, _POLL_SECONDS).not_done and not deadline.passed:
+            pass
+    finally:
+        if not all(job.done() for job in jobs):
+            for lower in bounds:
+                lower.stop()
+    return [job.result() for job in jobs]
 
 
 def _bounded(dynamics: Dynamics, horizon: int | None) -> tuple[Dynamics, float]:
     """The dynamics to plan in, and a bound on their discounted number of steps.
 
-    For a finite horizon, the step number becomes part of the state.
+    For a finite horizon, the state becomes `step * states + state`, and the last step ends.
     """
     lifetime = math.inf if dynamics.discount == 1 else 1 / (1 - dynamics.discount)
     if horizon is None:
@@ -142,17 +189,23 @@ def _bounded(dynamics: Dynamics, horizon: int | None) -> tuple[Dynamics, float]:
     entries = horizon * (len(moves.symbol) + moves.start_row)
     limits.check_limit("transitions over this horizon", entries, limits.TABLE_ENTRIES)
     limits.check_limit("states over this horizon", horizon * states, limits.STATES)
-    row, symbol, target, weight = moves.row, *moves[1:]
-    inner, step = row < moves.start_row, np.arange(horizon - 1)[:, None]
-    timed = build_moves(
-        horizon * moves.start_row,
-        (
-            row[inner] + step * moves.start_row,
-            symbol[inner],
-            target[inner] + (step + 1) * states,
-            weight[inner],
-        ),
-        (horizon * moves.start_row, symbol[~inner], target[~inner], weight[~inner]),
-    )
+    start, lengths = moves.offsets[-2], np.diff(moves.offsets)  # the start's moves come last
+
+    def repeated(column: Array) -> Array:
+        return np.concatenate([np.tile(column[:start], horizon - 1), column[start:]])
+
+    target = repeated(moves.target)
+    by_step = target[: (horizon - 1) * start].reshape(horizon - 1, start)
+    by_step += states * np.arange(1, horizon, dtype=target.dtype)[:, None]
+    lengths = np.r_[0, np.tile(lengths[:-1], horizon - 1), 0 * lengths[:-1], lengths[-1]]
+    timed = Moves(np.cumsum(lengths), repeated(moves.symbol), target, repeated(moves.weight))
     rewards = np.tile(dynamics.rewards, (horizon, 1))
     return Dynamics(timed, rewards, dynamics.discount), min(lifetime, horizon)
+
+
+def _discounted_steps(dynamics: Dynamics, horizon: int | None) -> Array:
+    """[state] of bounded dynamics: the sum of discount^t over the steps left, if none ends."""
+    states = len(dynamics.rewards)
+    if horizon is None:
+        return np.full(states, 1 / (1 - dynamics.discount))
+    return np.repeat(np.cumsum(dynamics.discount ** np.arange(horizon))[::-1], states // horizon)

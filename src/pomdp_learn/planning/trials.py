@@ -7,14 +7,15 @@ from pomdp_learn.kernels.jit import Index, kernel
 from pomdp_learn.kernels.randomness import sample_index, uniform
 from pomdp_learn.planning.backup import (
     COUNT,
+    STOP,
     WORK,
     Lookahead,
     Vectors,
+    argmax,
     best_vector,
-    largest,
     sweep,
 )
-from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics, copy_belief, expand, has_room
+from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics, copy_belief, expand, has_capacity
 
 _WANDER = 0.05
 _GUIDED_TRIALS = 0.3
@@ -27,7 +28,7 @@ def walk(
     starts: Beliefs,
     chances: Array,
     path: Beliefs,
-    look: Lookahead,
+    lookahead: Lookahead,
     guide: Array,
     guided: float,
     wander: float,
@@ -39,18 +40,21 @@ def walk(
     Actions are random with chance `wander`, the best by `guide[hidden state]` with chance
     `guided` (as in Shani, Brafman and Shimony, "Forward search value iteration for POMDPs"),
     and otherwise the best by the vectors.
+
+    chances: [start], of each belief in `starts`.
+    guide: [state, action].
     """
     states, actions = dynamics.rewards.shape
     copy_belief(starts, sample_index(chances, np.int64(0), len(chances), rng), path, np.int64(0))
     state = path.states[sample_index(path.weights, np.int64(0), path.offsets[1], rng)]
     length = np.int64(1)
-    while length < depth and has_room(path, length, states):
+    while length < depth and has_capacity(path, length, states):
         if uniform(rng) < wander:
             action = int(uniform(rng) * actions)
         elif uniform(rng) < guided:
-            action = largest(guide[state])
+            action = argmax(guide[state])
         else:
-            action = int(vectors.actions[best_vector(vectors, path, length - 1, look)])
+            action = int(vectors.actions[best_vector(vectors, path, length - 1, lookahead)])
         row, left, slot = state * actions + action, uniform(rng), -1
         for move in range(dynamics.offsets[row], dynamics.offsets[row + 1]):
             left -= dynamics.weight[move]
@@ -58,9 +62,11 @@ def walk(
                 state, slot = dynamics.target[move], dynamics.slot[move]
                 break
         found = False
-        for child in range(expand(dynamics, path, length - 1, action, action + 1, look.children)):
-            if look.children.slot[child] == slot:
-                copy_belief(look.children.beliefs, child, path, length)
+        for child in range(
+            expand(dynamics, path, length - 1, action, action + 1, lookahead.children)
+        ):
+            if lookahead.children.slot[child] == slot:
+                copy_belief(lookahead.children.beliefs, child, path, length)
                 found = True
         if not found:
             break
@@ -75,19 +81,20 @@ def run_trials(
     starts: Beliefs,
     chances: Array,
     path: Beliefs,
-    look: Lookahead,
+    lookahead: Lookahead,
     guide: Array,
-    least: float,
+    least_gain: float,
     until: int,
     rng: Array,
 ) -> None:
-    """Walk and back up, until the work done reaches `until` or the vectors run out of room."""
-    longest = len(path.offsets) - 1
-    while vectors.tally[WORK] < until and vectors.tally[COUNT] + longest < len(vectors.actions):
+    """Walk and back up, until the work done reaches `until` or the vectors' arrays are full."""
+    longest, counters = len(path.offsets) - 1, vectors.counters
+    most_vectors = len(vectors.actions) - longest
+    while counters[WORK] < until and counters[COUNT] < most_vectors and not counters[STOP]:
         guided = min(1.0, 2 * uniform(rng)) if uniform(rng) < _GUIDED_TRIALS else 0.0
         depth = 1 + int(longest * uniform(rng))
         wander = 2 * _WANDER * uniform(rng)
         length = walk(
-            dynamics, vectors, starts, chances, path, look, guide, guided, wander, depth, rng
+            dynamics, vectors, starts, chances, path, lookahead, guide, guided, wander, depth, rng
         )
-        sweep(dynamics, vectors, path, length, look, least)
+        sweep(dynamics, vectors, path, length, lookahead, least_gain)

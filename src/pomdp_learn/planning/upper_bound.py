@@ -1,5 +1,10 @@
 """The sawtooth upper bound, and the search that narrows the gap beneath it.
 
+The optimal value is convex, so it lies under the plane through its values at the corners of the
+simplex, and a point b_i that is known to lie drop_i under that plane pulls its neighbours down:
+
+    U(b) = corners . b - max over i of  drop_i * min over s of b(s) / b_i(s)
+
 See Smith and Simmons, "Heuristic search value iteration for POMDPs".
 """
 
@@ -10,13 +15,13 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.kernels.jit import Index, kernel
 from pomdp_learn.kernels.randomness import uniform
-from pomdp_learn.planning.backup import WORK, Lookahead, Vectors, backup, largest, look_ahead
+from pomdp_learn.planning.backup import STOP, WORK, Lookahead, Vectors, argmax, backup, look_ahead
 from pomdp_learn.planning.beliefs import (
     Beliefs,
     CompactDynamics,
     copy_belief,
     expectation,
-    has_room,
+    has_capacity,
 )
 from pomdp_learn.planning.lower_bound import LowerBound
 
@@ -24,7 +29,14 @@ _POINTS, _ENTRIES = 100_000, 4_000_000
 
 
 class Sawtooth(NamedTuple):
-    """Beliefs whose value is known to be `drop` or more below the plane through `corners`."""
+    """The upper bound, and the buffers for backing it up.
+
+    informed: [state, action], the fast informed bound, which caps the sawtooth.
+    corners: [state], the bound where that state is certain.
+    points, drop: the first `size[0]` are the b_i and drop_i.
+    dense: [state], the belief being valued, and otherwise zeros.
+    q_values, child_values: [action] and [child], the bounds of the last backup.
+    """
 
     informed: Array
     corners: Array
@@ -32,15 +44,17 @@ class Sawtooth(NamedTuple):
     drop: Array
     size: Array
     dense: Array
-    worth: Array
+    q_values: Array
     child_values: Array
 
 
 class UpperBound:
+    """An upper bound that starts as `lower.guide`, and improves `lower` as it searches."""
+
     def __init__(self, lower: LowerBound) -> None:
         states, actions = lower.guide.shape
         self._lower, self._overspent = lower, 0.0
-        self._saw = Sawtooth(
+        self._sawtooth = Sawtooth(
             lower.guide,
             lower.guide.max(axis=1),
             Beliefs.allocate(_POINTS, _ENTRIES + states),
@@ -52,6 +66,7 @@ class UpperBound:
         )
 
     def start_value(self) -> float:
+        """The bound before the first observation."""
         return float(self._lower.start_chances @ self._start_values())
 
     def search(self, work: float, gap: float) -> None:
@@ -60,80 +75,84 @@ class UpperBound:
         One path can take far more than `work`, and later calls then make up for it.
         """
         lower = self._lower
-        until, order = lower.work + work - self._overspent, np.random.default_rng(lower.rng)
-        starts = lower.starts.dense(len(lower.start_chances), len(self._saw.dense))
-        while lower.work < until:
-            lower.make_room(lower.depth)
-            beneath = (starts * lower.values[lower.best_at(lower.starts)]).sum(axis=1)
-            gaps = self._start_values() - beneath
+        until, random = lower.work + work - self._overspent, np.random.default_rng(lower.rng)
+        while lower.work < until and not lower.stopped:
+            lower.reserve(lower.depth)
+            gaps = self._start_values() - lower.start_values()
             if lower.start_chances @ gaps <= gap:
                 return
             start = int(np.argmax(lower.start_chances * (gaps - gap)))
-            # Varying the aim keeps the search from repeating a path that gained nothing.
-            aim = max(0.9 * gap, order.uniform(0.3, 0.9) * gaps[start])
-            place = lower.dynamics, lower.vectors, self._saw, lower.path, lower.look
-            _search(*place, lower.starts, start, aim, lower.least_gain, lower.rng)
+            # Varying the target keeps the search from repeating a path that gained nothing.
+            target_gap = max(0.9 * gap, random.uniform(0.3, 0.9) * gaps[start])
+            place = lower.dynamics, lower.vectors, self._sawtooth, lower.path, lower.look
+            _search(*place, lower.starts, start, target_gap, lower.least_gain, lower.rng)
         self._overspent = lower.work - until
 
     def _start_values(self) -> Array:
         lower = self._lower
         count = len(lower.start_chances)
         return np.array(
-            [_bound(self._saw, lower.starts, i, lower.vectors)[0] for i in range(count)]
+            [_bound(self._sawtooth, lower.starts, i, lower.vectors)[0] for i in range(count)]
         )
 
 
 @kernel
-def _bound(saw: Sawtooth, beliefs: Beliefs, index: int, vectors: Vectors) -> tuple[float, int]:
-    """The bound at a belief of any mass, and the point that equals the belief (or -1)."""
+def _bound(sawtooth: Sawtooth, beliefs: Beliefs, index: int, vectors: Vectors) -> tuple[float, int]:
+    """U(b) for a belief of any mass up to 1, and the point that equals the belief (or -1)."""
+    points, drop, dense = sawtooth.points, sawtooth.drop, sawtooth.dense
     informed = -np.inf
-    for action in range(len(saw.worth)):
-        informed = max(informed, expectation(beliefs, index, saw.informed[:, action]))
-    plane = expectation(beliefs, index, saw.corners)
+    for action in range(len(sawtooth.q_values)):
+        informed = max(informed, expectation(beliefs, index, sawtooth.informed[:, action]))
+    plane = expectation(beliefs, index, sawtooth.corners)
     for entry in range(beliefs.offsets[index], beliefs.offsets[index + 1]):
-        saw.dense[beliefs.states[entry]] = beliefs.weights[entry]
-    points, deepest, twin, work = saw.points, max(plane - informed, 0.0), -1, 0
-    for point in range(saw.size[0] - 1, -1, -1):
-        share = 1.0
+        dense[beliefs.states[entry]] = beliefs.weights[entry]
+    deepest, equal, work = max(plane - informed, 0.0), -1, 0
+    for point in range(sawtooth.size[0] - 1, -1, -1):
+        ratio = 1.0
         for entry in range(points.offsets[point], points.offsets[point + 1]):
-            share = min(share, saw.dense[points.states[entry]] / points.weights[entry])
+            ratio = min(ratio, dense[points.states[entry]] / points.weights[entry])
             work += 5
-            if share * saw.drop[point] <= deepest:
+            if ratio * drop[point] <= deepest:
                 break
-        if share * saw.drop[point] > deepest:
-            deepest = share * saw.drop[point]
-            twin = point if share > 1 - 1e-9 else -1
+        if ratio * drop[point] > deepest:
+            deepest = ratio * drop[point]
+            equal = point if ratio > 1 - 1e-9 else -1
     for entry in range(beliefs.offsets[index], beliefs.offsets[index + 1]):
-        saw.dense[beliefs.states[entry]] = 0.0
-    vectors.tally[WORK] += work
-    return plane - deepest, twin
+        dense[beliefs.states[entry]] = 0.0
+    vectors.counters[WORK] += work
+    return plane - deepest, equal
 
 
 @kernel
 def _tighten(
     dynamics: CompactDynamics,
     vectors: Vectors,
-    saw: Sawtooth,
+    sawtooth: Sawtooth,
     path: Beliefs,
     index: Index,
-    look: Lookahead,
+    lookahead: Lookahead,
+    least_gain: float,
 ) -> Index:
-    """Back up the upper bound at a belief, and return its number of children."""
-    count, children = look_ahead(dynamics, vectors, path, index, look), look.children
-    for action in range(len(saw.worth)):
-        saw.worth[action] = expectation(path, index, dynamics.rewards[:, action])
+    """Back up the upper bound at a belief, and return its number of children.
+
+    U(b) = max over a of  r(., a) . b + discount * sum over z of U(b_az)
+    """
+    count, children = look_ahead(dynamics, vectors, path, index, lookahead), lookahead.children
+    q_values, child_values = sawtooth.q_values, sawtooth.child_values
+    for action in range(len(q_values)):
+        q_values[action] = expectation(path, index, dynamics.rewards[:, action])
     for child in range(count):
-        saw.child_values[child] = _bound(saw, children.beliefs, child, vectors)[0]
-        saw.worth[children.action[child]] += dynamics.discount * saw.child_values[child]
-    value = saw.worth[largest(saw.worth)]
-    known, point = _bound(saw, path, index, vectors)
-    if value < known - 1e-9 * abs(known):
-        if point < 0 and has_room(saw.points, saw.size[0], len(saw.dense)):
-            point = saw.size[0]
-            copy_belief(path, index, saw.points, point)
-            saw.size[0] += 1
+        child_values[child] = _bound(sawtooth, children.beliefs, child, vectors)[0]
+        q_values[children.action[child]] += dynamics.discount * child_values[child]
+    value = q_values[argmax(q_values)]
+    known, point = _bound(sawtooth, path, index, vectors)
+    if known - value > least_gain:
+        if point < 0 and has_capacity(sawtooth.points, sawtooth.size[0], len(sawtooth.dense)):
+            point = sawtooth.size[0]
+            copy_belief(path, index, sawtooth.points, point)
+            sawtooth.size[0] += 1
         if point >= 0:
-            saw.drop[point] = expectation(path, index, saw.corners) - value
+            sawtooth.drop[point] = expectation(path, index, sawtooth.corners) - value
     return count
 
 
@@ -141,24 +160,30 @@ def _tighten(
 def _search(
     dynamics: CompactDynamics,
     vectors: Vectors,
-    saw: Sawtooth,
+    sawtooth: Sawtooth,
     path: Beliefs,
-    look: Lookahead,
+    lookahead: Lookahead,
     starts: Beliefs,
     start: int,
-    aim: float,
-    least: float,
+    target_gap: float,
+    least_gain: float,
     rng: Array,
 ) -> None:
-    children, last = look.children, np.int64(0)
+    """One trial: go down by the most hopeful action, then back up both bounds on the way back.
+
+    At depth t it goes to the child with the most excess uncertainty, and stops if none has any:
+
+        P(z | b, a) * (U(child) - V(child) - target_gap / discount^t)
+    """
+    children, last = lookahead.children, np.int64(0)
     copy_belief(starts, start, path, last)
-    while has_room(path, last + 1, len(saw.dense)):
-        count = _tighten(dynamics, vectors, saw, path, last, look)
-        action, aim = largest(saw.worth), aim / dynamics.discount
+    while has_capacity(path, last + 1, len(sawtooth.dense)) and not vectors.counters[STOP]:
+        count = _tighten(dynamics, vectors, sawtooth, path, last, lookahead, least_gain)
+        action, target_gap = argmax(sawtooth.q_values), target_gap / dynamics.discount
         chosen, widest = -1, 0.0
         for child in range(count):
-            beneath = expectation(children.beliefs, child, vectors.values[look.best[child]])
-            excess = saw.child_values[child] - beneath - aim * children.mass[child]
+            lower = expectation(children.beliefs, child, vectors.values[lookahead.best[child]])
+            excess = sawtooth.child_values[child] - lower - target_gap * children.mass[child]
             excess *= 0.5 + uniform(rng)  # or a path cut off by its length would repeat for ever
             if children.action[child] == action and excess > widest:
                 chosen, widest = child, excess
@@ -167,5 +192,7 @@ def _search(
         last += 1
         copy_belief(children.beliefs, chosen, path, last)
     for index in range(last, -1, -1):
-        backup(dynamics, vectors, path, index, look, least)
-        _tighten(dynamics, vectors, saw, path, index, look)
+        if vectors.counters[STOP]:
+            break
+        backup(dynamics, vectors, path, index, lookahead, least_gain)
+        _tighten(dynamics, vectors, sawtooth, path, index, lookahead, least_gain)
