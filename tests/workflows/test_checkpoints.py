@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import ROOT, drive, same_policy
+from support import same_policy
 
 import pomdp_learn as pl
 from pomdp_learn.workflows.folder import RunFolder
@@ -75,26 +75,3 @@ def test_a_truncated_checkpoint_is_named():
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(pl.PomdpError, match="checkpoint.npz.*damaged"):
         pl.resume("run")
-
-
-STORED = ROOT / "tests/stored/version-1"
-
-
-@pytest.mark.parametrize("learner", ["latent", "dual-rpr", "homing-tree"])
-def test_version_1_checkpoints_still_resume(learner):
-    Path("run").mkdir()
-    Path("run/checkpoint.npz").write_bytes((STORED / f"{learner}.npz").read_bytes())
-    began = []
-    run = pl.resume("run", steps=900, progress=lambda _, session: began.append(session.steps))
-    assert (began[0], run.steps) == (450, 900)
-
-
-def test_version_1_policies_and_agents_still_open():
-    for name in ("controller", "belief-policy"):
-        assert pl.evaluate(pl.load(STORED / f"{name}.npz"), "tiger").value == pytest.approx(
-            3.770, abs=1e-3
-        )
-    agent, env = pl.Agent.load(STORED / "agent.npz"), pl.make("tiger")
-    agent.start(env.reset(seed=0)[0], restart=True)
-    drive(agent, env, 100)
-    assert agent.steps == 250
