@@ -36,9 +36,12 @@ def test_backward_induction_matches_trying_every_policy(seed):
         dict(zip(paths, choice, strict=True)) for choice in itertools.product(range(2), repeat=7)
     )
     values = sorted(worth(policy, np.ones(runs, bool), ()) for policy in policies)
-    assert tree.induce(3).worth[0].max() == pytest.approx(values[-1])
+    assert tree.backward_induction(3).q[0].max() == pytest.approx(values[-1])
     assert sorted(_policies(tree, 3)[1]) == pytest.approx(values)
-    assert ByEnumeration().hopeful(tree, 3, True)[0].argmax() == tree.induce(3).worth[0].argmax()
+    assert (
+        ByEnumeration().exploration_policy(tree, 3, True)[0].argmax()
+        == tree.backward_induction(3).q[0].argmax()
+    )
 
 
 @pytest.mark.parametrize(

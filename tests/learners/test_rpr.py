@@ -6,11 +6,11 @@ from support import controller_from, dense_tables, model_from, random_controller
 
 import pomdp_learn as pl
 from pomdp_learn.data.experience import episode_starts
-from pomdp_learn.learners.rpr.auxiliary import optimism, updated_counts
+from pomdp_learn.learners.rpr.auxiliary import lemma_terms, updated_switch_counts
 from pomdp_learn.learners.rpr.episodes import Episodes
 from pomdp_learn.learners.rpr.mixture import Mixture
-from pomdp_learn.learners.rpr.regions import Regions
-from pomdp_learn.learners.rpr.variational import improve, lower_bound, under_normalised
+from pomdp_learn.learners.rpr.parameters import Parameters
+from pomdp_learn.learners.rpr.variational import lower_bound, under_normalised, variational_update
 
 DISCOUNT, LENGTH = 0.8, 4
 
@@ -20,12 +20,12 @@ def setting(seed, episodes, regions=2):
     env = pl.make(model_from(tables, discount=DISCOUNT), max_steps=LENGTH)
     start, choices, moves = random_controller_tables(seed, regions, observations=3)
     steps = pl.simulate(env, steps=episodes * LENGTH, seed=seed).steps
-    return tables, env, Regions(np.tile(start, (3, 1)), choices, moves), steps
+    return tables, env, Parameters(np.tile(start, (3, 1)), choices, moves), steps
 
 
 def by_enumeration(regions, steps, amounts):
     """V-hat of the rewards, and the counts of Theorem 2.4 for `amounts`, over all region paths."""
-    value, counts = 0, Regions(*map(np.zeros_like, regions))
+    value, counts = 0, Parameters(*map(np.zeros_like, regions))
     for begin, t in itertools.product(episode_starts(steps), range(LENGTH)):
         seen, taken = (steps[name][begin : begin + t + 1] for name in ("observation", "action"))
         for path in itertools.product(range(len(regions.choices)), repeat=t + 1):
@@ -38,7 +38,7 @@ def by_enumeration(regions, steps, amounts):
             value += weight * steps["reward"][begin + t] / len(episode_starts(steps))
             for table, cell in cells:
                 counts[table][cell] += weight * amounts[begin + t]
-    return value, Regions(*(table / value for table in counts))
+    return value, Parameters(*(table / value for table in counts))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -46,18 +46,18 @@ def test_value_and_counts_match_enumeration(seed):
     _, _, regions, steps = setting(seed, 12, regions=3)
     steps["probability"] = np.random.default_rng(seed).uniform(0.2, 1, len(steps))
     posterior, prior = (
-        Regions(*(5 * table for table in regions)),
-        Regions(*map(np.ones_like, regions)),
+        Parameters(*(5 * table for table in regions)),
+        Parameters(*map(np.ones_like, regions)),
     )
     episodes, tilde = Episodes(steps, 2, DISCOUNT), under_normalised(posterior)
     value, counts = by_enumeration(tilde, steps, steps["reward"])
     assert episodes.value(tilde) == pytest.approx(value)
     for table, expected in zip(
-        improve(posterior, prior, episodes, episodes.rewards), counts, strict=True
+        variational_update(posterior, prior, episodes, episodes.rewards), counts, strict=True
     ):
         assert table == pytest.approx(1 + expected)
     credits = 1.0 * (steps["reward"] > 0.5)
-    switch = updated_counts(np.ones((2, 3)), tilde, episodes, credits, 0)
+    switch = updated_switch_counts(np.ones((2, 3)), tilde, episodes, credits, 0)
     assert switch[0] == pytest.approx(
         1 + by_enumeration(tilde, steps, credits)[1].choices.sum(axis=1)
     )
@@ -66,11 +66,11 @@ def test_value_and_counts_match_enumeration(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_lower_bound_never_falls(seed):
     _, _, regions, steps = setting(seed, 100, regions=3)
-    episodes, prior = Episodes(steps, 2, DISCOUNT), Regions(*map(np.ones_like, regions))
-    posterior, bounds = Regions(*(1 + 20 * table for table in regions)), []
+    episodes, prior = Episodes(steps, 2, DISCOUNT), Parameters(*map(np.ones_like, regions))
+    posterior, bounds = Parameters(*(1 + 20 * table for table in regions)), []
     for _ in range(30):
         bounds.append(lower_bound(posterior, prior, episodes))
-        posterior = improve(posterior, prior, episodes, episodes.rewards)
+        posterior = variational_update(posterior, prior, episodes, episodes.rewards)
     assert np.diff(bounds).min() > -1e-9
     assert bounds[-1] > bounds[0] + 1
 
@@ -84,13 +84,13 @@ def test_the_empirical_value_converges_to_the_exact_one():
 
 def test_mixture_weights_are_the_balance_heuristic():
     _, _, regions, steps = setting(0, 3)
-    keen = Regions(regions.start, np.tile([0.9, 0.1], (2, 1)), regions.transitions)
+    keen = Parameters(regions.start, np.tile([0.9, 0.1], (2, 1)), regions.transitions)
     mixture = Mixture()
     mixture.add(regions, np.ones(2), steps[:LENGTH])
     mixture.add(keen, np.zeros(2), steps)
     chances = np.where(steps["action"], 0.1, 0.9).reshape(3, -1).cumprod(axis=1)
     expected = (0.5 ** np.arange(1, LENGTH + 1) + 2 * chances) / 3
-    assert np.exp(-mixture.surprise()) == pytest.approx(expected.ravel())
+    assert np.exp(-mixture.log_weights()) == pytest.approx(expected.ravel())
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -114,7 +114,7 @@ def test_lemma_4_1_on_random_models(seed):
         explores = exploring * belief.sum() * (t < LENGTH)
         return value + explores * best / (1 - DISCOUNT), chance + explores
 
-    found = optimism(regions, switch, Episodes(steps, 2, DISCOUNT))
+    found = lemma_terms(regions, switch, Episodes(steps, 2, DISCOUNT))
     expected = exactly(tables["start"], regions.start[0], 0)
     assert (found["optimistic_value"], found["explore_probability"]) == pytest.approx(
         expected, rel=0.02

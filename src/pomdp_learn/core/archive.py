@@ -17,7 +17,7 @@ from typing import IO, Any, TypeVar, get_type_hints
 import numpy as np
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.core.errors import PomdpError, check_count
 from pomdp_learn.core.migrations import upgraded
 from pomdp_learn.core.validation import conformed
 
@@ -118,6 +118,7 @@ def load(path: PathLike, kind: str) -> Any:
                         f"format version {header['version']} is newer than this release reads "
                         f"({VERSION}); upgrade pomdp-learn"
                     )
+                check_count("the format version", header["version"])
                 if header["kind"] != kind:
                     raise PomdpError(f"this is a saved {header['kind']}, not a {kind}")
                 named = dict(arrays)

@@ -40,7 +40,11 @@ _TAGS = {
     "Task": "task",
 }
 # For each tag, the fields of version 1 that have a new name, or None if they are no longer kept.
-_FIELDS: dict[str, dict[str, str | None]] = {"behaviour": {"boldness": "temperature"}}
+_FIELDS: dict[str, dict[str, str | None]] = {
+    "behaviour": {"boldness": "temperature"},
+    "homing-learner": {"ceiling": "horizon_limit", "stream_means": "batch_means"},
+    "homing-phase": {"stream": "exploiting_reward", "exploited": "run_moments"},
+}
 
 
 def upgraded(content: Any, arrays: dict[str, Array], version: int) -> Any:

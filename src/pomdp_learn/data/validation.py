@@ -1,11 +1,13 @@
-"""Checks on stored experience."""
+"""Checks on stored experience and labels."""
+
+from typing import Any
 
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.limits import LARGEST_REWARD, UNLIMITED
 from pomdp_learn.core.validation import check_array, check_range, require
-from pomdp_learn.data.alphabet import UNKNOWN
+from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, plain
 from pomdp_learn.data.experience import STEP
 
 
@@ -35,3 +37,28 @@ def check_steps(
             ((time == 0) | (time == np.r_[0, time[:-1] + 1])).all(),
             f"the times in {name} must count up from 0",
         )
+
+
+def check_same_labels(policy: Any, task: Any) -> None:
+    """Require a stored policy to have its task's actions and observations, in the same order."""
+    require(
+        (policy.actions, policy.observations) == (task.actions, task.observations),
+        "its policy is for other actions or observations",
+    )
+
+
+def check_alphabet(name: str, alphabet: Alphabet) -> None:
+    """Require values that can be handed back to a user in the alphabet's `form`."""
+    try:
+        sound = _holds_numbers(alphabet.form) and all(
+            plain(alphabet.value(index)) == value for index, value in enumerate(alphabet.values)
+        )
+    except (TypeError, ValueError, OverflowError, SyntaxError):
+        sound = False
+    require(sound, f"the {name} are damaged: their values do not fit their form")
+
+
+def _holds_numbers(form: Any) -> bool:
+    if isinstance(form, tuple):
+        return all(map(_holds_numbers, form))
+    return form is None or (isinstance(form, str) and np.dtype(form).kind in "biuf")

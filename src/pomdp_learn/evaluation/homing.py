@@ -25,10 +25,15 @@ _MOST_BELIEFS = 20_000
 
 @dataclass(frozen=True)
 class HomingDiagnostics:
-    """`contraction[k]` is epsilon(k): the largest L1 distance between beliefs after k choices.
+    """What `diagnose` finds, with H_k[s] the belief reached by k choices from state s.
 
-    `homing_time` is K_H, `belief` is B_H, and `best_rewards[t - 1]` is R*_t(B_H). They are
-    empty or None if the strategy never brings the distance down to 1/2.
+    connected: whether some actions lead from every state to every other.
+    contraction: by k, epsilon(k) = max over s, s' of || H_k[s] - H_k[s'] ||_1.
+    homing_time: K_H, the least k with epsilon(k) <= 1/2.
+    belief: B_H[state], to which repeated homing leads.
+    best_rewards: entry t - 1 is R*_t(B_H), the best mean reward over t steps from there.
+
+    The last three are None or empty if the strategy never brings epsilon down to 1/2.
     """
 
     connected: bool
@@ -58,7 +63,12 @@ def disconnection(model: Model) -> tuple[str, bool] | None:
 def diagnose(
     model: Model, homing: Controller | Sequence[Any] | None = None, horizons: int = 5
 ) -> HomingDiagnostics:
-    """`homing` is as for the learners. R*_t stops early if the beliefs grow too many."""
+    """How fast a homing strategy makes a model forget its past, and what can then be earned.
+
+    model: a `Model`, such as `make("tiger", continuing=True).model`. Episode ends are ignored.
+    homing: a list of actions or a controller; by default the random walk with stay actions.
+    horizons: the largest t for `best_rewards`, which stops early if the beliefs grow too many.
+    """
     model = model.with_ends(False)
     after = HomingOperator(model, Strategy.of(homing, model.actions, model.observations))
     connected, contraction = disconnection(model) is None, {}
@@ -118,15 +128,15 @@ def _best_rewards(model: Model, belief: Array, horizons: int) -> list[float]:
     """R*_t by expanding every belief that can follow, with rewards observed."""
     values = np.unique(model.steps()[2].reward)
     dynamics: Dynamics = model.dynamics(1.0, (values[1:] + values[:-1]) / 2)
-    problem, (states, actions) = CompactDynamics.of(dynamics), dynamics.rewards.shape
-    children, levels, links = Children.allocate(problem), [belief[None]], []
+    compact, (states, actions) = CompactDynamics.of(dynamics), dynamics.rewards.shape
+    children, levels, links = Children.allocate(compact), [belief[None]], []
     while (
         len(levels) < horizons
         and len(levels[-1]) * len(children.mass) * states < 1000 * _MOST_BELIEFS
     ):
         beliefs, found, cells, masses = Beliefs.of(levels[-1]), [], [], []
         for index in range(len(levels[-1])):
-            count = expand(problem, beliefs, index, 0, actions, children)
+            count = expand(compact, beliefs, index, 0, actions, children)
             masses.append(children.mass[:count].copy())
             found.append(children.beliefs.dense(count, states) / masses[-1][:, None])
             cells.append(index * actions + children.action[:count])
@@ -135,11 +145,11 @@ def _best_rewards(model: Model, belief: Array, horizons: int) -> list[float]:
         links.append((np.concatenate(cells), np.concatenate(masses), which.ravel()))
     best = []
     for horizon in range(1, len(levels) + 1):
-        worth = levels[horizon - 1] @ dynamics.rewards
+        q = levels[horizon - 1] @ dynamics.rewards
         for level, (cell, mass, child) in reversed(
             list(zip(levels, links[: horizon - 1], strict=False))
         ):
-            ahead = np.bincount(cell, mass * worth.max(axis=1)[child], len(level) * actions)
-            worth = level @ dynamics.rewards + ahead.reshape(-1, actions)
-        best.append(float(worth.max()) / horizon)
+            ahead = np.bincount(cell, mass * q.max(axis=1)[child], len(level) * actions)
+            q = level @ dynamics.rewards + ahead.reshape(-1, actions)
+        best.append(float(q.max()) / horizon)
     return best

@@ -6,6 +6,7 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.kernels.jit import Index, kernel, subkernel
 
 NONE = -1
@@ -17,10 +18,17 @@ PARENT, ACTION, SYMBOL, DEPTH = range(4)
 class Histories:
     """History h extends `parent[h]` by `action[h]` and `symbol[h]`. Parents come first.
 
-    A root has no parent or action, and is told apart by its symbol.
+    A root has no parent or action, and is told apart by its symbol. `links` holds all of these,
+    as [history, PARENT or ACTION or SYMBOL or DEPTH].
     """
 
     links: Array = field(default_factory=lambda: np.zeros((0, 4), np.int32))
+
+    def validate(self) -> None:
+        check_array("links", self.links, np.int32, (None, 4), low=NONE)
+        require((self.parent < np.arange(len(self))).all(), "parents must come first")
+        depth = np.where(self.parent == NONE, 0, self.depth[self.parent] + 1)
+        require((self.depth == depth).all(), "a history must be one step deeper than its parent")
 
     def __len__(self) -> int:
         return len(self.links)
@@ -41,17 +49,18 @@ class Histories:
     def depth(self) -> Array:
         return self.links[:, DEPTH]
 
-    def place(self, starts: Array, symbols: Array, actions: Array) -> Array:
-        """The history before each step of some runs, which are added to the tree.
+    def insert(self, starts: Array, symbols: Array, actions: Array) -> Array:
+        """Add some runs to the tree, and return the history before each of their steps.
 
-        `starts` marks each run's first step, and `symbols` is what was seen before each step.
+        All four are [step]. `starts` marks each run's first step, and `symbols` is what was seen
+        before each action.
         """
         links = np.concatenate([self.links, np.empty((len(starts), 4), np.int32)])
         table = np.full(2 ** (2 * len(links)).bit_length(), NONE, np.int32)
-        places = np.zeros(len(starts), np.int64)
+        found = np.zeros(len(starts), np.int64)
         columns = (np.ascontiguousarray(part, np.int32) for part in (starts, symbols, actions))
-        self.links = links[: _place(links, len(self), table, places, *columns)].copy()
-        return places
+        self.links = links[: _insert(links, len(self), table, found, *columns)].copy()
+        return found
 
 
 @subkernel
@@ -70,11 +79,11 @@ def _slot(links: Array, table: Array, parent: Index, action: Index, symbol: Inde
 
 
 @kernel
-def _place(
+def _insert(
     links: Array,
     size: int,
     table: Array,
-    places: Array,
+    found: Array,
     starts: Array,
     symbols: Array,
     actions: Array,
@@ -84,7 +93,7 @@ def _place(
         table[_slot(links, table, link[PARENT], link[ACTION], link[SYMBOL])] = known
     for i in range(len(starts)):
         parent, action = (
-            (np.int64(NONE), np.int32(NONE)) if starts[i] else (places[i - 1], actions[i - 1])
+            (np.int64(NONE), np.int32(NONE)) if starts[i] else (found[i - 1], actions[i - 1])
         )
         slot = _slot(links, table, parent, action, symbols[i])
         if table[slot] == NONE:
@@ -93,5 +102,5 @@ def _place(
             link[DEPTH] = 0 if starts[i] else links[parent, DEPTH] + 1
             table[slot] = size
             size += 1
-        places[i] = table[slot]
+        found[i] = table[slot]
     return size

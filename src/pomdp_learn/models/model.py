@@ -11,6 +11,7 @@ from pomdp_learn.core import limits
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array, spans
 from pomdp_learn.core.errors import PomdpError, check_number
+from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.data.alphabet import Alphabet, unused_name
 from pomdp_learn.data.symbols import NO_EDGES, symbols_of
 from pomdp_learn.models.dynamics import Dynamics
@@ -21,7 +22,11 @@ ROW_SUM_TOLERANCE = 0.002
 
 @storable("outcomes")
 class Outcomes(NamedTuple):
-    """What can happen: row `state * actions + action` for a step, and a last row for the start."""
+    """What can happen: row `state * actions + action` for a step, and a last row for the start.
+
+    Row r is the outcomes from `offsets[r]` up to `offsets[r + 1]`, and the other arrays are
+    [outcome]. `probability` is T(s' | s, a) O(o | a, s'), and `ends` whether the episode ends.
+    """
 
     offsets: Array
     next_state: Array
@@ -62,13 +67,19 @@ class Model:
         ends: Any = False,
         first_observations: Any = None,
     ) -> "Model":
-        """Check the tables and join them.
+        """A model from its tables. Rows within 0.002 of 1 are renormalised, and others refused.
 
-        `transitions` is [action, state, next state] and `emissions` is [action, next state,
-        observation]; either may be a sparse matrix with its first two axes merged. `rewards` and
-        `ends` are arrays over the leading axes of [action, state, next state, observation], or
-        functions of those four index arrays. `start` defaults to uniform, and
-        `first_observations` is [state, observation].
+        states, actions, observations: their names, in the order of the tables' indices.
+        transitions: T[action, state, next state], or a sparse matrix with the first two axes
+            merged.
+        emissions: O[action, next state, observation], or a sparse matrix likewise.
+        rewards: an array over the leading axes of [action, state, next state, observation], such
+            as [action, state], or a function of those four index arrays.
+        discount: from 0 to 1, or None to leave it to each job.
+        start: [state], the first state's distribution. By default it is uniform.
+        ends: whether a step ends the episode, in any form that `rewards` may have.
+        first_observations: [state, observation], what is seen before the first action. By
+            default nothing is, and an extra, last observation named "start" stands for that.
         """
         n_states, n_actions, n_observations = len(states), len(actions), len(observations)
         check_sizes(n_states, n_actions, n_observations)
@@ -117,6 +128,27 @@ class Model:
         )
         return cls(alphabets[0], alphabets[1], alphabets[2], outcomes, discount, blind)
 
+    def validate(self) -> None:
+        states, actions, outcomes = len(self.states), len(self.actions), self.outcomes
+        check_sizes(states, actions, len(self.emitted_names))
+        for labels in (self.states, self.actions, self.observations):
+            require(labels == Alphabet.numbered(labels.names), "its labels must be numbered")
+        if self.discount is not None:
+            check_number("discount", self.discount, 0, 1)
+        offsets, largest = outcomes.offsets, limits.LARGEST_REWARD
+        check_array("offsets", offsets, np.int64, (states * actions + 2,), low=0)
+        require(offsets[0] == 0 and (np.diff(offsets) > 0).all(), "every row needs an outcome")
+        for name, dtype, low, high in (
+            ("next_state", np.int32, 0, states - 1),
+            ("observation", np.int32, 0, len(self.observations) - 1),
+            ("probability", np.float64, 0, 1),
+            ("reward", np.float64, -largest, largest),
+            ("ends", np.bool_, 0, 1),
+        ):
+            check_array(name, getattr(outcomes, name), dtype, (int(offsets[-1]),), low, high)
+        sums = np.add.reduceat(outcomes.probability, offsets[:-1])
+        require(np.allclose(sums, 1), "each row's probabilities must sum to 1")
+
     @property
     def emitted_names(self) -> tuple[str, ...]:
         """The observations' names without the placeholder of a blind start."""
@@ -124,6 +156,7 @@ class Model:
 
     @property
     def start(self) -> Array:
+        """[state]: the first state's distribution."""
         begun = slice(self.outcomes.offsets[-2], None)
         state, chance = self.outcomes.next_state[begun], self.outcomes.probability[begun]
         return np.bincount(state, chance, len(self.states))
@@ -136,18 +169,19 @@ class Model:
         return state, action, Outcomes(offsets, *(part[: len(row)] for part in self.outcomes[1:]))
 
     def with_ends(self, ends: Any) -> "Model":
-        """The same model with other episode ends: one flag for each step, or one for all."""
+        """The same model with other `ends`: one flag for each of `steps()`, or one for all."""
         flags = np.zeros_like(self.outcomes.ends)
         flags[: self.outcomes.offsets[-2]] = ends
         return replace(self, outcomes=self.outcomes._replace(ends=flags))
 
     def absorbing_states(self) -> Array:
-        """Whether each state can never be left and never pays."""
+        """[state]: whether it can never be left and never pays."""
         state, _, step = self.steps()
         alive = (step.next_state != state) | (step.reward != 0)
         return np.bincount(state, alive, len(self.states)) == 0
 
     def needed_discount(self, given: float | None = None) -> float:
+        """The discount `given`, or else the model's own. It is an error to have neither."""
         discount = self.discount if given is None else given
         if discount is None:
             raise PomdpError("the model has no discount, and this job needs one: give a discount")
@@ -155,7 +189,7 @@ class Model:
         return float(discount)
 
     def dynamics(self, discount: float | None = None, reward_edges: Array = NO_EDGES) -> Dynamics:
-        """The model for a policy that sorts rewards into classes at `reward_edges`."""
+        """The model at `discount`, for a policy that classes rewards at `reward_edges`."""
         state, action, step = self.steps()
         row, start_row = state * len(self.actions) + action, len(step.offsets) - 1
         symbol = symbols_of(step.observation, step.reward, reward_edges)
@@ -181,7 +215,7 @@ def check_sizes(states: int, actions: int, observations: int) -> None:
 
 
 def _distributions(
-    name: str, table: Any, shape: tuple[int, int], describe: Callable[[int], str]
+    name: str, table: Any, shape: tuple[int, int], name_row: Callable[[int], str]
 ) -> sparse.csr_array:
     """A table as sparse rows that sum to exactly 1."""
     if not sparse.issparse(table):
@@ -193,10 +227,10 @@ def _distributions(
     matrix.eliminate_zeros()
     row = np.repeat(np.arange(shape[0]), np.diff(matrix.indptr))
     for index in np.flatnonzero(~(matrix.data > 0))[:1]:
-        raise PomdpError(f"{name} for {describe(row[index])} holds {matrix.data[index]:g}")
+        raise PomdpError(f"{name} for {name_row(row[index])} holds {matrix.data[index]:g}")
     sums = np.bincount(row, matrix.data, shape[0])
     for index in np.flatnonzero(np.abs(sums - 1) > ROW_SUM_TOLERANCE)[:1]:
-        raise PomdpError(f"{name} for {describe(int(index))} sums to {sums[index]:g}, not 1")
+        raise PomdpError(f"{name} for {name_row(int(index))} sums to {sums[index]:g}, not 1")
     matrix.data /= sums[row]
     return matrix
 

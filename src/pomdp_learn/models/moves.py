@@ -17,8 +17,13 @@ OTHER = -1
 class Moves(NamedTuple):
     """Row `node * actions + action` holds that pair's moves, sorted by symbol.
 
-    Symbols are those of `data.symbols`. One extra last row holds the
-    start, and its symbols are first observations.
+    Symbols are those of `data.symbols`. One extra last row holds the start, and its symbols
+    are first observations.
+
+    offsets: [row + 1]; row r is the moves from `offsets[r]` up to `offsets[r + 1]`.
+    symbol, target: [move], what is seen and the node that it leads to.
+    weight: [move]. For a controller it is P(target | node, action, symbol), and for a model
+        P(symbol, target | state, action).
     """
 
     offsets: Array
@@ -45,9 +50,12 @@ class Moves(NamedTuple):
 
     def check(self, nodes: int, actions: int, observations: int, reward_classes: int) -> None:
         """Refuse arrays that would lead a kernel out of bounds."""
-        kinds = (np.int64, np.int32, np.int32, np.float64)
+        dtypes = (np.int64, np.int32, np.int32, np.float64)
         sound = (
-            all(part.ndim == 1 and part.dtype == k for part, k in zip(self, kinds, strict=True))
+            all(
+                part.ndim == 1 and part.dtype == dtype
+                for part, dtype in zip(self, dtypes, strict=True)
+            )
             and self.start_row == nodes * actions
             and self.offsets[0] == 0
             and self.offsets[-2] < self.offsets[-1]

@@ -13,6 +13,7 @@ from scipy.special import gammaln, xlogy
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.core.validation import check_range, require
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.data.symbols import NO_EDGES, symbols_of
 from pomdp_learn.models.moves import OTHER, build_moves
@@ -31,6 +32,10 @@ class Strategy:
     controller: Controller
     stay: float = 0.0
     length: int | None = None
+
+    def validate(self) -> None:
+        check_range("stay", self.stay, 0, 0.5)
+        require(self.length in (None, self.controller.nodes), "a sequence has a node an action")
 
     @classmethod
     def of(
@@ -55,10 +60,12 @@ class Strategy:
         return cls(controller, length=len(taken))
 
     def real_steps(self, choices: int) -> Array:
-        """The chance that `choices` choices take 0, 1, 2, ... real steps."""
+        """[k]: P(n `choices` take k real steps) = C(n, k) (1 - stay)^k stay^(n - k)."""
         real = np.arange(choices + 1)
-        ways = gammaln(choices + 1) - gammaln(real + 1) - gammaln(choices - real + 1)
-        chances = np.exp(ways + xlogy(real, 1 - self.stay) + xlogy(choices - real, self.stay))
+        log_binomials = gammaln(choices + 1) - gammaln(real + 1) - gammaln(choices - real + 1)
+        chances = np.exp(
+            log_binomials + xlogy(real, 1 - self.stay) + xlogy(choices - real, self.stay)
+        )
         chances[chances < 1e-12] = 0
         return chances / chances.sum()
 
@@ -74,7 +81,10 @@ def estimate_homing_time(strategy: Strategy, steps: Array, edges: Array) -> int 
 
     This is the first number of choices after which what is seen hardly depends on what was
     seen before. Hidden states can differ by more than their observations show, so the bar is
-    half of the 1/2 that defines K_H.
+    half of the 1/2 that defines K_H. With x the symbols, cut at reward `edges`, this is
+    the least k with
+
+        max over x, y of || P(. after k choices | x) - P(. after k choices | y) ||_1 <= 1/4 + noise
     """
     seen = symbols_of(steps["next_observation"], steps["reward"], edges)
     _, symbol, counts = np.unique(seen, return_inverse=True, return_counts=True)
@@ -82,14 +92,14 @@ def estimate_homing_time(strategy: Strategy, steps: Array, edges: Array) -> int 
     _, symbol = np.unique(
         np.where(counts[symbol] >= 0.02 * len(steps), symbol, -1), return_inverse=True
     )
-    kinds, longest = symbol.max() + 1, min(LONGEST_ESTIMATE, len(steps) // 10)
+    symbols, longest = symbol.max() + 1, min(LONGEST_ESTIMATE, len(steps) // 10)
     common = np.bincount(symbol) >= 0.02 * len(steps)
-    later, noise = [np.eye(kinds)], np.sqrt(kinds / np.bincount(symbol)[common].min()) / 2
+    lagged, noise = [np.eye(symbols)], np.sqrt(symbols / np.bincount(symbol)[common].min()) / 2
     for choices in range(1, longest + 1):
-        pairs = np.bincount(symbol[:-choices] * kinds + symbol[choices:], minlength=kinds**2)
-        pairs = pairs.reshape(kinds, kinds)
-        later.append(pairs / np.maximum(pairs.sum(axis=1, keepdims=True), 1))
-        rows = np.tensordot(strategy.real_steps(choices), later, 1)[common]
+        pairs = np.bincount(symbol[:-choices] * symbols + symbol[choices:], minlength=symbols**2)
+        pairs = pairs.reshape(symbols, symbols)
+        lagged.append(pairs / np.maximum(pairs.sum(axis=1, keepdims=True), 1))
+        rows = np.tensordot(strategy.real_steps(choices), lagged, 1)[common]
         if np.abs(rows[:, None] - rows).sum(axis=2).max() <= 0.25 + noise:
             return choices
     return None

@@ -10,6 +10,7 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.symbols import pack
 from pomdp_learn.kernels.jit import Index, kernel, subkernel
 from pomdp_learn.kernels.randomness import sample_index
@@ -21,7 +22,14 @@ _pack = subkernel(pack)
 
 
 class Machine(NamedTuple):
-    """A policy as arrays. `table` is [node, action] chances, or [state, vector] values."""
+    """A policy as arrays.
+
+    kind: SAMPLED, FILTERED or BELIEF.
+    actions: how many there are.
+    table: a controller's [node, action] probabilities, or alpha vectors as [state, vector].
+    vector_actions: [vector], the action of each alpha vector.
+    reward_edges: where rewards are cut into classes.
+    """
 
     kind: int
     actions: int
@@ -33,7 +41,14 @@ class Machine(NamedTuple):
 
 @storable("memory")
 class Memory(NamedTuple):
-    """`weights` on the first `size[0]` of `nodes`. `chances` is what `weigh_actions` found."""
+    """A sparse distribution over nodes, with the buffers that kernels need to update it.
+
+    size, nodes, weights: node `nodes[i]` has probability `weights[i]`, for i below `size[0]`.
+    chances: [action], the probabilities that `weigh_actions` last found.
+    gathered, touched: during an update, the next [node] weights and the nodes that have any.
+        Between updates `gathered` is all zero.
+    scores: [vector], each alpha vector's value at the belief.
+    """
 
     size: Array
     nodes: Array
@@ -42,6 +57,21 @@ class Memory(NamedTuple):
     gathered: Array
     touched: Array
     scores: Array
+
+    def check(self, machine: Machine) -> None:
+        """Refuse a stored memory that does not fit this policy."""
+        for name, part, blank in zip(self._fields, self, blank_memory(machine), strict=True):
+            check_array(f"the memory's {name}", part, blank.dtype, blank.shape)
+        check_range("the memory's size", self.size, 1, len(self.nodes))
+        check_range("the memory's nodes", self.nodes, 0, len(machine.table) - 1)
+        # An update counts a node as new while its weight is 0, so none may vanish or cancel.
+        weights = self.weights[: self.size[0]]
+        require(
+            weights.min() > _NEGLIGIBLE / 10
+            and abs(weights.sum() - 1) < 1e-5
+            and not self.gathered.any(),
+            "the memory must be a distribution over nodes",
+        )
 
 
 def blank_memory(machine: Machine) -> Memory:
@@ -69,7 +99,7 @@ def _gather(moves: Moves, memory: Memory, low: int, high: int, weight: float, co
 
 
 @subkernel
-def _adopt(memory: Memory, count: int) -> None:
+def _normalise(memory: Memory, count: int) -> None:
     """Make the gathered weights the memory. With none, the memory stays as it was."""
     if count == 0:
         return
@@ -105,14 +135,17 @@ def begin(machine: Machine, memory: Memory, observation: Index, rng: Array) -> N
     if machine.kind == SAMPLED:
         _jump(moves, memory, low, high, rng)
     else:
-        _adopt(memory, _gather(moves, memory, low, high, 1.0, 0))
+        _normalise(memory, _gather(moves, memory, low, high, 1.0, 0))
 
 
 @subkernel
 def advance(
     machine: Machine, memory: Memory, action: int, observation: int, reward: float, rng: Array
 ) -> None:
-    """Take in one step.
+    """Take in one step. With x its symbol and a its action, the weights w become
+
+        a belief:    w'(s') ~ sum_s w(s) P(x, s' | s, a)
+        a filter:    w'(n') ~ sum_n w(n) P(a | n) P(n' | n, a, x)
 
     Where there is no move for it, a controller keeps its node, and a belief policy believes in
     the states that could explain the step or, if none could, keeps its belief.
@@ -143,15 +176,15 @@ def advance(
         for state in range(len(machine.table)):
             low, high = matching(moves, state * machine.actions + action, symbol)
             count = _gather(moves, memory, low, high, 1.0, count)
-    _adopt(memory, count)
+    _normalise(memory, count)
 
 
 @subkernel
 def weigh_actions(machine: Machine, memory: Memory, temperature: float) -> int:
     """Fill `memory.chances`, and return a belief policy's best action (else -1).
 
-    At `temperature` b, a belief policy tries an action worth g less than its best with chance
-    1 / (actions + g / b): the inverse gap weighting of Foster and Rakhlin, "Beyond UCB".
+    At `temperature` T, a belief policy tries an action worth g less than its best with chance
+    1 / (actions + g / T): the inverse gap weighting of Foster and Rakhlin, "Beyond UCB".
     """
     chances, scores, table = memory.chances, memory.scores, machine.table
     totals = scores if machine.kind == BELIEF else chances
@@ -183,6 +216,7 @@ def weigh_actions(machine: Machine, memory: Memory, temperature: float) -> int:
 
 @kernel
 def act(machine: Machine, memory: Memory, rng: Array) -> int:
+    """Draw an action, with no exploration."""
     weigh_actions(machine, memory, 0.0)
     return sample_index(memory.chances, 0, machine.actions, rng)
 
@@ -191,7 +225,10 @@ def act(machine: Machine, memory: Memory, rng: Array) -> int:
 def follow(
     machine: Machine, memory: Memory, steps: Array, chances: Array, held: Array, rng: Array
 ) -> None:
-    """Follow recorded steps, noting how the policy would have acted and what memory it held."""
+    """Follow recorded steps, and fill in how the policy would have acted and what it believed.
+
+    `chances` is [step, action]. `held` is [step, node], zeroed, or has no rows if not wanted.
+    """
     for i in range(len(steps)):
         step = steps[i]
         if step["time"] == 0:
@@ -208,4 +245,5 @@ def follow(
 def remember(
     machine: Machine, memory: Memory, action: int, observation: int, reward: float, rng: Array
 ) -> None:
+    """`advance`, for callers in Python."""
     advance(machine, memory, action, observation, reward, rng)

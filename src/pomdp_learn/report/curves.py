@@ -17,7 +17,7 @@ _TITLES = {
 
 
 class Band(NamedTuple):
-    """A mean over seeds, and its 90% bootstrap band."""
+    """A mean over seeds, and its 90% bootstrap band. Each array is [point]."""
 
     x: Array
     mean: Array
@@ -26,7 +26,7 @@ class Band(NamedTuple):
 
 
 class Row(NamedTuple):
-    """One problem's panels. `bands` is by learner, then by figure."""
+    """One problem's panels. `bands` is by learner, then by metric."""
 
     title: str
     continuing: bool

@@ -16,7 +16,12 @@ _CONDITIONS_SHOWN = 6
 
 
 def draw(controller: Policy, path: PathLike, form: str | None = None) -> None:
-    """Write the controller as .txt, .dot, .svg or .png. The last two need Graphviz."""
+    """Write a controller as a graph, or as the text of `describe`.
+
+    controller: a `Controller`; `distil` makes one from a belief policy.
+    path: the file to write, ending in .txt, .dot, .gv, .svg or .png. The last two need Graphviz.
+    form: "text", "dot", "svg" or "png", if the ending is not to decide.
+    """
     suffix = Path(path).suffix.lower().lstrip(".")
     content = rendered(controller, form or {"txt": "text", "gv": "dot"}.get(suffix, suffix))
     with replacing(path) as file:

@@ -81,41 +81,44 @@ def _edges(controller: Controller, source: int | None, row: int, prefix: str) ->
     symbols, targets, weights = (
         part[moves.offsets[row] : moves.offsets[row + 1]] for part in moves[1:]
     )
-    leads: dict[int, tuple[tuple[int, float], ...]] = {}
+    successors: dict[int, tuple[tuple[int, float], ...]] = {}
     for symbol in np.unique(symbols).tolist():
         own = np.flatnonzero(symbols == symbol)
-        leads[symbol] = tuple(
+        successors[symbol] = tuple(
             (int(targets[at]), round(weights[at], 2)) for at in own[_likely(weights[own])]
         )
     classes = 1 if source is None else controller.reward_classes
     conditions = defaultdict(list)
-    if len(set(leads.values())) == 1:
+    if len(set(successors.values())) == 1:
         return [
             Edge(source, target, [prefix + "any"], chance)
-            for target, chance in next(iter(leads.values()))
+            for target, chance in next(iter(successors.values()))
         ]
-    for symbol, lead in leads.items():
-        observation, kind = unpack(symbol, classes)
-        siblings = {leads.get(pack(observation, other, classes), lead) for other in range(classes)}
+    for symbol, leads_to in successors.items():
+        observation, reward_class = unpack(symbol, classes)
+        siblings = {
+            successors.get(pack(observation, other, classes), leads_to) for other in range(classes)
+        }
         name = controller.observations.names[observation]
         if symbol != OTHER and len(siblings) > 1:
-            name += f" with {_reward_range(controller.reward_edges, kind)}"
-        for way in lead if symbol != OTHER else ():
-            conditions[way].append(name)
+            name += f" with {_reward_range(controller.reward_edges, reward_class)}"
+        for move in leads_to if symbol != OTHER else ():
+            conditions[move].append(name)
     named = moves.symbol[: moves.offsets[-2]]
-    for way in () if np.isin(named, symbols).all() and source is not None else leads.get(OTHER, ()):
-        conditions[way].append("other")
+    if source is None or not np.isin(named, symbols).all():
+        for move in successors.get(OTHER, ()):
+            conditions[move].append("other")
     return [
         Edge(source, target, [prefix + names[0], *list(dict.fromkeys(names))[1:]], chance)
         for (target, chance), names in conditions.items()
     ]
 
 
-def _reward_range(edges: Array, kind: int) -> str:
-    if kind == len(edges):
+def _reward_range(edges: Array, reward_class: int) -> str:
+    if reward_class == len(edges):
         return f"reward > {edges[-1]:.4g}"
     return (
-        f"{edges[kind - 1]:.4g} < reward <= {edges[kind]:.4g}"
-        if kind
+        f"{edges[reward_class - 1]:.4g} < reward <= {edges[reward_class]:.4g}"
+        if reward_class
         else f"reward <= {edges[0]:.4g}"
     )

@@ -7,7 +7,11 @@ from pomdp_learn.report.words import printable
 
 
 def describe(controller: Policy) -> str:
-    """Each node's action, and the node that each observation leads to."""
+    """A controller as text: each node's action, and the node that each observation leads to.
+
+    controller: a `Controller`; `distil` makes one from a belief policy. The first 200 nodes are
+        shown, without choices and moves whose chance is under 5%.
+    """
     graph = labelled(as_controller(controller))
     lines = []
     for node, heading in [

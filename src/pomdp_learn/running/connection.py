@@ -13,6 +13,7 @@ from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.environment import Env, alphabets_of, simulator_in
 from pomdp_learn.running.oracles import History
 from pomdp_learn.running.runner import Runner
+from pomdp_learn.running.snapshots import check_snapshot, restore_generator
 from pomdp_learn.running.stepping import Adviser
 
 
@@ -73,6 +74,7 @@ class Connection:
         return state
 
     def restore(self, state: dict[str, Any], runner: Runner) -> None:
+        check_snapshot(state, self._adviser, self._simulator.world if self._simulator else None)
         pairs: list[Any] = []
         if self._adviser and "adviser" in state:
             pairs += zip([*self._adviser.memory, self._adviser.rng], state["adviser"], strict=True)
@@ -84,7 +86,7 @@ class Connection:
             runner.abandon_episode()
         if "generator" in state:
             self.env.reset(seed=self._seed)
-            self.env.np_random.bit_generator.state = state["generator"]
+            restore_generator(self.env.np_random, state["generator"])
         self._seeded = "world" in state or "generator" in state
         for array, saved in pairs:
             array[:] = saved

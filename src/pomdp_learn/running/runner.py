@@ -7,7 +7,10 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.experience import STEP, joined
+from pomdp_learn.data.validation import check_steps
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.policies.memory import SAMPLED, Memory, begin, blank_memory, follow
 from pomdp_learn.policies.policy import Policy
@@ -16,6 +19,7 @@ from pomdp_learn.running.stepping import (
     BETWEEN_EPISODES,
     FILLED,
     OBSERVATION,
+    QUERIES_LEFT,
     TIME,
     Adviser,
     Driver,
@@ -46,11 +50,20 @@ class Behaviour:
     impatience: float = 1.0
     exploratory: bool = False
 
+    def validate(self) -> None:
+        nodes = len(self.policy.machine().table) if self.switch.size else 0
+        check_array("switch", self.switch, np.float64, (nodes,), 0, 1)
+        check_range("temperature and impatience", [self.temperature, self.impatience], low=0)
+
 
 @storable("runner")
 @dataclass(eq=False)
 class Runner:
-    """`steps` holds the current episode's past up to `taken`, and then the steps not yet taken."""
+    """A behaviour's state, and the steps that the learner has yet to take.
+
+    `cursor` is as in `Driver`. `steps` holds the current episode's past up to `taken`, then the
+    pending steps up to FILLED, then perhaps a record that `choose` has begun.
+    """
 
     behaviour: Behaviour
     memory: Memory
@@ -71,6 +84,44 @@ class Runner:
     def of(cls, behaviour: Behaviour, seed: int, queries: int = 0) -> "Runner":
         cursor = np.array([0, BETWEEN_EPISODES, 0, queries], np.int64)
         return cls(behaviour, _memory_for(behaviour), cursor, stream(seed, 0), np.zeros(64, STEP))
+
+    def validate(self) -> None:
+        machine, observations = self._driver.machine, len(self.behaviour.policy.observations)
+        self.memory.check(machine)
+        check_array("rng", self.rng, np.uint64, (1,))
+        check_array("cursor", self.cursor, np.int64, (4,))
+        check_array("steps", self.steps, STEP, (None,))
+        time, filled = int(self.cursor[TIME]), int(self.cursor[FILLED])
+        check_range("the observation", self.observation, 0, observations - 1)
+        check_range("the queries left", self.cursor[QUERIES_LEFT], low=-UNLIMITED)
+        check_range("the steps filled", filled, 0, len(self.steps))
+        check_range("taken", self.taken, 0, filled)
+        steps = self.steps[:filled]
+        check_steps("steps", steps, machine.actions, observations, from_start=False)
+        check_range("each next observation", steps["next_observation"], low=0)
+        check_range("each probability", steps["probability"])
+        check_range("each node", self.pending["node"], 0, len(machine.table) - 1)
+        # Only the past of a very long episode can begin after time 0.
+        times = np.r_[steps["time"], max(time, 0)]
+        first = times[0] if self.taken == _HISTORY else 0
+        require(
+            time >= BETWEEN_EPISODES
+            and ((times == 0) | (times == np.r_[first, times[:-1] + 1])).all(),
+            "the times of its steps must count up from 0",
+        )
+
+    def check_chosen(self, action: int) -> None:
+        """Require a stored runner to hold the record that `choose` began for this action."""
+        begun, policy = self.steps[self.cursor[FILLED] :][:1], self.behaviour.policy
+        sizes = len(policy.actions), len(policy.observations)
+        check_steps("the step under way", begun, *sizes, from_start=False)
+        check_range("its probability", begun["probability"])
+        check_range("its node", begun["node"], 0, len(self._driver.machine.table) - 1)
+        expected = action, self.observation, int(self.cursor[TIME])
+        require(
+            begun[["action", "observation", "time"]].tolist() == [expected],
+            "the action that awaits its outcome is not the one recorded",
+        )
 
     @property
     def in_episode(self) -> bool:
@@ -110,7 +161,7 @@ class Runner:
         return new
 
     def trim(self) -> None:
-        """Give back spare room, keeping the record that may be under way."""
+        """Give back spare capacity, keeping the record that may be under way."""
         self.steps = joined(self.steps[: self.cursor[FILLED] + 1])
 
     def abandon_episode(self) -> None:
@@ -124,7 +175,7 @@ class Runner:
 
     def choose(self) -> tuple[int, bool]:
         """The next action, and whether the oracle's is wanted in its place."""
-        self._make_room(1)
+        self._reserve(1)
         return stepping.choose(self._driver, self.steps)
 
     def take_answer(self, action: int) -> None:
@@ -136,11 +187,11 @@ class Runner:
 
     def run(self, world: World, steps: int, episodes: int, adviser: Adviser | None = None) -> int:
         """Step a simulator on the compiled path. Returns the number of episodes that ended."""
-        self._make_room(steps)
+        self._reserve(steps)
         adviser = adviser or Adviser(False, self._driver.machine, self.memory, self.rng)
         return stepping.run_world(self._driver, adviser, world, self.steps, steps, episodes)
 
-    def _make_room(self, steps: int) -> None:
+    def _reserve(self, steps: int) -> None:
         filled = self.cursor[FILLED]
         if filled + steps > len(self.steps):
             self.steps = joined(self.steps[:filled], np.zeros(max(steps, filled), STEP))

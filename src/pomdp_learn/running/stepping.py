@@ -61,7 +61,7 @@ class Adviser(NamedTuple):
 
 
 @subkernel
-def _happen(world: World, row: int) -> int:
+def _sample_outcome(world: World, row: int) -> int:
     outcomes = world.outcomes
     outcome = sample_index(
         outcomes.probability, outcomes.offsets[row], outcomes.offsets[row + 1], world.rng
@@ -73,12 +73,14 @@ def _happen(world: World, row: int) -> int:
 @kernel
 def reset_world(world: World) -> Index:
     world.position[ELAPSED] = 0
-    return np.int64(world.outcomes.observation[_happen(world, len(world.outcomes.offsets) - 2)])
+    return np.int64(
+        world.outcomes.observation[_sample_outcome(world, len(world.outcomes.offsets) - 2)]
+    )
 
 
 @step_kernel
 def step_world(world: World, action: int) -> tuple[Index, float, bool, bool]:
-    outcome = _happen(world, world.position[STATE] * world.actions + action)
+    outcome = _sample_outcome(world, world.position[STATE] * world.actions + action)
     world.position[ELAPSED] += 1
     terminated = world.outcomes.ends[outcome]
     truncated = world.position[ELAPSED] >= world.max_steps and not terminated
@@ -94,7 +96,11 @@ def open_episode(driver: Driver, observation: int) -> None:
 
 @step_kernel
 def choose(driver: Driver, steps: Array) -> tuple[int, bool]:
-    """Begin the next record. Returns the action, and whether the oracle's is wanted instead."""
+    """Begin the next record. Returns the action, and whether the oracle's is wanted instead.
+
+    With e = sum_n weight(n) switch(n) the chance of exploring at random, the record's
+    probability is (1 - e) P(action | memory) + e / actions.
+    """
     memory, actions = driver.memory, driver.machine.actions
     temperature = driver.temperature
     if driver.impatience > 1:

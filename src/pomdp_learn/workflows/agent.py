@@ -29,6 +29,10 @@ class AgentState:
     wants_expert: bool = False
     advised: bool = False
 
+    def validate(self) -> None:
+        if self.action is not None:
+            self.session.runner.check_chosen(self.action)
+
 
 class Agent:
     """Call `start`, then `act` and `observe` in turn. A call that raises changes nothing.

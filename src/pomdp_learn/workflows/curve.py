@@ -7,6 +7,9 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.errors import check_count, check_number
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.validation import LARGEST, check_range, require
 from pomdp_learn.data.experience import discounted_rewards
 
 COLUMNS = ("steps", "episodes", "queries", "reward", "lifetime_reward", "exploration", "value")
@@ -34,6 +37,21 @@ class Curve:
     open_return: float = 0.0
     marked: tuple[Any, ...] = (0, 0, 0, 0.0, 0.0)
     points: list[dict[str, Any]] = field(default_factory=list)
+
+    def validate(self) -> None:
+        counts = [self.steps, self.episodes, self.queries, self.explored]
+        check_range("each count", counts, 0, UNLIMITED)
+        check_number("discount", self.discount, 0, 1)
+        require(len(self.marked) == 5, "its last mark must have five figures")
+        figures = [self.total_reward, self.total_return, self.open_return, *self.marked]
+        for point in self.points:
+            require(tuple(point) == COLUMNS, "a point has other columns")
+            for name in ("steps", "episodes"):
+                check_count(name, point[name], 0, UNLIMITED)
+            figures += [figure for figure in point.values() if figure is not None]
+        for figure in figures:
+            check_number("each figure", figure, -LARGEST, LARGEST)
+        check_range("the steps at its last mark", self.marked[0], 0, self.steps)
 
     def add(self, steps: Array) -> None:
         self.steps += len(steps)

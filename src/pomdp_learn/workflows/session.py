@@ -11,6 +11,8 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError, PomdpError, check_count
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.validation import check_range
+from pomdp_learn.data.validation import check_alphabet, check_same_labels
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Method, Task
 from pomdp_learn.running.runner import Behaviour, Runner
 from pomdp_learn.workflows.curve import Curve
@@ -56,6 +58,18 @@ class Session:
         if log is not None:
             session._begin(learner.take_log(log))
         return session
+
+    def validate(self) -> None:
+        task = self.task
+        self.method.check(task.continuing, oracle=task.query_cost is not None)
+        check_alphabet("actions", task.actions)
+        check_alphabet("observations", task.observations)
+        check_same_labels(self.runner.behaviour.policy, task)
+        check_range("the budget", task.steps or 0, low=0)
+        check_range("episodes", self.episodes, 0, UNLIMITED)
+        check_range("what is due", [self.steps_due, self.episodes_due], -UNLIMITED, UNLIMITED)
+        # An agent saved after an interrupted refit has nothing due, and refits at its next step.
+        self.steps_due, self.episodes_due = max(self.steps_due, 1), max(self.episodes_due, 1)
 
     @property
     def task(self) -> Task:

@@ -1,12 +1,13 @@
 """The loop that spends a run's budget, with its checkpoints and its learning curve."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.errors import PomdpError, StoppedError
+from pomdp_learn.core.errors import PomdpError, StoppedError, check_count
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.evaluation.by_model import evaluate_on_problem
 from pomdp_learn.models.model import Model
@@ -41,6 +42,11 @@ class Job:
     model: Model | None
     max_steps: int | None
     oracle: Policy | None
+
+    def validate(self) -> None:
+        for name in ("steps", "episodes", "max_steps"):
+            if (count := getattr(self, name)) is not None:
+                check_count(name, count, 1, 2**63 - 1 if name == "max_steps" else math.inf)
 
 
 @dataclass

@@ -12,30 +12,31 @@ from pomdp_learn.learners.homing.tree import CountedTree
 MOST_POLICIES = 100_000
 MOST_HISTORIES = 200_000
 _CONFIDENCE = 3.0
-_TRIES_BEFORE_DROPPING = 30
+_VISITS_BEFORE_ELIMINATION = 30
 
 
 class ByInduction:
     """Algorithm 2: count what follows each history, and plan by backward induction."""
 
-    def best(self, tree: CountedTree, horizon: int) -> TreePolicy:
-        worth, error = tree.induce(horizon, caution=1.0)
-        return tree.policy_of(
-            horizon, np.where(tree.counts > 0, worth - error, -np.inf).argmax(axis=1)
-        )
+    def best_policy(self, tree: CountedTree, horizon: int) -> TreePolicy:
+        q, error = tree.backward_induction(horizon, pessimism=1.0)
+        return tree.policy_of(horizon, np.where(tree.counts > 0, q - error, -np.inf).argmax(axis=1))
 
-    def hopeful(self, tree: CountedTree, horizon: int, drop: bool) -> Array:
-        """[history, action] chances, even among the actions that may yet be best there."""
-        worth, error = tree.induce(horizon)
-        floor = (worth - _CONFIDENCE * error).max(axis=1, keepdims=True)
-        alive = (
-            (worth + _CONFIDENCE * error >= floor)
-            | (tree.counts < _TRIES_BEFORE_DROPPING)
-            | (not drop)
+    def exploration_policy(self, tree: CountedTree, horizon: int, eliminate: bool) -> Array:
+        """[history, action] chances, even among the actions that may yet be best there.
+
+        With `eliminate`, an action goes once Q + 3 error < max (Q - 3 error).
+        """
+        q, error = tree.backward_induction(horizon)
+        floor = (q - _CONFIDENCE * error).max(axis=1, keepdims=True)
+        plausible = (
+            (q + _CONFIDENCE * error >= floor)
+            | (tree.counts < _VISITS_BEFORE_ELIMINATION)
+            | (not eliminate)
         )
         # A new last step makes earlier verdicts stale, until it has been tried behind them too.
-        alive |= _untested(tree, horizon)
-        return alive / alive.sum(axis=1, keepdims=True)
+        plausible |= _undersampled(tree, horizon)
+        return plausible / plausible.sum(axis=1, keepdims=True)
 
     def check_fits(self, tree: CountedTree, horizon: int) -> None:
         if len(tree.histories) > MOST_HISTORIES:
@@ -43,8 +44,8 @@ class ByInduction:
                 f"the tree for horizon {horizon} would pass {MOST_HISTORIES:,} histories"
             )
 
-    def theory_runs(self, horizon: int, actions: int, symbols: int) -> float:
-        """The logarithm of k1, with unit constants."""
+    def log_theory_runs(self, horizon: int, actions: int, symbols: int) -> float:
+        """ln k1, for k1 = (A O)^(4t) t^4 ln(2 t^2 (A O)^t): A actions, O symbols, horizon t."""
         size = math.log(actions * symbols)
         return (
             4 * horizon * size
@@ -53,6 +54,7 @@ class ByInduction:
         )
 
     def theory_repeats(self, horizon: int, actions: int, symbols: int) -> float:
+        """log2(t^2 (A O)^t) repeats of the homing strategy."""
         return math.log2(horizon**2) + horizon * math.log2(actions * symbols)
 
 
@@ -62,40 +64,43 @@ class ByEnumeration:
     A run counts toward every policy that would have acted as it did.
     """
 
-    def best(self, tree: CountedTree, horizon: int) -> TreePolicy:
+    def best_policy(self, tree: CountedTree, horizon: int) -> TreePolicy:
         policies, means, errors = _policies(tree, horizon)
         return tree.policy_of(
-            horizon, _votes(tree, policies[(means - errors).argmax(), None]).argmax(axis=1)
+            horizon, _choice_counts(tree, policies[(means - errors).argmax(), None]).argmax(axis=1)
         )
 
-    def hopeful(self, tree: CountedTree, horizon: int, drop: bool) -> Array:
+    def exploration_policy(self, tree: CountedTree, horizon: int, eliminate: bool) -> Array:
         """[history, action] chances that amount to running a random one of the policies left."""
         policies, means, errors = _policies(tree, horizon)
-        if drop and not _untested(tree, horizon).any():
+        if eliminate and not _undersampled(tree, horizon).any():
             policies = policies[
                 means + _CONFIDENCE * errors >= (means - _CONFIDENCE * errors).max()
             ]
-        votes = _votes(tree, policies) + (tree.counts < _TRIES_BEFORE_DROPPING) * len(policies)
-        return votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
+        rare = tree.counts < _VISITS_BEFORE_ELIMINATION
+        counts = _choice_counts(tree, policies) + rare * len(policies)
+        return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     def check_fits(self, tree: CountedTree, horizon: int) -> None:
-        _count_policies(tree, horizon)
+        _check_policy_count(tree, horizon)
 
-    def theory_runs(self, horizon: int, actions: int, symbols: int) -> float:
-        """The logarithm of k1 times the number of policies, with unit constants."""
-        policies = math.log(actions) * sum(float(symbols) ** depth for depth in range(horizon))
-        return policies + 4 * math.log(horizon) + math.log(max(1, 2 * math.log(horizon) + policies))
+    def log_theory_runs(self, horizon: int, actions: int, symbols: int) -> float:
+        """ln(N k1), for k1 = t^4 ln(t^2 N) runs of each of the N policies of t steps."""
+        log_policies = math.log(actions) * sum(float(symbols) ** depth for depth in range(horizon))
+        log_term = math.log(max(1, 2 * math.log(horizon) + log_policies))
+        return log_policies + 4 * math.log(horizon) + log_term
 
     def theory_repeats(self, horizon: int, actions: int, symbols: int) -> float:
+        """log2(1 / epsilon) repeats of the homing strategy, for epsilon = 1 / t^2."""
         return math.log2(horizon**2)
 
 
-def open_questions(tree: CountedTree, chances: Array, horizon: int) -> int:
+def pairs_to_measure(tree: CountedTree, chances: Array, horizon: int) -> int:
     """How many (history, action) pairs exploring by `chances` still has to measure."""
     return int(np.count_nonzero(chances[reachable(tree.histories, chances, horizon)]))
 
 
-def _untested(tree: CountedTree, horizon: int) -> Array:
+def _undersampled(tree: CountedTree, horizon: int) -> Array:
     """Whether each (history, action) before the last step has few runs that reached the horizon."""
     histories = tree.histories
     complete = tree.counts * (histories.depth == horizon - 1)[:, None]
@@ -106,10 +111,11 @@ def _untested(tree: CountedTree, horizon: int) -> Array:
             (histories.parent[level], histories.action[level]),
             complete[level].sum(axis=1),
         )
-    return (complete < _TRIES_BEFORE_DROPPING) & (histories.depth < horizon - 1)[:, None]
+    return (complete < _VISITS_BEFORE_ELIMINATION) & (histories.depth < horizon - 1)[:, None]
 
 
 def _children(tree: CountedTree, horizon: int) -> dict[tuple[int, int], list[int]]:
+    """The histories that extend each (history, action)."""
     histories = tree.histories
     children: dict[tuple[int, int], list[int]] = {}
     for child in np.flatnonzero((histories.depth > 0) & (histories.depth < horizon)).tolist():
@@ -119,7 +125,8 @@ def _children(tree: CountedTree, horizon: int) -> dict[tuple[int, int], list[int
     return children
 
 
-def _count_policies(tree: CountedTree, horizon: int) -> None:
+def _check_policy_count(tree: CountedTree, horizon: int) -> None:
+    """Refuse too many policies: N(h) = sum_a prod N(h'), over the children h' of (h, a)."""
     children, actions = _children(tree, horizon), tree.counts.shape[1]
 
     def count(history: int) -> int:
@@ -139,11 +146,11 @@ def _policies(tree: CountedTree, horizon: int) -> tuple[Array, Array, Array]:
 
     A policy is a row of the cells (history * actions + action) that it uses, padded with -1.
     """
-    _count_policies(tree, horizon)
+    _check_policy_count(tree, horizon)
     children, actions = _children(tree, horizon), tree.counts.shape[1]
     rewards, chances, counts = (
         tree.mean_rewards(),
-        tree.chances(horizon),
+        tree.branch_probabilities(horizon),
         np.maximum(tree.counts, 1),
     )
     variances = (tree.totals[2] / counts - rewards**2).clip(0) / counts
@@ -177,7 +184,7 @@ def _policies(tree: CountedTree, horizon: int) -> tuple[Array, Array, Array]:
     return cells, means, np.sqrt(variance)
 
 
-def _votes(tree: CountedTree, policies: Array) -> Array:
+def _choice_counts(tree: CountedTree, policies: Array) -> Array:
     """[history, action]: how many of these policies take the action there."""
     return np.bincount(policies[policies >= 0], minlength=tree.counts.size).reshape(
         tree.counts.shape

@@ -13,22 +13,22 @@ from pomdp_learn.models.moves import OTHER, build_moves
 from pomdp_learn.policies.homing import Strategy
 from pomdp_learn.policies.policy import Controller
 
-HOMING = -1
+NO_DEPTH = -1
 
 
 class TreePolicy(NamedTuple):
-    """`choices[history, action]` for `horizon` steps, and `elsewhere` at histories off the tree.
+    """`choices[history, action]` for `horizon` steps, and `default[action]` off the tree.
 
     A history with no choices is off the tree.
     """
 
     horizon: int
     choices: Array
-    elsewhere: Array
+    default: Array
 
 
 class Cycle(NamedTuple):
-    """`depths[node]` is the step of the run that a node takes, or HOMING."""
+    """`depths[node]` is the step of the run that a node takes, or NO_DEPTH for a homing node."""
 
     controller: Controller
     depths: Array
@@ -36,31 +36,36 @@ class Cycle(NamedTuple):
 
 def build_cycle(
     task: Task,
-    tree: Histories,
+    histories: Histories,
     policy: TreePolicy,
     edges: Array,
     strategy: Strategy,
-    time: int,
+    homing_time: int,
     repeats: int,
 ) -> Cycle:
-    """Homing is `repeats` runs of the strategy, each of `time` choices. The cycle starts there."""
+    """The controller for `policy`, whose symbols class rewards at `edges`.
+
+    Homing is `repeats` runs of the strategy, each of `homing_time` choices. The cycle starts there.
+    """
     actions, horizon = len(task.actions), policy.horizon
-    kept = np.flatnonzero(reachable(tree, policy.choices, horizon))
+    kept = np.flatnonzero(reachable(histories, policy.choices, horizon))
     # Nodes: the histories kept, one node at each depth for all others, then the homing nodes.
     off_tree, first_homing = len(kept), len(kept) + horizon
-    depths = np.r_[tree.depth[kept], np.arange(horizon)]
-    choices = np.vstack([policy.choices[kept], np.tile(policy.elsewhere, (horizon, 1))])
-    homing, homing_choices, entries = _homing_moves(strategy, edges, time, repeats, first_homing)
+    depths = np.r_[histories.depth[kept], np.arange(horizon)]
+    choices = np.vstack([policy.choices[kept], np.tile(policy.default, (horizon, 1))])
+    homing, homing_choices, entries = _homing_moves(
+        strategy, edges, homing_time, repeats, first_homing
+    )
 
     node, action = np.nonzero(choices)
     last, row = depths[node] == horizon - 1, node * actions + action
-    parent = np.searchsorted(kept, tree.parent[kept[1:]])
+    parent = np.searchsorted(kept, histories.parent[kept[1:]])
     start_row = (first_homing + len(homing_choices)) * actions
     moves = build_moves(
         start_row,
         (
-            parent * actions + tree.action[kept[1:]],
-            tree.symbol[kept[1:]],
+            parent * actions + histories.action[kept[1:]],
+            histories.symbol[kept[1:]],
             np.arange(1, len(kept)),
             1.0,
         ),
@@ -74,21 +79,21 @@ def build_cycle(
         reward_edges=edges,
         **task.policy_fields,
     )
-    return Cycle(controller, np.r_[depths, np.full(len(homing_choices), HOMING)])
+    return Cycle(controller, np.r_[depths, np.full(len(homing_choices), NO_DEPTH)])
 
 
-def reachable(tree: Histories, choices: Array, horizon: int) -> Array:
+def reachable(histories: Histories, choices: Array, horizon: int) -> Array:
     """Whether each history has choices, and can be reached by making them."""
-    reached = (tree.depth < horizon) & choices.any(axis=1)
+    reached = (histories.depth < horizon) & choices.any(axis=1)
     for depth in range(1, horizon):
-        level = np.flatnonzero(tree.depth == depth)
-        parent = tree.parent[level]
-        reached[level] &= reached[parent] & (choices[parent, tree.action[level]] > 0)
+        level = np.flatnonzero(histories.depth == depth)
+        parent = histories.parent[level]
+        reached[level] &= reached[parent] & (choices[parent, histories.action[level]] > 0)
     return reached
 
 
 def _homing_moves(
-    strategy: Strategy, edges: Array, time: int, repeats: int, first: int
+    strategy: Strategy, edges: Array, homing_time: int, repeats: int, first: int
 ) -> tuple[list[tuple[Array, Array, Array, Array]], Array, tuple[Array, Array]]:
     """The homing nodes' moves and choices, and the nodes to enter with their chances.
 
@@ -96,7 +101,9 @@ def _homing_moves(
     """
     own = strategy.controller
     actions, moves = len(own.actions), own.moves
-    lengths = strategy.real_steps(time * repeats)
+    # At least half of the choices are real steps, so this refuses nothing that would fit.
+    limits.check_limit("homing nodes", homing_time * repeats // 2, limits.NODES)
+    lengths = strategy.real_steps(homing_time * repeats)
     longest = int(np.flatnonzero(lengths)[-1])
     limits.check_limit("homing nodes", longest * own.nodes, limits.NODES)
     starting = slice(moves.offsets[-2], None)
@@ -107,9 +114,9 @@ def _homing_moves(
     inner = moves.row < moves.start_row
     row, symbol, target, weight = (part[inner] for part in (moves.row, *moves[1:]))
     coarse = reward_classes(own.reward_edges, class_examples(edges))
-    observation, kind = unpack(symbol, own.reward_classes)
-    copies = np.where(symbol == OTHER, 1, np.bincount(coarse)[kind])
-    finer = spans(pack(observation, np.searchsorted(coarse, kind), len(coarse)), copies)
+    observation, reward_class = unpack(symbol, own.reward_classes)
+    copies = np.where(symbol == OTHER, 1, np.bincount(coarse)[reward_class])
+    finer = spans(pack(observation, np.searchsorted(coarse, reward_class), len(coarse)), copies)
     row, symbol, target, weight = (
         np.repeat(part, copies) for part in (row, symbol, target, weight)
     )
@@ -122,7 +129,7 @@ def _homing_moves(
         here, below = first + (left - 1) * own.nodes, first + (left - 2) * own.nodes
         if left == 1:
             groups.append((here * actions + every_row, OTHER, 0, 1.0))
-        elif not strategy.stay and (left - 1) % time == 0:
+        elif not strategy.stay and (left - 1) % homing_time == 0:
             groups.append(
                 (here * actions + every_row[:, None], OTHER, below + start, start_chances)
             )

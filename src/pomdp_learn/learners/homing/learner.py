@@ -9,17 +9,20 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.errors import LimitError
+from pomdp_learn.core.errors import LimitError, check_count
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.limits import NODES, UNLIMITED
+from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.experience import joined, no_steps
 from pomdp_learn.data.symbols import NO_EDGES, choose_edges, symbols_of
+from pomdp_learn.data.validation import check_same_labels, check_steps
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
-from pomdp_learn.learners.homing.choosing import MOST_HISTORIES, open_questions
-from pomdp_learn.learners.homing.cycle import HOMING, Cycle, TreePolicy, build_cycle
+from pomdp_learn.learners.homing.choosing import MOST_HISTORIES, pairs_to_measure
+from pomdp_learn.learners.homing.cycle import NO_DEPTH, Cycle, TreePolicy, build_cycle
 from pomdp_learn.learners.homing.phases import (
     EXPLOITING,
     EXPLORING,
-    HOMING_STEPS,
+    HOMING,
     Phase,
     theory_phase,
 )
@@ -29,10 +32,11 @@ from pomdp_learn.policies.policy import Controller
 from pomdp_learn.running.runner import CHUNK, Behaviour
 
 _SURVEY_STEPS = 20_000
-_RUNS_A_QUESTION = 3
+_RUNS_A_PAIR = 3
 _FIRST_RUNS = 300
 _EXPLORING_SHARE = 0.6
 _ROUND_GROWTH = 0.5
+_FOREIGN_STEPS = "these steps are not from the homing learner's own controller"
 
 
 @storable("homing-learner")
@@ -40,8 +44,17 @@ _ROUND_GROWTH = 0.5
 class HomingLearner(Learner):
     """`settings` is a HomingSearch or a HomingTree.
 
-    A survey by the strategy alone comes first, to find the reward classes and K_H. `depths`
-    describes the controller now running, and `unfinished` holds the start of a run cut short.
+    A survey by the strategy alone comes first, to find the reward classes and K_H.
+
+    best, best_horizon: the latest controller to be exploited, and its t.
+    depths: [node] of the controller now running (see `Cycle`).
+    edges: where rewards are cut into classes.
+    homing_time: K_H.
+    horizon_limit: the longest horizon that is allowed and fits.
+    round_ends: the step of this phase at which the exploration policy is next chosen.
+    unfinished: the steps of a run that the last batch cut short.
+    survey: its steps and its total reward.
+    batch_means: the size and the mean reward of each batch that `best` has run.
     """
 
     settings: Any
@@ -53,12 +66,12 @@ class HomingLearner(Learner):
     edges: Array = field(default_factory=NO_EDGES.copy)
     homing_time: int = 0
     best_horizon: int = 0
-    ceiling: int = 100
+    horizon_limit: int = 100
     round_ends: int = 0
     unfinished: Array = field(default_factory=no_steps)
     survey: tuple[int, float] = (0, 0.0)
     phases: list[Phase] = field(default_factory=list)
-    stream_means: list[tuple[int, float]] = field(default_factory=list)
+    batch_means: list[tuple[int, float]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
@@ -67,15 +80,38 @@ class HomingLearner(Learner):
         learner = cls(
             settings, task, strategy, CountedTree.empty(len(task.actions)), task.random_policy()
         )
-        # Even with one observation, every sequence of actions is a history.
-        fitting = 1 + int(math.log(MOST_HISTORIES) / math.log(max(len(task.actions), 2)))
-        learner.ceiling = min(settings.max_horizon or fitting, fitting)
+        fitting = _longest_horizon(task)
+        learner.horizon_limit = min(settings.max_horizon or fitting, fitting)
         if (settings.max_horizon or 0) > fitting:
             learner._warn(
                 f"horizon {settings.max_horizon} has over {MOST_HISTORIES:,} histories, which "
                 f"cannot fit; the horizon will stop at {fitting} or before"
             )
         return learner
+
+    def validate(self) -> None:
+        task, homing = self.task, self.strategy.controller
+        actions, observations = len(task.actions), len(task.observations)
+        require(hasattr(self.settings, "algorithm"), "its settings are another learner's")
+        self.settings.check(task.continuing)
+        for controller in (self.best, homing):
+            check_same_labels(controller, task)
+        check_array("edges", self.edges, np.float64, (None,))
+        require((np.diff(self.edges) > 0).all(), "the reward edges must rise")
+        self.tree.check(actions, observations * (len(self.edges) + 1))
+        horizons = [self.horizon_limit, *(phase.horizon for phase in self.phases)]
+        check_range("each horizon", horizons, 1, _longest_horizon(task))
+        check_range("best_horizon", self.best_horizon, 0, _longest_horizon(task))
+        check_array("depths", self.depths, np.int64, (None,), NO_DEPTH, max(horizons) - 1)
+        check_steps("unfinished", self.unfinished, actions, observations, from_start=False)
+        check_range("each unfinished node", self.unfinished["node"], 0, len(self.depths) - 1)
+        check_range("round_ends", self.round_ends, 0, UNLIMITED)
+        check_range("the survey's steps", self.survey[0], 0, UNLIMITED)
+        check_range("each batch's size", [size for size, _ in self.batch_means], 1, UNLIMITED)
+        check_range("each reward", [self.survey[1], *(mean for _, mean in self.batch_means)])
+        if self.phases:
+            check_count("homing_time", self.homing_time, 1, NODES)
+            require(np.isin(homing.reward_edges, self.edges).all(), "a reward edge is missing")
 
     def first_batch(self) -> Batch:
         """A given K_H spares most of the survey. A user's strategy would hide other rewards."""
@@ -120,7 +156,7 @@ class HomingLearner(Learner):
         self._count(steps)
         if was_exploring and (phase.taken > phase.explore_for / 2 or not self.best_horizon):
             self._exploit()
-        if self.best_horizon < min(self.settings.max_horizon or 0, self.ceiling):
+        if self.best_horizon < min(self.settings.max_horizon or 0, self.horizon_limit):
             self.warnings.append(f"the steps ran out at horizon {self.best_horizon}")
         details = {
             "horizon": self.best_horizon,
@@ -136,7 +172,7 @@ class HomingLearner(Learner):
 
     def _estimate(self) -> Estimate | None:
         """The best controller's average reward, from batch means of the steps that it took."""
-        sizes, means = np.array(self.stream_means).reshape(-1, 2).T
+        sizes, means = np.array(self.batch_means).reshape(-1, 2).T
         if len(means) < 5:
             return None
         mean = float(np.average(means, weights=sizes))
@@ -164,10 +200,10 @@ class HomingLearner(Learner):
         previous = self.phases[-1] if self.phases else None
         now = previous.first_step + previous.taken if previous else self.survey[0]
         homing_steps = self.homing_time * (1 - self.strategy.stay)
-        horizon = min(previous.horizon + 1, self.ceiling) if previous else 1
+        horizon = min(previous.horizon + 1, self.horizon_limit) if previous else 1
         if self.settings.schedule == "theory":
             sizes = len(self.task.actions), len(self.task.observations) * (len(self.edges) + 1)
-            phase = theory_phase(self.settings.chooser, horizon, now, sizes, homing_steps)
+            phase = theory_phase(self.settings.algorithm, horizon, now, sizes, homing_steps)
             logging.getLogger("pomdp_learn").info(
                 f"Phase {horizon} will explore for {phase.explore_for:.3g} steps, "
                 f"then exploit for {phase.exploit_for:.3g}."
@@ -192,7 +228,7 @@ class HomingLearner(Learner):
         if previous is None:
             length = min(
                 _FIRST_RUNS * run_steps,
-                left / 2 ** (self.ceiling if self.settings.max_horizon else 2),
+                left / 2 ** (self.horizon_limit if self.settings.max_horizon else 2),
             )
         else:
             length = 2 * previous.taken
@@ -200,7 +236,9 @@ class HomingLearner(Learner):
                 previous.horizon, left if left < math.inf else length, run_steps
             ):
                 horizon = previous.horizon
-        is_last = horizon == self.ceiling or (previous is not None and horizon == previous.horizon)
+        is_last = horizon == self.horizon_limit or (
+            previous is not None and horizon == previous.horizon
+        )
         if (is_last and left < math.inf) or left < 2 * length:
             length = left
         length = max(int(length), 10 * math.ceil(run_steps))
@@ -209,19 +247,19 @@ class HomingLearner(Learner):
 
     def _worth_growing(self, horizon: int, steps: float, run_steps: float) -> bool:
         """Whether these steps can measure a tree one step deeper. A given max_horizon insists."""
-        if self.settings.max_horizon or horizon == self.ceiling:
+        if self.settings.max_horizon or horizon == self.horizon_limit:
             return True
-        chances = self.settings.chooser.hopeful(self.tree, horizon, True)
-        deeper = open_questions(self.tree, chances, horizon) * 2 * len(self.task.actions)
-        return steps / run_steps >= _RUNS_A_QUESTION * deeper
+        chances = self.settings.algorithm.exploration_policy(self.tree, horizon, True)
+        deeper = pairs_to_measure(self.tree, chances, horizon) * 2 * len(self.task.actions)
+        return steps / run_steps >= _RUNS_A_PAIR * deeper
 
     def _explore(self) -> Batch:
         phase, actions = self.phases[-1], len(self.task.actions)
         try:
-            self.settings.chooser.check_fits(self.tree, phase.horizon)
+            self.settings.algorithm.check_fits(self.tree, phase.horizon)
         except LimitError as error:
             return self._fall_back(error)
-        chances = self.settings.chooser.hopeful(
+        chances = self.settings.algorithm.exploration_policy(
             self.tree, phase.horizon, self.settings.schedule == "practical"
         )
         policy = TreePolicy(phase.horizon, chances, np.full(actions, 1 / actions))
@@ -236,18 +274,18 @@ class HomingLearner(Learner):
         phase = self.phases[-1]
         if self.settings.max_horizon or self.settings.schedule == "theory":
             self._warn(f"{error}. Keeping to horizon {phase.horizon - 1}")
-        phase.horizon = self.ceiling = phase.horizon - 1
+        phase.horizon = self.horizon_limit = phase.horizon - 1
         self.tree = self.tree.cut(phase.horizon)
         return self._explore() if phase.exploring else self._exploit()
 
     def _exploit(self) -> Batch:
         phase = self.phases[-1]
         try:
-            policy = self.settings.chooser.best(self.tree, phase.horizon)
+            policy = self.settings.algorithm.best_policy(self.tree, phase.horizon)
         except LimitError as error:
             return self._fall_back(error)
         cycle = self._cycle(policy, phase.exploit_repeats)
-        self.best, self.best_horizon, self.stream_means = cycle.controller, phase.horizon, []
+        self.best, self.best_horizon, self.batch_means = cycle.controller, phase.horizon, []
         return self._run(cycle, self._batch_steps())
 
     def _cycle(self, policy: TreePolicy, repeats: int) -> Cycle:
@@ -280,25 +318,34 @@ class HomingLearner(Learner):
     def _count(self, steps: Array) -> None:
         """Enter steps in the phase's accounts, and their whole runs in the tree."""
         phase = self.phases[-1]
-        in_run = self.depths[steps["node"]] != HOMING
+        require((steps["node"] < len(self.depths)).all(), _FOREIGN_STEPS)
+        in_run = self.depths[steps["node"]] != NO_DEPTH
         paid, runs = float(steps["reward"].sum()), steps.take(np.flatnonzero(in_run))
         own = np.array([len(runs), runs["reward"].sum()])
         phase.spent[EXPLORING if phase.exploring else EXPLOITING] += own
-        phase.spent[HOMING_STEPS] += np.array([len(steps), paid]) - own
+        phase.spent[HOMING] += np.array([len(steps), paid]) - own
         runs = joined(self.unfinished, runs)
         ends = np.flatnonzero(self.depths[runs["node"]] == phase.horizon - 1)
+        require((ends >= phase.horizon - 1).all(), _FOREIGN_STEPS)
         self.unfinished = joined(runs[ends.max(initial=-1) + 1 :])
         runs = runs.take(ends[:, None] + np.arange(1 - phase.horizon, 1))
         if phase.exploring:
             seen = symbols_of(runs["next_observation"], runs["reward"], self.edges)
             self.tree.add(np.roll(seen, 1, axis=1), runs["action"], runs["reward"])
         elif len(steps):
-            phase.exploited += [(runs["reward"].mean(axis=1) ** power).sum() for power in range(3)]
-            phase.stream += paid
-            self.stream_means.append((len(steps), paid / len(steps)))
+            phase.run_moments += [
+                (runs["reward"].mean(axis=1) ** power).sum() for power in range(3)
+            ]
+            phase.exploiting_reward += paid
+            self.batch_means.append((len(steps), paid / len(steps)))
         phase.taken += len(steps)
 
     def _warn(self, message: str) -> None:
         """Say it now, as the run may be long, and again with the result."""
         self.warnings.append(message)
         logging.getLogger("pomdp_learn").info(message[0].upper() + message[1:] + ".")
+
+
+def _longest_horizon(task: Task) -> int:
+    """Even with one observation, every sequence of actions is a history."""
+    return 1 + int(math.log(MOST_HISTORIES) / math.log(max(len(task.actions), 2)))

@@ -9,18 +9,23 @@ import numpy as np
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.validation import check_array, check_range
 
-ACTIVITIES = EXPLORING, EXPLOITING, HOMING_STEPS = range(3)
+ACTIVITIES = EXPLORING, EXPLOITING, HOMING = range(3)
 _ASTRONOMICAL = 1e300
 
 
 @storable("homing-phase")
 @dataclass(eq=False)
 class Phase:
-    """Lengths are in real steps, homing included.
+    """One horizon's exploring and then exploiting. Lengths are in real steps, homing included.
 
-    `spent` is [activity, (steps, reward)]. `exploited` holds the count, sum and sum of squares
-    of the exploiting runs' mean rewards, and `stream` the reward of all the exploiting steps.
+    explore_for, exploit_for: the planned lengths, of which `taken` steps are done.
+    explore_repeats, exploit_repeats: how many times K_H to home for after each run.
+    exploiting_reward: the reward of all the exploiting steps, homing included.
+    spent: [activity, steps or reward].
+    run_moments: the count, sum and sum of squares of the exploiting runs' mean rewards.
     """
 
     horizon: int
@@ -30,9 +35,18 @@ class Phase:
     explore_repeats: int
     exploit_repeats: int
     taken: int = 0
-    stream: float = 0.0
+    exploiting_reward: float = 0.0
     spent: Array = field(default_factory=lambda: np.zeros((3, 2)))
-    exploited: Array = field(default_factory=lambda: np.zeros(3))
+    run_moments: Array = field(default_factory=lambda: np.zeros(3))
+
+    def validate(self) -> None:
+        check_range("first_step and taken", [self.first_step, self.taken], 0, UNLIMITED)
+        check_range("its lengths", [self.explore_for, self.exploit_for], 1, _ASTRONOMICAL)
+        check_range("its repeats", [self.explore_repeats, self.exploit_repeats], 1, 1000)
+        check_range("exploiting_reward", self.exploiting_reward)
+        check_array("spent", self.spent, np.float64, (len(ACTIVITIES), 2))
+        check_array("run_moments", self.run_moments, np.float64, (3,))
+        check_range("the number of runs", self.run_moments[0], 0, UNLIMITED)
 
     @property
     def exploring(self) -> bool:
@@ -44,7 +58,7 @@ class Phase:
 
     def estimate(self) -> Estimate | None:
         """The policy's mean reward a step over its t steps, from runs made after it was chosen."""
-        runs, total, squares = self.exploited
+        runs, total, squares = self.run_moments
         if runs < 2:
             return None
         variance = max(squares - total**2 / runs, 0) / (runs - 1)
@@ -58,7 +72,7 @@ class Phase:
             "horizon": self.horizon,
             "first_step": self.first_step,
             "estimate": estimate.value if estimate else None,
-            "cycle_reward": self.stream / exploiting if exploiting > 0 else None,
+            "cycle_reward": self.exploiting_reward / exploiting if exploiting > 0 else None,
         }
         for name, (steps, reward) in zip(("explore", "exploit", "homing"), self.spent, strict=True):
             row |= {f"{name}_steps": int(steps), f"{name}_reward": float(reward)}
@@ -66,15 +80,19 @@ class Phase:
 
 
 def theory_phase(
-    chooser: Any, horizon: int, first_step: int, sizes: tuple[int, int], homing_steps: float
+    algorithm: Any, horizon: int, first_step: int, sizes: tuple[int, int], homing_steps: float
 ) -> Phase:
-    """The paper's k1 and k2, with epsilon = 1 / t^2 and every hidden constant set to 1."""
+    """The paper's k1 and k2, with epsilon = 1 / t^2 and every hidden constant set to 1.
+
+    `sizes` is the numbers of actions and symbols. A run takes t + repeats * `homing_steps` steps.
+    Exploiting takes k2 = t^2 (steps so far + this phase's exploring + the next one's) runs.
+    """
 
     def repeats(t: int) -> int:
-        return max(1, math.ceil(chooser.theory_repeats(t, *sizes)))
+        return max(1, math.ceil(algorithm.theory_repeats(t, *sizes)))
 
     def exploration(t: int) -> float:
-        runs = math.exp(min(chooser.theory_runs(t, *sizes), math.log(_ASTRONOMICAL) / 2))
+        runs = math.exp(min(algorithm.log_theory_runs(t, *sizes), math.log(_ASTRONOMICAL) / 2))
         return float(math.ceil(math.ceil(runs) * (t + repeats(t) * homing_steps)))
 
     exploit_repeats = max(1, math.ceil(math.log2(horizon**2)))

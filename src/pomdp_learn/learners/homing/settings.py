@@ -15,23 +15,14 @@ from pomdp_learn.policies.policy import Controller
 
 @dataclass(frozen=True, kw_only=True)
 class Homing(Method):
-    """What the two algorithms share.
-
-    max_horizon: the longest run to learn. By default it grows for as long as the steps allow.
-    schedule: "practical", or the paper's "theory".
-    homing: a list of actions or a controller; by default the random walk with stay actions.
-    homing_time: K_H, the choices that halve the distance between beliefs. By default it is a
-        list's length, and is otherwise estimated from the stream.
-    repeats: how many times K_H to home for, on the practical schedule. By default 3, or 1 for
-        a list of actions.
-    """
+    """What the two algorithms share. `HomingTree` documents the settings."""
 
     episodic: ClassVar[bool] = False
     takes_logs: ClassVar[bool] = False
     takes_oracle: ClassVar[bool] = False
     needs_connected: ClassVar[bool] = True
     usual_budget: ClassVar[dict[str, int]] = {"steps": 2_000_000}
-    chooser: ClassVar[ByInduction | ByEnumeration]
+    algorithm: ClassVar[ByInduction | ByEnumeration]
 
     max_horizon: int | None = None
     schedule: str = "practical"
@@ -53,16 +44,32 @@ class Homing(Method):
 @storable("homing-search")
 @dataclass(frozen=True, kw_only=True)
 class HomingSearch(Homing):
-    """Algorithm 1 of Even-Dar, Kakade and Mansour: search among all t-step policies."""
+    """Algorithm 1 of Even-Dar, Kakade and Mansour: search among all t-step policies.
+
+    It can list the policies of only a few steps, so `HomingTree` goes further.
+
+    max_horizon, schedule, homing, homing_time, repeats: as for `HomingTree`.
+    """
 
     name: ClassVar[str] = "homing-search"
-    chooser = ByEnumeration()
+    algorithm = ByEnumeration()
 
 
 @storable("homing-tree")
 @dataclass(frozen=True, kw_only=True)
 class HomingTree(Homing):
-    """Algorithm 2 of Even-Dar, Kakade and Mansour: backward induction on a tree of histories."""
+    """Algorithm 2 of Even-Dar, Kakade and Mansour: backward induction on a tree of histories.
+
+    It learns from one unbroken stream, by runs of t steps with a homing strategy between them.
+
+    max_horizon: the longest run to learn. By default it grows for as long as the steps allow.
+    schedule: "practical", or the paper's "theory".
+    homing: a list of actions or a controller; by default the random walk with stay actions.
+    homing_time: K_H, the choices that halve the distance between beliefs. By default it is a
+        list's length, and is otherwise estimated from the stream.
+    repeats: how many times K_H to home for, on the practical schedule. By default 3, or 1 for
+        a list of actions.
+    """
 
     name: ClassVar[str] = "homing-tree"
-    chooser = ByInduction()
+    algorithm = ByInduction()

@@ -7,16 +7,18 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.learners.histories import PARENT, Histories
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.validation import check_array, check_range, require
+from pomdp_learn.learners.histories import NONE, PARENT, Histories
 from pomdp_learn.learners.homing.cycle import TreePolicy
 
-_RAREST = 5
+_LEAST_VISITS = 5
 
 
-class Induction(NamedTuple):
-    """[history, action]: the reward to come up to the horizon, and its standard error."""
+class ActionValues(NamedTuple):
+    """[history, action]: Q, the reward to come up to the horizon, and its standard error."""
 
-    worth: Array
+    q: Array
     error: Array
 
 
@@ -31,20 +33,35 @@ class CountedTree:
     @classmethod
     def empty(cls, actions: int) -> "CountedTree":
         tree = cls(np.zeros((3, 1, actions)))
-        tree.histories.place(np.ones(1), np.zeros(1), np.zeros(1))
+        tree.histories.insert(np.ones(1), np.zeros(1), np.zeros(1))
         return tree
+
+    def check(self, actions: int, symbols: int) -> None:
+        """Refuse a stored tree that does not fit these numbers of actions and symbols."""
+        histories = self.histories
+        check_array("totals", self.totals, np.float64, (3, len(histories), actions))
+        check_range("each count", self.counts, 0, UNLIMITED)
+        require(
+            histories.links[:1].tolist() == [[NONE, NONE, 0, 0]] and histories.depth[1:].all(),
+            "the tree must have one root",
+        )
+        check_range("each history's action", histories.action[1:], 0, actions - 1)
+        check_range("each history's symbol", histories.symbol, 0, symbols - 1)
 
     @property
     def counts(self) -> Array:
+        """[history, action]: the visit counts."""
         return self.totals[0]
 
     def add(self, symbols: Array, actions: Array, rewards: Array) -> None:
-        """Count runs, each given as a row of what was seen before, done and paid at each step."""
+        """Count runs. Each array is [run, step]: what was seen before, done and paid."""
         starts = np.zeros(actions.shape, bool)
         starts[:, 0] = True
-        places = self.histories.place(starts.ravel(), (symbols * ~starts).ravel(), actions.ravel())
+        history = self.histories.insert(
+            starts.ravel(), (symbols * ~starts).ravel(), actions.ravel()
+        )
         width = self.totals.shape[2]
-        cells, size = places * width + actions.ravel(), len(self.histories) * width
+        cells, size = history * width + actions.ravel(), len(self.histories) * width
         added = np.array([np.bincount(cells, rewards.ravel() ** power, size) for power in range(3)])
         added = added.reshape(3, -1, width).astype(np.float64)
         added[:, : self.totals.shape[1]] += self.totals
@@ -64,53 +81,62 @@ class CountedTree:
         )
 
     def action_means(self) -> Array:
+        """[action]: the mean reward over all histories, or of all actions if never tried."""
         counts, sums, _ = self.totals.sum(axis=1)
         return np.where(counts > 0, sums, sums.sum()) / np.maximum(
             np.where(counts > 0, counts, counts.sum()), 1
         )
 
-    def chances(self, horizon: int) -> Array:
-        """For each history, how often it followed its parent's action, in runs that went on."""
-        tree, visits = self.histories, self.counts.sum(axis=1) * (self.histories.depth < horizon)
+    def branch_probabilities(self, horizon: int) -> Array:
+        """[history]: P(h | its parent and action), among the runs that went on."""
+        visits = self.counts.sum(axis=1) * (self.histories.depth < horizon)
+        pair = self.histories.parent[1:], self.histories.action[1:]
         onward = np.zeros_like(self.counts)
-        np.add.at(onward, (tree.parent[1:], tree.action[1:]), visits[1:])
-        return np.r_[1, visits[1:] / np.maximum(onward[tree.parent[1:], tree.action[1:]], 1)]
+        np.add.at(onward, pair, visits[1:])
+        return np.r_[1, visits[1:] / np.maximum(onward[pair], 1)]
 
-    def induce(self, horizon: int, caution: float = 0.0) -> Induction:
-        """Backward induction. At each history the action best by worth - caution * error is taken.
+    def backward_induction(self, horizon: int, pessimism: float = 0.0) -> ActionValues:
+        """Action values from the deepest histories up, with P from `branch_probabilities`:
 
-        Histories seen only a few times are taken to be worth what any action earns anywhere.
+            Q(h, a) = mean reward(h, a) + sum_h' P(h' | h, a) V(h')
+            V(h) = Q(h, a*), where a* maximises Q - pessimism * error
+
+        Where a history is rare or unseen, each step left earns the best action's overall mean.
+        The error counts the noise in the mean reward, in P, and in each V(h').
         """
-        tree, counts, chances = self.histories, self.counts, self.chances(horizon)
+        histories, counts, chances = self.histories, self.counts, self.branch_probabilities(horizon)
         seen, sums, squares = self.totals.sum(axis=1)
-        spread = (squares / np.maximum(seen, 1) - (sums / np.maximum(seen, 1)) ** 2).clip(0)
-        worth, usual = self.mean_rewards(), self.action_means().max()
-        own = (self.totals[2] - counts * worth**2).clip(0)
-        # Adding the overall spread once keeps a few equal rewards from seeming certain.
-        variance = (own + spread + spread.mean() * (counts < 2)) / np.maximum(counts, 1) ** 2
-        ahead, ahead_squared, covered = (np.zeros_like(worth) for _ in range(3))
+        seen = np.maximum(seen, 1)
+        action_variance = (squares / seen - (sums / seen) ** 2).clip(0)
+        q, default_reward = self.mean_rewards(), self.action_means().max()
+        squared_deviations = (self.totals[2] - counts * q**2).clip(0)
+        # Adding the action's overall variance once keeps a few equal rewards from seeming certain.
+        variance = squared_deviations + action_variance + action_variance.mean() * (counts < 2)
+        variance /= np.maximum(counts, 1) ** 2
+        # Over each pair's children: the sums of P V, of P V^2 and of P.
+        ahead, ahead_squared, covered = (np.zeros_like(q) for _ in range(3))
         for depth in range(horizon - 1, -1, -1):
-            level = np.flatnonzero(tree.depth == depth)
-            mean = ahead[level] + (1 - covered[level]) * usual * (horizon - 1 - depth)
-            worth[level] += mean
+            level = np.flatnonzero(histories.depth == depth)
+            mean = ahead[level] + (1 - covered[level]) * default_reward * (horizon - 1 - depth)
+            q[level] += mean
             variance[level] += (ahead_squared[level] - ahead[level] ** 2).clip(0) / np.maximum(
                 counts[level], 1
             )
             if depth:
-                best = (worth[level] - caution * np.sqrt(variance[level])).argmax(axis=1)
-                known = counts[level].sum(axis=1) >= _RAREST
-                value = np.where(known, worth[level, best], usual * (horizon - depth))
-                cell, chance = (tree.parent[level], tree.action[level]), chances[level]
+                best = (q[level] - pessimism * np.sqrt(variance[level])).argmax(axis=1)
+                known = counts[level].sum(axis=1) >= _LEAST_VISITS
+                value = np.where(known, q[level, best], default_reward * (horizon - depth))
+                cell, chance = (histories.parent[level], histories.action[level]), chances[level]
                 np.add.at(ahead, cell, chance * value)
                 np.add.at(ahead_squared, cell, chance * value**2)
                 np.add.at(covered, cell, chance)
                 np.add.at(variance, cell, chance**2 * variance[level, best])
-        return Induction(worth, np.sqrt(variance))
+        return ActionValues(q, np.sqrt(variance))
 
     def policy_of(self, horizon: int, actions: Array) -> TreePolicy:
         """Take `actions[history]`, and the action that is best overall at rare histories."""
         one_hot = np.eye(self.counts.shape[1])
-        known = self.counts.sum(axis=1) >= _RAREST
+        known = self.counts.sum(axis=1) >= _LEAST_VISITS
         known[0] = True
         return TreePolicy(
             horizon, one_hot[actions] * known[:, None], one_hot[self.action_means().argmax()]

@@ -5,55 +5,62 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.experience import running_totals
 from pomdp_learn.data.symbols import choose_edges
-from pomdp_learn.learners.rpr.episodes import Episodes, Weighing
-from pomdp_learn.learners.rpr.regions import Regions, expected_uses
+from pomdp_learn.learners.rpr.episodes import Episodes, Ratios
+from pomdp_learn.learners.rpr.messages import expected_counts
+from pomdp_learn.learners.rpr.parameters import Parameters
 
 _LEAST_EXPLORING_COUNT = 0.001
 
 
-def exploring_chances(counts: Array) -> Array:
-    """Each region's mean of lambda, from its Beta counts [exploit, explore]."""
+def exploration_probabilities(counts: Array) -> Array:
+    """[region]: u1 / (u0 + u1), the mean of the Beta `counts[exploit or explore, region]`."""
     return counts[1] / counts.sum(axis=0)
 
 
-def updated_counts(
-    prior: Array, regions: Regions, episodes: Episodes, credits: Array, cost: float
+def updated_switch_counts(
+    prior: Array, theta: Parameters, episodes: Episodes, credits: Array, cost: float
 ) -> Array:
-    """Credit exploiting on the way to each goal (eq. 7), and charge for each query (eq. 8).
+    """[exploit or explore, region]: credit exploiting on the way to a goal, and charge for queries.
 
-    Both are divided by the value of the true rewards, so that the units of reward do not matter.
+        u0(z) = prior0(z) + sum_t sigma_t sum_{s <= t} phi_ts(z)                        (eq. 7)
+        u1(z) = max(0.001, prior1(z) - sum_t y_t gamma^t cost sum_{s <= t} phi_ts(z))   (eq. 8)
+
+    phi_ts(z) is the posterior of region z at step s given steps 0 to t, y_t is 1 for a query, and
+    sigma_t is the term of V-hat with `credits[step]` in place of the reward. Both sums are divided
+    by the value of the absolute rewards, so that the units of reward do not matter.
     """
 
-    def occupancy(weighing: Weighing, amounts: Array, rewards: Array) -> Array:
-        magnitude = (weighing.ratios * rewards).sum() / episodes.count
+    def occupancy(ratios: Ratios, amounts: Array, rewards: Array) -> Array:
+        magnitude = (ratios.values * rewards).sum() / episodes.count
         if magnitude <= 1e-290 or not amounts.any():
-            return np.zeros(len(regions.choices))
-        weights = weighing.ratios * amounts / magnitude
-        return expected_uses(regions, episodes.tree.links, weighing.messages, weights).choices.sum(
-            1
-        )
+            return np.zeros(len(theta.choices))
+        weights = ratios.values * amounts / magnitude
+        counts = expected_counts(theta, episodes.histories.links, ratios.messages, weights)
+        return counts.choices.sum(axis=1)
 
     steps = episodes.steps
     credited = occupancy(
-        episodes.weigh(regions), episodes.weighted(credits), episodes.absolute_rewards
+        episodes.importance_ratios(theta), episodes.weighted(credits), episodes.absolute_rewards
     )
     charged = occupancy(
-        episodes.unweighed(regions),
+        episodes.unit_ratios(theta),
         episodes.discounted(steps["asked"] * cost),
         episodes.discounted(np.abs(steps["reward"])),
     )
     return np.array([prior[0] + credited, np.maximum(_LEAST_EXPLORING_COUNT, prior[1] - charged)])
 
 
-def optimism(regions: Regions, switch: Array, episodes: Episodes) -> dict[str, float]:
-    """The terms of Lemma 4.1, estimated from the episodes.
+def lemma_terms(theta: Parameters, switch: Array, episodes: Episodes) -> dict[str, float]:
+    """The terms of Lemma 4.1, estimated from the episodes, for exploring by `switch[region]`.
 
     The optimistic value (eq. 10) pays the largest reward at every step from the first
-    exploration on. The lemma says that `explore_probability` is at least `lemma_bound`.
+    exploration on. The lemma says that `explore_probability` is at least
+
+        lemma_bound = (1 - gamma) |optimistic value - empirical value| / (range of the rewards)
     """
-    steps, messages = episodes.steps, episodes.unweighed(regions).messages
-    exploring = (messages.beliefs[:, : len(switch)] @ switch)[episodes.places].clip(0, 1 - 1e-12)
-    chances = messages.next_actions[episodes.places, steps["action"]]
+    steps, messages = episodes.steps, episodes.unit_ratios(theta).messages
+    exploring = (messages.beliefs[:, : len(switch)] @ switch)[episodes.history].clip(0, 1 - 1e-12)
+    chances = messages.action_probabilities[episodes.history, steps["action"]]
     log_ratio, log_stays = np.log((chances + 1e-300) / steps["probability"]), np.log1p(-exploring)
     followed = np.minimum(running_totals(log_ratio, steps), 600)
     stayed = running_totals(log_stays, steps)
@@ -61,18 +68,18 @@ def optimism(regions: Regions, switch: Array, episodes: Episodes) -> dict[str, f
     discounts = episodes.discount ** steps["time"].astype(np.float64)
     terms = np.exp(followed) * discounts * steps["reward"] / episodes.count
     best, worst = max(steps["reward"].max(), 0), min(steps["reward"].min(), 0)
-    lifetime = 1 / (1 - episodes.discount)
-    optimistic = terms @ np.exp(stayed) + first_explores @ discounts * best * lifetime
+    horizon = 1 / (1 - episodes.discount)
+    optimistic = terms @ np.exp(stayed) + first_explores @ discounts * best * horizon
     return {
         "empirical_value": float(terms.sum()),
         "optimistic_value": float(optimistic),
         "explore_probability": float(min(first_explores.sum(), 1)),
-        "lemma_bound": float(abs(optimistic - terms.sum()) / lifetime / (best - worst or 1)),
+        "lemma_bound": float(abs(optimistic - terms.sum()) / horizon / (best - worst or 1)),
     }
 
 
 def meta_rewards(steps: Array, goal: float | None, meta_reward: float | None) -> Array:
-    """The credit at each step: `meta_reward` where the goal was reached."""
+    """The credit at each step, [step]: `meta_reward` where the goal was reached."""
     rewards = steps["reward"]
     if goal is not None:
         reached = rewards >= goal

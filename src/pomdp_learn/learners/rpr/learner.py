@@ -7,22 +7,31 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.errors import check_count
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.validation import LARGEST, check_array, require
 from pomdp_learn.data.experience import episode_returns, episode_starts, joined, no_steps
 from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.data.validation import check_steps
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
 from pomdp_learn.learners.logging_policy import with_probabilities
 from pomdp_learn.learners.rpr.auxiliary import (
-    exploring_chances,
+    exploration_probabilities,
+    lemma_terms,
     meta_rewards,
-    optimism,
-    updated_counts,
+    updated_switch_counts,
 )
 from pomdp_learn.learners.rpr.episodes import Episodes
 from pomdp_learn.learners.rpr.mixture import Mixture
+from pomdp_learn.learners.rpr.parameters import Parameters, table_shapes
 from pomdp_learn.learners.rpr.refit import jittered, refit
-from pomdp_learn.learners.rpr.regions import Regions
-from pomdp_learn.learners.rpr.variational import improve, lower_bound, mode, under_normalised
+from pomdp_learn.learners.rpr.variational import (
+    lower_bound,
+    posterior_mode,
+    under_normalised,
+    variational_update,
+)
 from pomdp_learn.models.moves import build_moves
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.running.runner import Behaviour
@@ -32,19 +41,21 @@ _GROWTH = 1 / 6
 _NEGLIGIBLE_RATIO = 3e-3
 _LONG_DATA = 20_000
 _REFITS_TO_A_LOG = 6
+_LEAST_COUNT = 1e-4  # below any that the least prior allows
 
 
 @storable("rpr-learner")
 @dataclass(eq=False)
-class RegionLearner(Learner):
-    """`settings` is an RPR or a DualRPR. `switch_counts` is [exploit or explore, region].
+class RPRLearner(Learner):
+    """`settings` is an RPR or a DualRPR, and `posterior` holds Dirichlet counts.
 
-    The first `logged` of the steps came from a log.
+    `switch_counts` is the auxiliary policy's Beta counts, [exploit or explore, region]. The first
+    `logged` of the steps came from a log. `updates` counts the random generators used so far.
     """
 
     settings: Any
     task: Task
-    posterior: Regions
+    posterior: Parameters
     switch_counts: Array
     steps: Array = field(default_factory=no_steps)
     mixture: Mixture = field(default_factory=Mixture)
@@ -52,8 +63,20 @@ class RegionLearner(Learner):
     updates: int = 0
 
     @classmethod
-    def of(cls, settings: Any, task: Task) -> "RegionLearner":
+    def of(cls, settings: Any, task: Task) -> "RPRLearner":
         return cls(settings, task, _prior(settings, task), _switch_prior(settings))
+
+    def validate(self) -> None:
+        require(hasattr(self.settings, "regions"), "its settings are another learner's")
+        self.settings.check(self.task.continuing)
+        sizes = regions, actions, observations = _sizes(self.settings, self.task)
+        self.posterior.check("posterior", sizes, _LEAST_COUNT, LARGEST)
+        check_array("switch_counts", self.switch_counts, np.float64, (2, regions), _LEAST_COUNT)
+        check_steps("steps", self.steps, actions, observations)
+        require(not np.isnan(self.steps["probability"]).any(), "a step has no probability")
+        check_count("logged", self.logged, 0, len(self.steps) or UNLIMITED)
+        check_count("updates", self.updates, 0)
+        self.mixture.check(sizes, self.steps[self.logged :])
 
     def first_batch(self) -> Batch:
         behaviour = Behaviour(self.policy(), self._switch(), asks=self.task.query_cost is not None)
@@ -63,6 +86,7 @@ class RegionLearner(Learner):
         return Batch(behaviour, episodes=episodes)
 
     def update(self, steps: Array) -> Batch:
+        require(len(steps) and steps["time"][0] == 0, "an RPR learns only from whole episodes")
         steps = with_probabilities(steps, len(self.task.actions))
         if self.settings.update == "single-episode":
             for episode in np.split(steps, episode_starts(steps)[1:]):
@@ -70,7 +94,9 @@ class RegionLearner(Learner):
         else:
             self.steps = joined(self.steps, steps)
             if self.task.query_cost is None and len(self.steps) > self.logged:
-                self.mixture.add(self._acting_regions(), self._switch(), self.steps[self.logged :])
+                self.mixture.add(
+                    self._acting_parameters(), self._switch(), self.steps[self.logged :]
+                )
             self._refit()
         return self.first_batch()
 
@@ -79,7 +105,7 @@ class RegionLearner(Learner):
         return self.update(steps)
 
     def policy(self) -> Controller:
-        start, choices, transitions = self._acting_regions()
+        start, choices, transitions = self._acting_parameters()
         regions, actions = choices.shape
         action, seen, region, after = np.indices(transitions.shape).reshape(4, -1)
         first, begun = np.indices(start.shape).reshape(2, -1)
@@ -97,12 +123,12 @@ class RegionLearner(Learner):
             self.update(steps)
         details: dict[str, Any] = {}
         if len(self.steps):
-            episodes, regions = self._episodes(self.steps), self._acting_regions()
+            episodes, theta = self._episodes(self.steps), self._acting_parameters()
             bound = lower_bound(self.posterior, _prior(self.settings, self.task), episodes)
             details["lower_bound"] = bound if np.isfinite(bound) else None
-            details["effective_episodes"] = episodes.effective_episodes(regions)
+            details["effective_episodes"] = episodes.effective_episodes(theta)
             if self.task.discount < 1 and not self.task.offline:
-                details |= optimism(regions, self._switch(), episodes)
+                details |= lemma_terms(theta, self._switch(), episodes)
         return Conclusion(self.policy(), self._recent_return(), details=details)
 
     def _refit(self) -> None:
@@ -123,18 +149,18 @@ class RegionLearner(Learner):
         if self.updates == 1:
             self.posterior = jittered(prior, rng)
         for _ in range(max(self.settings.iterations // 5, 1)):
-            self.posterior = improve(self.posterior, prior, episodes, episodes.rewards)
+            self.posterior = variational_update(self.posterior, prior, episodes, episodes.rewards)
         self._update_switch(self.switch_counts, episodes)
 
     def _update_switch(self, prior: Array, episodes: Episodes) -> None:
         if self.settings.rate is None:
             credits = meta_rewards(episodes.steps, self.settings.goal, self.settings.meta_reward)
-            regions, cost = under_normalised(self.posterior), self.task.query_cost or 0.0
-            self.switch_counts = updated_counts(prior, regions, episodes, credits, cost)
+            theta, cost = under_normalised(self.posterior), self.task.query_cost or 0.0
+            self.switch_counts = updated_switch_counts(prior, theta, episodes, credits, cost)
 
     def _switch(self) -> Array:
         if self.settings.rate is None:
-            return exploring_chances(self.switch_counts)
+            return exploration_probabilities(self.switch_counts)
         return np.full(self.settings.regions, float(self.settings.rate))
 
     def _recent_return(self) -> Estimate | None:
@@ -147,22 +173,27 @@ class RegionLearner(Learner):
             else None
         )
 
-    def _acting_regions(self) -> Regions:
-        return mode(self.posterior, _prior(self.settings, self.task))
+    def _acting_parameters(self) -> Parameters:
+        return posterior_mode(self.posterior, _prior(self.settings, self.task))
 
     def _episodes(self, steps: Array, cap: float | None = None, negligible: float = 0) -> Episodes:
-        mixed = self.mixture.surprise() if self.mixture.behaviours else None
-        return Episodes(steps, len(self.task.actions), self.task.discount, cap, negligible, mixed)
+        log_weights = self.mixture.log_weights() if self.mixture.behaviours else None
+        return Episodes(
+            steps, len(self.task.actions), self.task.discount, cap, negligible, log_weights
+        )
 
     def _next_generator(self) -> np.random.Generator:
         self.updates += 1
         return np.random.default_rng([self.task.seed, self.updates])
 
 
-def _prior(settings: Any, task: Task) -> Regions:
-    regions, actions, observations = settings.regions, len(task.actions), len(task.observations)
-    shapes = (observations, regions), (regions, actions), (actions, observations, regions, regions)
-    return Regions(*(np.full(shape, float(settings.prior)) for shape in shapes))
+def _sizes(settings: Any, task: Task) -> tuple[int, int, int]:
+    return settings.regions, len(task.actions), len(task.observations)
+
+
+def _prior(settings: Any, task: Task) -> Parameters:
+    shapes = table_shapes(*_sizes(settings, task))
+    return Parameters(*(np.full(shape, float(settings.prior)) for shape in shapes))
 
 
 def _switch_prior(settings: Any) -> Array:

@@ -11,43 +11,59 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.errors import check_count
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.data.experience import episode_starts, running_totals
 from pomdp_learn.learners.histories import Histories
-from pomdp_learn.learners.rpr.regions import Regions, forward
+from pomdp_learn.learners.rpr.messages import forward
+from pomdp_learn.learners.rpr.parameters import Parameters
 
 
 @storable("rpr-mixture")
 @dataclass(eq=False)
 class Mixture:
-    """Each behaviour is its regions, its chances of exploring, and how many episodes it made.
+    """Each behaviour k is its parameters, its `switch[region]`, and its number of episodes n_k.
 
-    `log_totals` is, for each step, the log of the sum over episodes of their behaviour's chance
-    of the actions up to that step.
+    `log_totals[step]` is ln sum_k n_k p_k(the episode's actions up to that step).
     """
 
-    behaviours: list[tuple[Regions, Array, int]] = field(default_factory=list)
+    behaviours: list[tuple[Parameters, Array, int]] = field(default_factory=list)
     log_totals: Array = field(default_factory=lambda: np.zeros(0))
 
-    def add(self, regions: Regions, switch: Array, steps: Array) -> None:
+    def check(self, sizes: tuple[int, int, int], steps: Array) -> None:
+        """Refuse a stored mixture that does not fit `sizes` (see `Parameters`) and `steps`."""
+        for theta, switch, episodes in self.behaviours:
+            theta.check("a past behaviour", sizes, 0, 1 + 1e-9)
+            check_array("a past behaviour's switch", switch, np.float64, sizes[:1], 0, 1)
+            check_count("a past behaviour's episodes", episodes, 1, UNLIMITED)
+        check_array("log_totals", self.log_totals, np.float64, (None,), high=np.log(UNLIMITED))
+        covered = len(self.log_totals)
+        require(
+            covered in (*episode_starts(steps).tolist(), len(steps)),
+            "the mixture must cover whole episodes",
+        )
+
+    def add(self, theta: Parameters, switch: Array, steps: Array) -> None:
         """Add the behaviour that made those of `steps` that are new."""
         new = steps[len(self.log_totals) :]
-        newest = regions, switch, len(episode_starts(new))
+        newest = theta, switch, len(episode_starts(new))
         earlier = np.r_[self.log_totals, _log_total(self.behaviours, new)]
         self.log_totals = np.logaddexp(earlier, _log_total([newest], steps))
         self.behaviours.append(newest)
 
-    def surprise(self) -> Array:
-        """Minus the log chance, under the mixture, of the actions up to each step."""
+    def log_weights(self) -> Array:
+        """[step]: -ln p(the actions up to that step), under the mixture."""
         return np.log(sum(count for *_, count in self.behaviours)) - self.log_totals
 
 
-def _log_total(behaviours: list[tuple[Regions, Array, int]], steps: Array) -> Array:
-    tree, total = Histories(), np.full(len(steps), -np.inf)
-    places = tree.place(steps["time"] == 0, steps["observation"], steps["action"])
-    for regions, switch, count in behaviours:
-        messages = forward(regions, tree.links, np.full(len(tree), -np.inf))
-        exploring = (messages.beliefs[:, : len(switch)] @ switch)[places]
-        chances = (1 - exploring) * messages.next_actions[places, steps["action"]]
-        chances += exploring / regions.choices.shape[1] + 1e-300
+def _log_total(behaviours: list[tuple[Parameters, Array, int]], steps: Array) -> Array:
+    histories, total = Histories(), np.full(len(steps), -np.inf)
+    history = histories.insert(steps["time"] == 0, steps["observation"], steps["action"])
+    for theta, switch, count in behaviours:
+        messages = forward(theta, histories.links, np.full(len(histories), -np.inf))
+        exploring = (messages.beliefs[:, : len(switch)] @ switch)[history]
+        chances = (1 - exploring) * messages.action_probabilities[history, steps["action"]]
+        chances += exploring / theta.choices.shape[1] + 1e-300
         total = np.logaddexp(total, np.log(count) + running_totals(np.log(chances), steps))
     return total

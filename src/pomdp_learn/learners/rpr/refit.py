@@ -3,50 +3,53 @@
 import numpy as np
 
 from pomdp_learn.learners.rpr.episodes import Episodes
-from pomdp_learn.learners.rpr.regions import Regions
-from pomdp_learn.learners.rpr.variational import improve, mode, normalised
+from pomdp_learn.learners.rpr.parameters import Parameters
+from pomdp_learn.learners.rpr.variational import normalised, posterior_mode, variational_update
 
 _ROUNDS_PER_CRITIC = 10
 
 
 def refit(
-    posterior: Regions,
-    prior: Regions,
+    posterior: Parameters,
+    prior: Parameters,
     episodes: Episodes,
     rounds: int,
     fresh: bool,
     rng: np.random.Generator,
-) -> Regions:
-    """The best of a warm start, no change and, if `fresh`, a fresh start."""
+) -> Parameters:
+    """The best of a warm start, no change and, if `fresh`, a fresh start of `rounds` updates."""
     fits = [_fit(jittered(posterior, rng), prior, episodes, max(rounds // 5, 1)), posterior]
     if fresh:
         fits.append(_fit(_fresh_start(prior, episodes, rng), prior, episodes, rounds))
     if episodes.steps["asked"].any():
-        return max(fits, key=lambda fit: episodes.imitation(Regions(*map(normalised, fit))))
-    return max(fits, key=lambda fit: episodes.value(mode(fit, prior)))
+        return max(
+            fits,
+            key=lambda fit: episodes.reward_weighted_likelihood(Parameters(*map(normalised, fit))),
+        )
+    return max(fits, key=lambda fit: episodes.value(posterior_mode(fit, prior)))
 
 
-def jittered(counts: Regions, rng: np.random.Generator) -> Regions:
+def jittered(counts: Parameters, rng: np.random.Generator) -> Parameters:
     """Counts with a little noise, as equal counts are a fixed point where regions never differ."""
     totals = (table.sum(axis=-1, keepdims=True) for table in counts)
     pairs = zip(counts, totals, strict=True)
-    return Regions(*(0.95 * c + (0.05 * n + 0.3) * _random_rows(c.shape, rng) for c, n in pairs))
+    return Parameters(*(0.95 * c + (0.05 * n + 0.3) * _random_rows(c.shape, rng) for c, n in pairs))
 
 
-def _fit(posterior: Regions, prior: Regions, episodes: Episodes, rounds: int) -> Regions:
+def _fit(posterior: Parameters, prior: Parameters, episodes: Episodes, rounds: int) -> Parameters:
     imitate = bool(episodes.steps["asked"].any())
     rewards = episodes.discounted(episodes.steps["reward"])
     for done in range(rounds):
         if not imitate and done % _ROUNDS_PER_CRITIC == 0:
-            rewards = episodes.advantages(Regions(*map(normalised, posterior)))
-        posterior = improve(posterior, prior, episodes, rewards, imitate)
+            rewards = episodes.advantages(Parameters(*map(normalised, posterior)))
+        posterior = variational_update(posterior, prior, episodes, rewards, imitate)
     return posterior
 
 
-def _fresh_start(prior: Regions, episodes: Episodes, rng: np.random.Generator) -> Regions:
+def _fresh_start(prior: Parameters, episodes: Episodes, rng: np.random.Generator) -> Parameters:
     """Random counts under which each region mostly follows one observation."""
     observations, regions = prior.start.shape
-    seen = rng.permutation(np.unique(episodes.tree.symbol))
+    seen = rng.permutation(np.unique(episodes.histories.symbol))
     pairs = np.arange(max(regions, len(seen)))
     affinity = np.full((observations, regions), 0.03)
     affinity[seen[pairs % len(seen)], pairs % regions] = 1
@@ -55,7 +58,7 @@ def _fresh_start(prior: Regions, episodes: Episodes, rng: np.random.Generator) -
         for table, noise in zip(prior, (0.9, 0.2, 0.9), strict=True)
     )
     tables = start * affinity, choices, transitions * affinity[:, None]
-    return Regions(*(1000 * normalised(table) for table in tables))
+    return Parameters(*(1000 * normalised(table) for table in tables))
 
 
 def _random_rows(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

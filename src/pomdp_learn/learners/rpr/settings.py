@@ -7,7 +7,7 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.errors import PomdpError, check_choice, check_count, check_number
 from pomdp_learn.core.limits import TABLE_ENTRIES, check_limit
 from pomdp_learn.learners.base import Method, Task
-from pomdp_learn.learners.rpr.learner import RegionLearner
+from pomdp_learn.learners.rpr.learner import RPRLearner
 
 
 @storable("rpr")
@@ -15,8 +15,10 @@ from pomdp_learn.learners.rpr.learner import RegionLearner
 class RPR(Method):
     """A stochastic controller, fitted to episodes by variational Bayes.
 
-    regions: the controller's number of nodes.
-    prior: the Dirichlet count given to every entry.
+    It is the regionalized policy representation of Cai, Liao and Carin, and needs episodes.
+
+    regions: the controller's number of nodes, at most 200.
+    prior: the Dirichlet count given to every entry. Smaller lets the data decide sooner.
     rate: online, the fixed chance of exploring at each step.
     update: "refit" on all episodes so far, or the paper's printed "single-episode" update.
     cap: the largest importance weight in a refit, or None for no limit.
@@ -38,7 +40,7 @@ class RPR(Method):
         check_count("regions", self.regions, 1, 200)
         check_number("prior", self.prior, 1e-3)
         check_choice("update", self.update, ("refit", "single-episode"))
-        check_count("iterations", self.iterations)
+        check_count("iterations", self.iterations, 1, 100_000)
         if self.cap is not None:
             check_number("cap", self.cap, 1)
         if self.rate is not None:
@@ -46,10 +48,10 @@ class RPR(Method):
         elif not isinstance(self, DualRPR):
             raise PomdpError("rpr explores at a fixed rate; dual-rpr decides for itself")
 
-    def learner(self, task: Task) -> RegionLearner:
+    def learner(self, task: Task) -> RPRLearner:
         entries = len(task.actions) * len(task.observations) * self.regions**2
         check_limit("actions x observations x regions^2", entries, TABLE_ENTRIES)
-        return RegionLearner.of(self, task)
+        return RPRLearner.of(self, task)
 
 
 @storable("dual-rpr")
@@ -62,6 +64,7 @@ class DualRPR(RPR):
     goal: the least reward that counts as reaching the goal. By default it is the best reward
         seen if that is positive, and otherwise the goal is to end the episode.
     meta_reward: the credit for reaching the goal; by default a tenth of the goal's reward.
+    regions, prior, update, cap, iterations: as for `RPR`.
     """
 
     name: ClassVar[str] = "dual-rpr"
