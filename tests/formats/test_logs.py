@@ -147,7 +147,7 @@ def test_frames_and_dicts_keep_their_own_values():
 
 
 LABELS = st.lists(
-    st.text("ab'=+-@,;\"\n é0", min_size=1, max_size=4).map(str.strip).filter(bool),
+    st.text("ab'=+-@,;\"\n\r é0", min_size=1, max_size=4).map(str.strip).filter(bool),
     min_size=3,
     max_size=3,
     unique=True,
@@ -205,3 +205,11 @@ def test_a_minari_data_set(monkeypatch, tmp_path):
     dataset = minari.create_dataset_from_buffers("tiger/tiny-v0", [episode], **spaces)
     for source in (dataset, "minari:tiger/tiny-v0", tmp_path / "tiger/tiny-v0"):
         assert meaning(pl.read_log(source)) == [(0, 2, 0, -1, False), (1, 0, 2, 10, True)]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_a_label_with_a_carriage_return_reads_back(suffix):
+    labels = Alphabet.of(["a\rb", "a\r\nc", "d"])
+    log = Log(pl.simulate("tiger", steps=20).steps, labels, labels)
+    pl.write_log(log, f"log.{suffix}")
+    assert meaning(pl.read_log(f"log.{suffix}")) == meaning(log)

@@ -4,8 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -98,7 +101,7 @@ class Alphabet:
 
 
 def plain(value: Any) -> Any:
-    """A value as hashable, built-in types."""
+    """A value as hashable, built-in types. Times, ids, bytes and pandas' bins become text."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if (
@@ -109,6 +112,17 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, list | tuple):
         return tuple(map(plain, value))
+    if isinstance(value, Decimal) and value.is_finite():
+        if value == value.to_integral_value():
+            return int(value)
+        return float(value) if Decimal(repr(float(value))) == value else str(value)
+    if isinstance(value, bytes):
+        text = value.decode(errors="surrogateescape")
+        return text if text.isprintable() else value.hex()
+    if isinstance(value, date | time) and value == value:  # pandas' NaT is a date
+        return value.isoformat()
+    if isinstance(value, UUID | timedelta) or type(value).__name__ in ("Interval", "Period"):
+        return str(value)
     raise PomdpError(f"a label must be text, a number or a tuple of them, not {value!r}")
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.errors import unknown
+from pomdp_learn.core.errors import PomdpError, unknown
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
+from pomdp_learn.data.columns import ObservationTable
 
 STEP = np.dtype(
     [
@@ -32,7 +33,8 @@ class Log:
 
     `notes` are what the reader found worth saying. `costs` is true if the table had costs, and so
     each reward is minus a cost. `source_rows` [step] is each step's row in the user's table,
-    counted from 0, or None if step i is row i.
+    counted from 0, or None if step i is row i. `named_columns` spells out each of `observations`
+    as a row of columns, or is None if an observation is just its label.
     """
 
     steps: Array
@@ -41,24 +43,62 @@ class Log:
     notes: tuple[str, ...] = ()
     costs: bool = False
     source_rows: Array | None = None
+    named_columns: ObservationTable | None = None
+
+    def __post_init__(self) -> None:
+        if (table := self.named_columns) is None:
+            return
+        if len(table) != len(self.observations):
+            raise PomdpError("a log's columns need one row for each of its observations")
+        if table.allowed is not None and table.allowed.shape[1] != len(self.actions):
+            raise PomdpError("a log's allowed actions need one entry for each of its actions")
+
+    @property
+    def table(self) -> ObservationTable:
+        """The observations as columns. `table.cells[steps["observation"]]` is [step, column]."""
+        return self.named_columns or ObservationTable.of_labels(self.observations)
+
+    def beyond_labels(self) -> str | None:
+        """What the steps' observations hold besides labels, in words, if anything."""
+        shown = np.zeros(len(self.observations) + 1, bool)  # the last is for UNKNOWN
+        shown[self.steps["observation"]] = shown[self.steps["next_observation"]] = True
+        return self.table.beyond_labels(np.flatnonzero(shown[:-1]))
+
+    def check_labels_only(self) -> None:
+        """Refuse what a method that sees only each observation's index would overlook."""
+        if found := self.beyond_labels():
+            raise PomdpError(f"the log has {found}, which learning and evaluation cannot use")
 
     def in_source_order(self, values: Array) -> Array:
         """`values` [step, ...] as [row, ...], in the order of the user's table."""
         return values if self.source_rows is None else values[np.argsort(self.source_rows)]
 
-    def relabelled(self, actions: Alphabet, observations: Alphabet) -> "Log":
-        """The same steps, in the numbering of alphabets that must hold all its labels."""
+    def as_single_steps(self) -> "Log":
+        """The same steps, each a whole episode."""
         steps = joined(self.steps)
-        for kind, own, other, columns in (
-            ("action", self.actions, actions, ["action"]),
-            ("observation", self.observations, observations, ["observation", "next_observation"]),
-        ):
-            positions = own.positions_in(other)
-            for index in np.flatnonzero(positions == UNKNOWN)[:1]:
-                raise unknown(f"{kind} in the log,", own.names[index], other.names)
-            for column in columns:
-                steps[column] = np.r_[positions, UNKNOWN][steps[column]]
-        return replace(self, steps=steps, actions=actions, observations=observations)
+        steps["time"], steps["terminated"], steps["truncated"] = 0, True, False
+        return replace(self, steps=steps)
+
+    def relabelled(self, actions: Alphabet, observations: Alphabet) -> "Log":
+        """The same steps, numbered by `actions` and `observations`, which hold all their labels."""
+        new_action = _positions("action", self.actions, actions)
+        new_row = _positions("observation", self.observations, observations)
+        steps, table = joined(self.steps), self.named_columns
+        steps["action"] = new_action[steps["action"]]
+        for field in ("observation", "next_observation"):
+            steps[field] = np.r_[new_row, UNKNOWN][steps[field]]
+        if table is not None:
+            table = table.renumbered(new_row, len(observations), new_action, len(actions))
+        return replace(
+            self, steps=steps, actions=actions, observations=observations, named_columns=table
+        )
+
+
+def _positions(kind: str, own: Alphabet, other: Alphabet) -> Array:
+    positions = own.positions_in(other)
+    for index in np.flatnonzero(positions == UNKNOWN)[:1]:
+        raise unknown(f"{kind} in the log,", own.names[index], other.names)
+    return positions
 
 
 def no_steps() -> Array:

@@ -1,216 +1,221 @@
-"""What a log's cells mean: labels, numbers, flags and times, as people write them."""
+"""What a log's cells mean: labels, numbers, flags and times, as people write them.
+
+Arrow converts a column that is written plainly. The rules here cover every other.
+"""
 
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
+from pomdp_learn.core import limits
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.limits import LARGEST_REWARD
 from pomdp_learn.data.alphabet import name_of
-from pomdp_learn.formats.table import Column, Table
-
-FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
+from pomdp_learn.formats.spreadsheets import unguarded
+from pomdp_learn.formats.table import CodedColumn
 
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\0\u200b\ufeff")
-_FLAGS = {
-    **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y", "x", "wahr", "vrai"], True),
-    **dict.fromkeys(
-        ["0", "0.0", "0,0", "false", "f", "no", "n", "", "none", "falsch", "faux"], False
-    ),
-}
+_TRUE = "1", "1.0", "1,0", "true", "t", "yes", "y", "x", "wahr", "vrai"
+_FALSE = "0", "0.0", "0,0", "false", "f", "no", "n", "", "none", "falsch", "faux"
+_NO_ID = re.compile(r"(?i)na[nt]?|<na>|#?n/a|null|none|\\n|[-?]")
 _SPELLINGS = {
-    mark: re.compile(
-        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d+)"
-        rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?",
-        re.ASCII,
-    )
+    mark: rf"[-+]?(?:(?:[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+|[0-9]+)"
+    rf"(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     for mark, group in (".,", ",.")
 }
 _DAYS = (
-    "%Y/%m/%d",
-    "%Y-%m-%d",
-    "%d.%m.%Y",
-    "%d.%m.%y",
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d/%m/%y",
-    "%m/%d/%y",
-    "%d-%m-%Y",
-    "%m-%d-%Y",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%d-%b-%Y",
-    "%d-%b-%y",
-    "%b %d, %Y",
-    "%B %d, %Y",
+    *("%Y/%m/%d", "%Y-%m-%d", "%Y-%m", "%d.%m.%Y", "%d.%m.%y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", ""),
 )
-_DAYS_OR_NONE = *_DAYS, ""
 _CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 
 
-def unguarded(cell: str) -> str:
-    """Text without the quote that kept a spreadsheet from running it as a formula."""
-    return cell[1:] if cell[:1] == "'" and cell.lstrip("' ").startswith(FORMULA_STARTS) else cell
+def labels(column: CodedColumn, label_case: str | None, limit: int) -> tuple[list[Any], Array]:
+    """A column's labels, in an order that does not depend on the rows', and each row's index."""
+    column = column.listed()
+    limits.check_limit(f"distinct labels in the column {column.name!r}", len(column.values), limit)
+    found = column.convert(_label)
+    found = list(map(unguarded, found)) if column.separator else found
+    keys = list(map(name_of if label_case == "keep" else _gist, found))
+    spelling: dict[str, Any] = {}
+    for code in np.argsort(-np.bincount(column.codes), kind="stable").tolist():
+        usual = spelling.setdefault(keys[code], found[code])
+        if label_case is None and name_of(usual) != name_of(found[code]):
+            raise column.value_error(
+                code,
+                f"{found[code]!r} differs from {usual!r} only in letter case or the like; "
+                "correct it, or give --label-case merge or keep (in Python, label_case=)",
+            )
+    rank = {key: at for at, key in enumerate(sorted(sorted(spelling), key=len))}  # 2 before 10
+    indices = np.array([rank[key] for key in keys], np.int32)
+    return [spelling[key] for key in rank], indices[column.codes]
 
 
-def label(cell: Any) -> Any:
-    """Text stays text, less its outer spaces."""
-    if _is_plain_word(cell):
-        return cell
-    if isinstance(cell, str):
-        cell = unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip())
-    elif isinstance(cell, tuple):
-        return tuple(map(label, cell))
-    elif isinstance(cell, float) and cell.is_integer():
-        return int(cell)
-    elif isinstance(cell, date):
-        return cell.isoformat()
-    if not isinstance(cell, str | int | float) or cell == "" or cell != cell:
-        raise ValueError("a label is needed, and the cell is empty or holds none")
-    return cell
+def episode_keys(column: CodedColumn, label_case: str | None) -> Array:
+    """For each row, a number that its episode shares."""
+    import pyarrow.compute as pc
+
+    if (keys := _whole_numbers(column)) is not None:
+        return keys
+    if column.matches(r"[\w:-]{0,40}\d[\w:-]{0,20}"):  # such ids can be alike only in letter case
+        ids = pc.ascii_trim_whitespace(column.values).combine_chunks().dictionary_encode()
+        width = pc.max(pc.binary_length(ids.dictionary)).as_py()
+        padded = pc.ascii_lower(pc.ascii_lpad(ids.dictionary, width))  # so that 2 is before 10
+        ranks = np.from_dlpack(pc.rank(padded, tiebreaker="dense")).astype(np.int32)
+        if ranks.max() == len(ranks):
+            return ranks[np.from_dlpack(ids.indices).astype(int)][column.codes]
+    ids, keys = labels(column, label_case, limits.LOG_ROWS)
+    words = [at for at, found in enumerate(ids) if not re.search(r"\d", name_of(found))]
+    if words and len(words) < len(ids) and all(_NO_ID.fullmatch(str(ids[at])) for at in words):
+        raise column.error(int(np.argmax(keys == words[0])), f"{ids[words[0]]!r} is a missing id")
+    return keys
 
 
-def gist(value: Any) -> str:
-    """What is left of a label without its letter case, letter width and any full stop."""
-    if _is_plain_word(value):
-        return value.lower()
-    text = " ".join(unicodedata.normalize("NFKC", name_of(value)).casefold().split())
-    return re.sub(r"(?<=[^\W\d])\.$", "", text)
+def flags(column: CodedColumn) -> Array:
+    column = column.listed()
+    return np.array(column.convert(_flag))[column.codes]
 
 
-def natural_order(names: Iterable[str]) -> list[str]:
-    """Sorted so that 2 comes before 10."""
-    return sorted(sorted(names), key=len)
+def numbers(column: CodedColumn) -> Array:
+    """Each row's number. The column's decimal mark is the one that suits all its cells."""
+    import pyarrow.compute as pc
 
-
-def _is_plain_word(cell: Any) -> bool:
-    """Whether there is nothing to tidy, as with most of a large log's episode numbers."""
-    return type(cell) is str and cell.isascii() and cell.isalnum()
-
-
-def flag(cell: Any) -> bool:
-    text = str(cell).strip().casefold()
-    if text not in _FLAGS:
-        raise ValueError(f"expected true or false, found {cell!r}")
-    return _FLAGS[text]
-
-
-def numbers(table: Table, column: Column) -> Array:
-    """A column's distinct values as numbers. Its decimal mark is the one that suits them all."""
+    quick, semicolons = None, column.separator == ";"
+    if not (semicolons and column.matches(_SPELLINGS[","])):  # where a point may mark thousands
+        quick = column.cast("float64")
+    elif column.matches("[^.]*"):
+        with_points = pc.replace_substring(column.values, ",", ".")
+        quick = replace(column, values=with_points).cast("float64")
+    if quick is not None and (np.abs(quick) <= limits.LARGEST_REWARD).all():
+        return quick
+    column = column.listed()
     values = column.values
-    with suppress(ValueError, TypeError, OverflowError):
-        plain = np.array([float(value) for value in values])
-        odd = "_" in "".join(value for value in values if isinstance(value, str))
-        if table.separator == ";":  # where a point may separate thousands
-            odd |= all(_SPELLINGS[","].fullmatch(value.strip()) for value in values)
-        if (np.abs(plain) <= LARGEST_REWARD).all() and not odd:
-            return plain
-    readings = np.array(table.convert(column, _readings))
+    if len(values) > 1 and isinstance(values[0], str) and not re.search(r"\d", values[0]):
+        cause = f"expected a number, found {values[0]!r}; if this row holds units, delete it"
+        raise column.error(0, cause)
+    readings = np.array(column.convert(_readings))
     with_point, with_comma = (~np.isnan(readings)).all(axis=0)
     if not with_point and not with_comma:
         minority = np.isnan(readings[column.codes]).sum(axis=0).argmin()
-        code = int(np.isnan(readings[:, minority]).argmax())
-        raise table.value_error(
-            column, code, f"{values[code]!r} has another decimal mark than the rest of its column"
-        )
-    differing = np.flatnonzero(readings[:, 0] != readings[:, 1])
-    is_settled = table.separator == ";" and any("," in value for value in values)
-    if with_point and with_comma and len(differing) and not is_settled:
-        cause = (
-            f"{values[differing[0]]!r} could have a decimal mark or a thousands separator; "
-            "write it with neither"
-        )
-        raise table.value_error(column, int(differing[0]), cause)
-    return readings[:, int(with_comma)]
+        code = np.isnan(readings[:, minority]).argmax()
+        cause = "has another decimal mark than the rest of its column"
+        raise column.value_error(code, f"{values[code]!r} {cause}")
+    if with_point and with_comma and not (semicolons and any("," in str(v) for v in values)):
+        for code in np.flatnonzero(readings[:, 0] != readings[:, 1])[:1]:
+            cause = "could have a decimal mark or a thousands separator; write it with neither"
+            raise column.value_error(code, f"{values[code]!r} {cause}")
+    return readings[column.codes, int(with_comma)]
 
 
-def order_keys(table: Table, column: Column) -> tuple[Array, bool]:
-    """A step column's distinct values as numbers, and whether they are times."""
-    values = [value.strip() if isinstance(value, str) else value for value in column.values]
-    if all(
-        type(value) is int or (isinstance(value, str) and value.isdecimal() and len(value) < 19)
-        for value in values
-    ):
-        with suppress(OverflowError):  # nanosecond clocks outrun a float's digits
-            return np.array([int(value) for value in values], np.int64), False
-    with suppress(ValueError):
-        _readings(values[0])
-        values = []
-    if not values:
-        return numbers(table, column), False
-    with suppress(ValueError, TypeError):
-        times = [v if isinstance(v, datetime) else datetime.fromisoformat(str(v)) for v in values]
-        if len({time.tzinfo is None for time in times}) == 1:
-            return _seconds(times), True
-    found, furthest = [], 0
-    for day in _DAYS_OR_NONE:
-        times = []
-        with suppress(ValueError):
-            times.extend(_written_time(str(value), day) for value in values)
-            found.append(_seconds(times))
-        furthest = max(furthest, len(times))
-    if not found:
-        code = max(furthest, _iso_prefix(values))
-        cause = (
-            f"{values[code]!r} is not a number or a time written like the rest, "
-            "such as 2024-01-31T09:00"
-        )
-        raise table.value_error(column, code, cause)
-    differing = np.flatnonzero(found[0].argsort(kind="stable") != found[-1].argsort(kind="stable"))
-    if len(differing):
-        cause = (
-            f"in {values[differing[0]]!r} either the day or the month could be first; "
-            "write dates as 2024-01-31"
-        )
-        raise table.value_error(column, int(differing[0]), cause)
-    return found[0], True
+def order_keys(column: CodedColumn) -> tuple[Array, bool]:
+    """Each row's step as a number, and whether the steps are times."""
+    import pyarrow as pa
+
+    if (keys := _whole_numbers(column)) is not None:  # nanosecond clocks outrun a float's digits
+        return keys, False
+    if column.type.startswith(("timestamp", "duration")):
+        keys = column.cast("int64")
+    elif column.matches(r"\d{4}-\d\d-\d\d.*"):
+        zone = "UTC" if column.matches(r".*:.*[-+Z].*") else None
+        keys = column.cast(pa.timestamp("ns", zone), "int64")
+    if keys is not None:
+        return keys, True
+    try:
+        _readings(column.first())
+    except ValueError:
+        return _times(column.listed()), True
+    return numbers(column), False
+
+
+def _whole_numbers(column: CodedColumn) -> Array | None:
+    is_number = column.type.startswith(("int", "uint", "double"))
+    return column.cast("int64") if is_number or column.matches(r"0|[1-9]\d*") else None
+
+
+def _label(cell: Any) -> Any:
+    """Text stays text, less its outer spaces."""
+    if isinstance(cell, str):
+        cell = unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip())
+    elif isinstance(cell, tuple):
+        return tuple(map(_label, cell))
+    if cell in ("", None):
+        raise ValueError("a label is needed, and the cell is empty")
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+
+def _gist(value: Any) -> str:
+    """What is left of a label without its letter case, letter width, and a final . or .0."""
+    text = " ".join(unicodedata.normalize("NFKC", name_of(value)).casefold().split())
+    return re.sub(r"(?<=[^\W\d])\.$|^(-?\d+)[.,]0{1,2}$", r"\1", text)
+
+
+def _alone(cell: Any) -> Any:
+    """The one value in a list, as an array of shape (N, 1) holds it."""
+    return _alone(cell[0]) if isinstance(cell, tuple) and len(cell) == 1 else cell
+
+
+def _flag(cell: Any) -> bool:
+    text = str(_alone(cell)).strip().casefold()
+    if text not in _TRUE + _FALSE:
+        raise ValueError(f"expected true or false, found {cell!r}")
+    return text in _TRUE
 
 
 def _readings(cell: Any) -> tuple[float, float]:
     """A cell's value with a decimal point and with a decimal comma; NaN where it cannot be."""
-    text = unicodedata.normalize("NFKC", str(cell)).replace("\u2212", "-").replace("\u2019", "'")
-    text = re.sub(r"\s*[$€£¥]\s*", "", text).strip()
+    cell = _alone(cell)
+    if isinstance(cell, int | float) and abs(cell) <= limits.LARGEST_REWARD:
+        return float(cell), float(cell)
+    text = unicodedata.normalize("NFKC", cell if isinstance(cell, str) else "")
+    text = re.sub(r"\s*[$€£¥]\s*", "", text.replace("\u2212", "-").replace("\u2019", "'")).strip()
     scale = 100 if text.endswith("%") else 1
     text = text.removesuffix("%").strip()
-    if text[:1] + text[-1:] == "()":
-        text = "-" + text[1:-1]
+    text = re.sub(r"^\((.*)\)$|^(.*?) ?-$", r"-\1\2", text)  # (5) and 5- are accountants' -5
     point, comma = (
         float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", ".")) / scale
-        if spelling.fullmatch(text)
+        if re.fullmatch(spelling, text)
         else math.nan
         for mark, spelling in _SPELLINGS.items()
     )
-    if not (abs(point) <= LARGEST_REWARD or abs(comma) <= LARGEST_REWARD):
-        raise ValueError(
-            f"expected a finite number, found {repr(cell) if text else 'an empty cell'}"
-        )
+    if not (abs(point) <= limits.LARGEST_REWARD or abs(comma) <= limits.LARGEST_REWARD):
+        found = "an empty cell" if cell in ("", None) else repr(cell)
+        raise ValueError(f"expected a finite number, found {found}")
     return point, comma
 
 
-def _written_time(text: str, day: str) -> datetime:
+def _times(column: CodedColumn) -> Array:
+    """Each row's time in seconds, in the forms that fit the whole column, which must agree."""
+    values, found, furthest = [str(_alone(value)).strip() for value in column.values], [], 0
+    for day in (None, *_DAYS):
+        times: list[datetime] = []
+        with suppress(ValueError):
+            times.extend(_time(value, day) for value in values)
+        alike = [bool(time.tzinfo) == bool(times[0].tzinfo) for time in times]
+        furthest = max(furthest, fitting := [*alike, False].index(False))
+        if fitting == len(values):
+            found.append(np.array([t.replace(tzinfo=t.tzinfo or UTC).timestamp() for t in times]))
+            if day is None:
+                break
+    if not found:
+        cause = "is not a number or a time written like the rest, such as 2024-01-31T09:00"
+        raise column.value_error(furthest, f"{column.values[furthest] or ''!r} {cause}")
+    orders = [seconds.argsort(kind="stable") for seconds in found]
+    for code in np.flatnonzero(orders[0] != orders[-1])[:1]:
+        cause = "either the day or the month could be first; write dates as 2024-01-31"
+        raise column.value_error(code, f"in {values[code]!r} {cause}")
+    return found[0][column.codes]
+
+
+def _time(text: str, day: str | None) -> datetime:
+    if day is None:
+        return datetime.fromisoformat(text)
     for clock in _CLOCKS:
         with suppress(ValueError):
             return datetime.strptime(text, (day + clock).strip())
     raise ValueError(text)
-
-
-def _iso_prefix(values: list[Any]) -> int:
-    """How many values at the start are ISO times that agree on having a time zone."""
-    zoned: list[bool] = []
-    with suppress(ValueError):
-        zoned.extend(datetime.fromisoformat(str(value)).tzinfo is not None for value in values)
-    return next(
-        (at for at, has in enumerate(zoned) if has != zoned[0]), min(len(zoned), len(values) - 1)
-    )
-
-
-def _seconds(times: list[datetime]) -> Array:
-    return np.array(
-        [(time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() for time in times]
-    )

@@ -1,4 +1,4 @@
-"""Turns a table with one row a step into experience. docs/formats.md gives the rules."""
+"""Turns a table with one row a step into experience. docs/logs.md gives the rules."""
 
 from typing import Any
 
@@ -7,10 +7,13 @@ import numpy as np
 from pomdp_learn.core import limits
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, check_choice
-from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, name_of
+from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
+from pomdp_learn.data.columns import Column, ObservationTable, distinct_rows
 from pomdp_learn.data.experience import STEP, Log
 from pomdp_learn.formats import cells
-from pomdp_learn.formats.table import Column, Columns, Table, wanted_columns
+from pomdp_learn.formats.minari_logs import is_minari, read_minari
+from pomdp_learn.formats.roles import wanted_columns
+from pomdp_learn.formats.table import Columns, Table
 from pomdp_learn.formats.table_sources import read_table
 
 
@@ -22,133 +25,142 @@ def read_log(
     label_case: str | None = None,
     one_step: bool = False,
 ) -> Log:
-    """The log in a CSV, TSV, JSON Lines or Parquet file, a Minari data set, a data frame or a dict.
+    """The steps in a table, episode after episode.
 
-    `columns` maps roles to headers. Labels that differ only in letter case are refused, unless
-    `label_case` says to "keep" them apart or "merge" them.
+    Args:
+        source: A CSV, JSON, Parquet or Excel file, or a list of them; a folder of Parquet files;
+            a Minari data set; a data frame, a dict of columns or a list of rows; or a `Log`.
+        columns: For a role, such as "action" or "cost", the header of its column. The
+            "observation" may have a list of them.
+        continuing: The log is of streams that never end.
+        label_case: Whether to "keep" apart or "merge" labels that differ only in letter case or
+            the like. By default they are refused.
+        one_step: Each row is an episode of its own.
     """
-    if isinstance(source, Log):
-        return source
     if label_case is not None:
         check_choice("label_case", label_case, ("keep", "merge"))
-    table = read_table(source, wanted_columns(columns))
-    rows = len(table.columns["action"][0].codes)
-    if not rows:
-        raise PomdpError(f"{table.source}: the log has no rows")
-    limits.check_limit(f"rows in {table.source}", rows, limits.LOG_ROWS)
-    steps = np.zeros(rows, STEP)
-    actions, steps["action"] = _labels(table, "action", label_case, limits.ACTIONS)
-    observations, steps["observation"] = _labels(
-        table, "observation", label_case, limits.OBSERVATIONS
-    )
-    costs = "cost" in table.columns
-    (rewards,) = table.columns["cost" if costs else "reward"]
-    amounts = cells.numbers(table, rewards)[rewards.codes]
-    steps["reward"] = 0 - amounts if costs else amounts
-    steps["probability"] = _probabilities(table)
-    for role in ("terminated", "truncated"):
-        for column in table.columns.get(role, []):
-            steps[role] = np.array(table.convert(column, cells.flag))[column.codes]
-    if continuing and steps["terminated"].any():
-        cause = "an episode ends here, but a continuing log has no ends"
-        raise table.error(int(steps["terminated"].argmax()), table.columns["terminated"][0], cause)
+    if one_step and continuing:
+        raise PomdpError("a log of one-step episodes cannot also be continuing")
 
-    order, episode = _arranged(table, steps["terminated"] | steps["truncated"], label_case)
+    def read(source: Any) -> Log:
+        table = read_table(source, wanted_columns(columns))
+        return _log_of(table, continuing, label_case, one_step)
+
+    if isinstance(source, Log):
+        source.check_labels_only()
+        return source.as_single_steps() if one_step else source
+    return read_minari(source, read) if is_minari(source) else read(source)
+
+
+def _log_of(table: Table, continuing: bool, label_case: str | None, one_step: bool) -> Log:
+    costs, rows = "cost" in table.columns, sum(table.files)
+    amounts = cells.numbers(table.columns.pop("cost" if costs else "reward")[0])
     if one_step:
-        order = episode = np.arange(rows)
-        steps["terminated"], steps["truncated"] = True, False
-    steps = steps.take(order)
-    last = np.r_[episode[1:] != episode[:-1], True]
+        order, ends, terminated = None, np.ones(rows, bool), np.ones(rows, bool)
+    else:
+        order, ends, terminated = _episodes(table, continuing, label_case)
+    actions, taken = cells.labels(table.columns["action"][0], label_case, limits.ACTIONS)
+    observations, named, seen = _observations(table, label_case)
+    chances = _probabilities(table)
+    table.release()  # before the steps, which are larger, are made
+
+    steps, moved = np.zeros(rows, STEP), slice(None) if order is None else order
+    steps["reward"] = 0 - amounts[moved] if costs else amounts[moved]  # with no negative zeros
+    steps["probability"] = np.nan if chances is None else chances[moved]
+    steps["observation"], steps["action"] = seen[moved], taken[moved]
+    steps["next_observation"] = np.where(ends, UNKNOWN, np.roll(seen[moved], -1))
+    steps["terminated"], steps["truncated"] = terminated, ends & ~terminated
+    index = np.arange(rows, dtype=np.int32)
+    steps["time"] = index - np.maximum.accumulate(index * np.roll(ends, 1))
+    known = Alphabet.of(actions, open_ended=True)
+    return Log(steps, known, observations, tuple(table.notes), costs, order, named)
+
+
+def _episodes(table: Table, continuing: bool, label_case: str | None) -> tuple[Any, Array, Array]:
+    """The order of the rows; and, in that order, where an episode ends, and where it terminates."""
+    terminated, truncated = (
+        cells.flags(table.columns[role][0])
+        if role in table.columns
+        else np.zeros(sum(table.files), bool)
+        for role in ("terminated", "truncated")
+    )
+    if continuing and terminated.any():
+        cause = "an episode ends here, but a continuing log has no ends"
+        raise table.columns["terminated"][0].error(int(terminated.argmax()), cause)
+    order, last = _arranged(table, terminated | truncated, label_case)
+    if order is not None:
+        terminated, truncated = terminated[order], truncated[order]
     if not continuing and "terminated" not in table.columns:
-        steps["terminated"] = last & ~steps["truncated"]
-    last |= steps["terminated"] | steps["truncated"]
-    steps["truncated"] = last & ~steps["terminated"]
-    first = np.roll(last, 1)
-    steps["time"] = np.arange(rows) - np.flatnonzero(first)[np.cumsum(first) - 1]
-    steps["next_observation"] = np.where(last, UNKNOWN, np.roll(steps["observation"], -1))
-    moved = order if (np.diff(order) != 1).any() else None
-    return Log(steps, actions, observations, tuple(table.notes), costs, moved)
+        terminated = last & ~truncated
+    return order, last | terminated | truncated, terminated
 
 
-def _labels(table: Table, role: str, label_case: str | None, limit: int) -> tuple[Alphabet, Array]:
-    """The role's labels and each row's index. Several columns make one label, a tuple."""
-    parts = [_ranked(table, column, label_case) for column in table.columns[role]]
-    values, codes = parts[0]
-    if len(parts) > 1:
-        distinct, codes = np.unique(
-            np.stack([part[1] for part in parts], axis=1), axis=0, return_inverse=True
-        )
-        values = [
-            tuple(part[0][at] for part, at in zip(parts, row, strict=True))
-            for row in distinct.tolist()
-        ]
-    limits.check_limit(f"distinct {role}s in {table.source}", len(values), limit)
-    return Alphabet.of(values, open_ended=True), codes.ravel()
+def _observations(table: Table, label_case: str | None) -> tuple[Alphabet, ObservationTable, Array]:
+    """The distinct observations, as labels and as columns, and each row's index among them."""
+    given = table.columns["observation"]
+    found = [cells.labels(column, label_case, limits.OBSERVATIONS) for column in given]
+    own = [Alphabet.of(values, open_ended=True) for values, _ in found]
+    if len(given) == 1:
+        return own[0], ObservationTable.of_labels(own[0], given[0].name), found[0][1]
+    rows, indices = distinct_rows([indices for _, indices in found])
+    limits.check_limit(f"distinct observations in {table.source}", len(rows), limits.OBSERVATIONS)
+    joint = Alphabet.of((tuple(map(Alphabet.value, own, row)) for row in rows), open_ended=True)
+    columns = tuple(map(Column, (column.name for column in given), own))
+    return joint, ObservationTable(columns, rows.astype(float)), indices
 
 
-def _ranked(table: Table, column: Column, label_case: str | None) -> tuple[list[Any], Array]:
-    """A column's labels in an order that does not depend on the rows', and each row's index."""
-    labels = table.convert(column, cells.label)
-    if table.separator:
-        labels = list(map(cells.unguarded, labels))
-    keys = list(map(name_of if label_case == "keep" else cells.gist, labels))
-    spelling: dict[str, Any] = {}
-    for code in np.argsort(-np.bincount(column.codes), kind="stable").tolist():
-        usual = spelling.setdefault(keys[code], labels[code])
-        if label_case is None and usual != labels[code] and name_of(usual) != name_of(labels[code]):
-            cause = (
-                f"{labels[code]!r} differs from {usual!r} only in letter case or the like; "
-                "correct it, or give --label-case merge or keep (in Python, label_case=)"
-            )
-            raise table.value_error(column, code, cause)
-    rank = {key: at for at, key in enumerate(cells.natural_order(spelling))}
-    return [spelling[key] for key in rank], np.array([rank[key] for key in keys])[column.codes]
+def _probabilities(table: Table) -> Array | None:
+    for column in table.columns.get("probability", []):
+        if column.is_empty():
+            break
+        chances = cells.numbers(column)
+        for row in np.flatnonzero((chances <= 0) | (chances > 1 + 1e-9))[:1]:
+            cause = "the probability of an action that was taken is above 0 and at most 1"
+            raise column.error(row, f"{cause}, not {chances[row]:g}")
+        return chances
+    return None
 
 
-def _probabilities(table: Table) -> Array | float:
-    if "probability" not in table.columns:
-        return np.nan
-    (column,) = table.columns["probability"]
-    if column.values in ([""], [None]):
-        return np.nan
-    chances = cells.numbers(table, column)
-    for code in np.flatnonzero((chances <= 0) | (chances > 1 + 1e-9))[:1]:
-        cause = (
-            "the probability of an action that was taken is above 0 and at most 1, "
-            f"not {column.values[code]!r}"
-        )
-        raise table.value_error(column, int(code), cause)
-    return chances[column.codes]
-
-
-def _arranged(table: Table, ends: Array, label_case: str | None) -> tuple[Array, Array]:
-    """The rows in order, and the number of the group that each of them is then in."""
-    episode = np.zeros(len(ends), np.int64)
-    if "episode" in table.columns:
-        episode = _ranked(table, table.columns["episode"][0], label_case)[1]
-    if "step" not in table.columns:
-        order = np.argsort(episode, kind="stable")
-        return order, episode[order]
-    (column,) = table.columns["step"]
-    keys, are_times = cells.order_keys(table, column)
-    step = keys[column.codes]
-    if "episode" not in table.columns and not are_times and len(np.unique(keys)) < len(step):
-        episode = np.cumsum(ends) - ends  # the count starts again after each end
-    order = np.lexsort((step, episode))
-    episode, strides = episode[order], np.diff(step[order])
-    within = episode[1:] == episode[:-1]
-    if not are_times:
+def _arranged(table: Table, ends: Array, label_case: str | None) -> tuple[Array | None, Array]:
+    """The rows in order, or None if they are so already, and which then is its group's last."""
+    file = np.repeat(np.arange(len(table.files), dtype=np.int32), table.files)
+    episode, step, counted = file, np.arange(len(ends), dtype=np.int32), False
+    for column in table.columns.get("episode", []):
+        episode = cells.episode_keys(column, label_case)
+    for column in table.columns.get("step", []):
+        step, are_times = cells.order_keys(column)
+        counted = not are_times
+    order, within, strides = _sorted(episode, step)
+    repeats = counted & within & (strides == 0)
+    crossings = within & (np.diff(file if order is None else file[order]) != 0)
+    if "episode" not in table.columns and repeats.any():  # the count starts again after each end
+        order, within, strides = _sorted(np.cumsum(ends) - ends + file, step)
+    elif (repeats & crossings).any():
+        table.notes.append("the files repeat each other's steps, so each has its own episode ids")
+        ranks = np.unique(episode, return_inverse=True)[1]
+        order, within, strides = _sorted(ranks + np.int64(len(ends)) * file, step)
+    elif crossings.any():
+        table.notes.append("an episode id that is in several files was taken as one episode")
+    if counted:
+        rows = range(len(ends)) if order is None else order
         for at in np.flatnonzero(within & (strides == 0))[:1]:
-            cause = (
-                f"this step is also on {table.place(order[at])}, in the same episode; "
-                "is a row repeated, or the episode column missing?"
+            other = column.place(rows[at]).removeprefix(f"{table.source}, ")
+            raise column.error(
+                rows[at + 1],
+                f"this step is also on {other}, in the same episode; is a row repeated, or the "
+                "episode column missing? If each row is a decision of its own, give --one-step",
             )
-            raise table.error(order[at + 1], column, cause)
         gaps = np.flatnonzero(within & (strides != 1))
         if 0 < len(gaps) < 0.2 * within.sum():
-            where = table.place(order[gaps[0] + 1])
-            table.notes.append(
-                f"the steps skip in {len(gaps)} places, first at {where}; "
-                "rows are taken as consecutive"
-            )
-    return order, episode
+            where = f"{len(gaps)} places, first at {column.place(rows[gaps[0] + 1])}"
+            table.notes.append(f"the steps skip in {where}; rows are taken as consecutive")
+    return order, np.r_[~within, True]
+
+
+def _sorted(episode: Array, step: Array) -> tuple[Array | None, Array, Array]:
+    """The order, and for each row but the first: is it in the last one's episode; how far on."""
+    order, within = None, episode[1:] == episode[:-1]
+    if (episode[1:] < episode[:-1]).any() or (within & (step[1:] < step[:-1])).any():
+        order = np.lexsort((step, episode))
+        within, step = np.diff(episode[order]) == 0, step[order]
+    return order, within, np.diff(step)

@@ -1,60 +1,44 @@
-"""Reads the columns of a log from a file or from memory."""
+"""Reads the columns of a log from files or from memory."""
 
-import csv
+import gzip
 import importlib
 import io
 import json
 import os
+import re
+import zlib
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.archive import open_input
 from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.formats.table import ROLES, Column, Table, assign_roles, header_key, ignored_note
-
-Wanted = dict[str, list[str]]
-
-_SEPARATORS = ",;\t|"
-_TITLE_LINES = 100
-_ROWS_AT_ONCE = 500
+from pomdp_learn.formats.delimited import from_rows, read_delimited
+from pomdp_learn.formats.roles import TITLE_LINES, Header, Wanted, find_header
+from pomdp_learn.formats.table import Table, file_names, stacked, table_of
 
 
 def read_table(source: Any, wanted: Wanted) -> Table:
-    if hasattr(source, "iterate_episodes"):
-        return _from_minari(source, wanted)
-    if isinstance(source, Mapping) or hasattr(source, "columns"):
-        names = list(
-            source
-            if isinstance(source, Mapping)
-            else getattr(source, "column_names", source.columns)
-        )
-        return _from_columns("the log", names, source.__getitem__, wanted)
-    if not isinstance(source, str | os.PathLike):
-        raise PomdpError(
-            f"a log is a path, a data frame or a dict of columns, not {type(source).__name__}"
-        )
-    name, suffix = str(source), Path(source).suffix.lower()
-    if name.startswith("minari:") or Path(source).is_dir():
-        return _from_minari(_open_minari(name), wanted)
-    if suffix in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
-        raise PomdpError(f"{name}: save the log as CSV (UTF-8), JSON Lines or Parquet")
-    with open_input(source, limits.LOG_FILE_BYTES) as file:
-        if suffix in (".parquet", ".pq"):
-            return _from_parquet(name, file, wanted)
-        text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
-        read = _from_json_lines if suffix in (".jsonl", ".ndjson", ".json") else _from_delimited
-        try:
-            return read(name, text, wanted)
-        except UnicodeDecodeError as error:
-            near = error.object[max(error.start - 20, 0) : error.end]
-            raise PomdpError(
-                f"{name}: not UTF-8 text (at {near!r}); save it as CSV UTF-8"
-            ) from None
+    paths = file_names(source)
+    if paths is None:
+        return stacked("the log", [_from_memory("the log", source, wanted)])
+    paths = [paths] if isinstance(paths, str) else paths
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise PomdpError("one of the log's files is given twice")
+    tables = [stacked(path, _from_path(path, wanted)) for path in paths]
+    if len(tables) == 1:
+        return tables[0]
+    forms = [(set(t.columns), t.columns["action"][0].separator == ";") for t in tables]
+    for path, form in zip(paths, forms, strict=True):
+        if form != forms[0]:
+            differing = ", ".join(sorted(form[0] ^ forms[0][0])) or "semicolons"
+            raise PomdpError(f"{paths[0]} and {path} must be alike, but only one has {differing}")
+    whole = stacked("the log", tables)
+    whole.files = [table.files[0] for table in tables]
+    return whole
 
 
 def optional_module(name: str, extra: str) -> Any:
@@ -64,184 +48,147 @@ def optional_module(name: str, extra: str) -> Any:
         raise PomdpError(f"this needs the {extra} extra: pip install '.[{extra}]'") from None
 
 
-def _from_delimited(name: str, text: IO[str], wanted: Wanted) -> Table:
-    top = list(islice(text, _TITLE_LINES))
-    skipped, separator, headers, roles = _find_header(name, top, wanted)
-    reader = csv.reader(
-        chain(top[skipped:], text), delimiter=separator, skipinitialspace=True, strict=True
-    )
-    columns, lines = {at: Column(headers[at].strip()) for at in chain(*roles.values())}, array("q")
-
-    def rows() -> Iterator[list[str]]:
-        line = skipped + 1
+def _from_path(name: str, wanted: Wanted) -> Iterator[Table]:
+    suffix = Path(name.lower().removesuffix(".gz")).suffix
+    if Path(name).is_dir():
+        yield from _from_parquet(name, wanted)
+        return
+    with open_input(name, limits.LOG_FILE_BYTES) as stored:
         try:
-            for row in reader:
-                if "".join(row).strip() and row != headers:
-                    if len(row) > len(headers) and "".join(row[len(headers) :]).strip():
-                        cause = (
-                            f"{len(row)} cells under {len(headers)} headers; "
-                            f"is a {separator!r} unquoted?"
-                        )
-                        raise PomdpError(f"{name}, line {line}: {cause}")
-                    lines.append(line)
-                    yield (
-                        row if len(row) >= len(headers) else row + [""] * (len(headers) - len(row))
-                    )
-                line = skipped + reader.line_num + 1
-        except csv.Error as error:
-            raise PomdpError(
-                f"{name}, line {line}: a quote is misplaced or not closed ({error})"
-            ) from None
-
-    remaining = rows()
-    while chunk := list(islice(remaining, _ROWS_AT_ONCE)):
-        for at, column in columns.items():
-            column.extend(map(itemgetter(at), chunk))
-    by_role = {role: [columns[at] for at in positions] for role, positions in roles.items()}
-    return Table(
-        name,
-        by_role,
-        lambda row: f"line {lines[row]}",
-        separator,
-        ignored_note(headers, roles),
-    )
+            if suffix in (".parquet", ".pq"):
+                yield from _from_parquet(name, wanted)
+            elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+                yield _from_workbook(name, stored, wanted)
+            elif suffix == ".zip":
+                raise PomdpError(f"{name}: unpack the log, or compress it with gzip")
+            else:
+                file: Any = stored
+                if name.lower().endswith(".gz"):
+                    file, most = gzip.GzipFile(fileobj=stored), limits.LOG_FILE_BYTES
+                    limits.check_limit(f"unpacked bytes in {name}", file.seek(most + 1), most)
+                    file.rewind()
+                read = _from_json if suffix in (".jsonl", ".ndjson", ".json") else read_delimited
+                yield from read(name, io.TextIOWrapper(file, "utf-8-sig", newline=""), wanted)
+        except UnicodeDecodeError as error:
+            near = error.object[max(error.start - 20, 0) : error.end]
+            raise PomdpError(f"{name}: not UTF-8 text (at {near!r}); save it as UTF-8") from None
+        except (OSError, EOFError, zlib.error) as error:
+            raise PomdpError(f"{name}: cannot be read ({error})") from None
 
 
-def _find_header(
-    name: str, lines: list[str], wanted: Wanted
-) -> tuple[int, str, list[str], dict[str, list[int]]]:
-    """The first line that holds the needed columns under some separator; titles may precede it."""
-    expected = {*ROLES, *map(header_key, chain(*wanted.values()))}
-    nearest, complaint = (-1, 0), f"{name}: the file is empty"
-    for number, line in enumerate(lines, 1):
-        if "\0" in line:
-            raise PomdpError(f"{name}: not UTF-8 text; save it as CSV UTF-8")
-        for separator in _SEPARATORS if line.strip() else "":
-            headers = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
-            try:
-                return number, separator, headers, assign_roles(headers, wanted)
-            except PomdpError as error:
-                likeness = len(expected & set(map(header_key, headers))), sum(map(bool, headers))
-                if likeness > nearest:
-                    nearest, complaint = likeness, f"{name}, line {number}: {error}"
-    raise PomdpError(complaint)
+def _from_parquet(name: str, wanted: Wanted) -> Iterator[Table]:
+    from pyarrow import ArrowException, dataset
 
-
-def _from_json_lines(name: str, text: IO[str], wanted: Wanted) -> Table:
-    columns: dict[str, Column] = {}
-    lines = array("q")
-    for number, line in enumerate(text, 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            raise PomdpError(
-                f"{name}, line {number}: not one JSON object ({getattr(error, 'msg', error)})"
-            ) from None
-        if not isinstance(record, dict):
-            raise PomdpError(f"{name}, line {number}: expected one JSON object on each line")
-        for key in record:
-            if key not in columns:
-                columns[key] = Column(key)
-                columns[key].extend([None] * len(lines))
-        for key, column in columns.items():
-            column.extend([_hashable(record.get(key))])
-        limits.check_limit(f"distinct keys in {name}", len(columns), 1000)
-        lines.append(number)
-    if not lines:
-        raise PomdpError(f"{name}: the file is empty")
-    roles, listed = _roles_in(name, list(columns), wanted), list(columns.values())
-    by_role = {role: [listed[at] for at in positions] for role, positions in roles.items()}
-    return Table(
-        name, by_role, lambda row: f"line {lines[row]}", notes=ignored_note(list(columns), roles)
-    )
-
-
-def _from_parquet(name: str, file: IO[bytes], wanted: Wanted) -> Table:
-    arrow, parquet = (
-        optional_module("pyarrow", "parquet"),
-        optional_module("pyarrow.parquet", "parquet"),
-    )
     try:
-        stored = parquet.ParquetFile(file)
-        limits.check_limit(f"rows in {name}", stored.metadata.num_rows, limits.LOG_ROWS)
-        return _from_columns(
-            name, stored.schema_arrow.names, lambda key: stored.read([key])[key], wanted
-        )
-    except (arrow.ArrowException, OSError) as error:
-        raise PomdpError(f"{name}: not a readable Parquet file ({error})") from None
+        stored = dataset.dataset(Path(name).resolve(), partitioning="hive")
+        limits.check_limit(f"rows in {name}", stored.count_rows(), limits.LOG_ROWS)
+        header = Header(name, stored.schema.names, wanted)
+        if len(stored.files) > 1 and "step" not in header.roles:
+            header.notes.append("with no step column, rows are in the order of their files' names")
+        used = {at: header.cells[at] for at in header.used}
+        for file in sorted(stored.get_fragments(), key=lambda file: _numbers_in_order(file.path)):
+            cells = file.to_table(stored.schema, list(used.values()))
+            cells.validate(full=True)
+            own = Header(file.path, header.cells, wanted) if len(stored.files) > 1 else header
+            own.notes = header.notes
+            yield table_of(own, {at: cells[key] for at, key in used.items()})
+    except (ArrowException, OSError) as error:
+        raise PomdpError(f"{name}: not a Parquet file, or a folder of them ({error})") from None
 
 
-def _from_columns(name: str, headers: Sequence[Any], cells_of: Any, wanted: Wanted) -> Table:
-    roles = _roles_in(name, headers, wanted)
-    columns, lengths = {at: Column(str(headers[at])) for at in chain(*roles.values())}, set()
-    row_labels: list[Any] = []
-    for at, column in columns.items():
-        cells = cells_of(headers[at])
+def _numbers_in_order(path: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
+
+
+def _from_workbook(name: str, file: IO[bytes], wanted: Wanted) -> Table:
+    """The first sheet that has the needed columns."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    errors = []
+    try:
+        book = CalamineWorkbook.from_filelike(file)
+        for sheet in book.sheet_names:
+            cells = book.get_sheet_by_name(sheet, load_merged_cells=False)
+            rows = list(enumerate(cells.to_python(skip_empty_area=False), 1))
+            top = ((line, "", row) for line, row in rows[:TITLE_LINES])
+            try:
+                header = find_header(f"{name}, sheet {sheet!r}", top, wanted)
+            except PomdpError as error:
+                errors.append(str(error))
+                continue
+            if others := [other for other in book.sheet_names if other != sheet]:
+                header.notes.append(f"sheets not used: {', '.join(others)}")
+            return from_rows(header, rows[header.line :])
+    except CalamineError as error:
+        errors = [f"{name}: not a readable workbook ({error})"]
+    raise PomdpError(". ".join(errors[:3]))
+
+
+def _from_json(name: str, text: IO[str], wanted: Wanted) -> Iterator[Table]:
+    """Arrow's own reader would turn labels into times, and refuse a column of mixed types."""
+
+    def parsed(line: int, content: str) -> Any:
+        try:
+            return json.loads(content)
+        except (ValueError, RecursionError) as error:
+            where = f"{name}, line {line + getattr(error, 'lineno', 1) - 1}"
+            raise PomdpError(f"{where}: not JSON ({getattr(error, 'msg', error)})") from None
+
+    filled = ((line, row.rstrip()) for line, row in enumerate(text, 1) if row.strip())
+    head = list(islice(filled, 2)) or [(1, "[]")]
+    if len(head) == 1 or re.match(r"\s*(\[|{$)", head[0][1]):  # one document: rows, or columns
+        whole = parsed(head[0][0], "\n".join(row for _, row in head) + "\n" + text.read())
+        parts = whole.values() if isinstance(whole, dict) else [whole]
+        is_table = all(isinstance(part, list | dict) for part in parts)
+        yield _from_memory(name, whole if is_table else [whole], wanted)
+        return
+    lines = array("q")
+
+    def records() -> Iterator[Any]:
+        for line, row in chain(head, filled):
+            lines.append(line)
+            yield parsed(line, row)
+
+    yield _from_memory(name, _transposed(name, records()), wanted, lines)
+
+
+def _transposed(name: str, records: Iterable[Any]) -> dict[str, list[Any]]:
+    columns: dict[str, list[Any]] = {}
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise PomdpError(f"{name}, row {row + 1}: expected an object, with a key for each role")
+        if not record.keys() <= columns.keys():
+            limits.check_limit(f"distinct keys in {name}", len(columns | dict(record)), 1000)
+            columns |= {key: [None] * row for key in record if key not in columns}
+        for key, cells in columns.items():
+            cells.append(record.get(key))
+    if not columns:
+        raise PomdpError(f"{name}: the log is empty")
+    return columns
+
+
+def _from_memory(name: str, source: Any, wanted: Wanted, lines: Any = ()) -> Table:
+    if isinstance(source, list | tuple):
+        source = _transposed(name, source)
+    elif hasattr(source, "collect_schema"):  # Polars, whose frames may be lazy
+        source = source.lazy().collect()
+    elif hasattr(source, "reset_index"):  # pandas, whose index may hold columns
+        levels = [key for key in source.index.names if key is not None and key not in source]
+        source = source.reset_index(levels) if levels else source
+    if not (isinstance(source, Mapping) or hasattr(source, "columns")):
+        kind = type(source).__name__
+        raise PomdpError(f"a log is one or more paths, a data frame or a dict, not {kind}")
+    keys = (
+        source if isinstance(source, Mapping) else getattr(source, "column_names", source.columns)
+    )
+    header, row_labels = Header(name, keys, wanted), None
+    columns = {at: source[header.cells[at]] for at in header.used}
+    for at, cells in columns.items():
         if isinstance(cells, Mapping):  # by row label, as a data frame's to_dict gives
             row_labels = row_labels or list(cells)
-            cells = (
-                [cells.get(label) for label in row_labels]
-                if len(cells) == len(row_labels)
-                else list(cells.values())
+            columns[at] = list(
+                map(cells.get, row_labels if len(cells) == len(row_labels) else cells)
             )
-        if isinstance(cells, str | set) or not hasattr(cells, "__len__"):
-            raise PomdpError(f"{name}: the column {column.name!r} must be a list of cells")
-        listing = next((how for how in ("to_pylist", "tolist") if hasattr(cells, how)), None)
-        column.extend(map(_hashable, getattr(cells, listing)() if listing else cells))
-        lengths.add(len(cells))
-    if len(lengths) > 1:
-        raise PomdpError(
-            f"{name}: the columns differ in length, from {min(lengths)} to {max(lengths)}"
-        )
-    by_role = {role: [columns[at] for at in positions] for role, positions in roles.items()}
-    return Table(name, by_role, lambda row: f"row {row + 1}", notes=ignored_note(headers, roles))
-
-
-def _open_minari(name: str) -> Any:
-    minari = optional_module("minari", "minari")
-    try:
-        if name.startswith("minari:"):
-            return minari.load_dataset(name.removeprefix("minari:"))
-        return minari.MinariDataset(Path(name, "data") if Path(name, "data").is_dir() else name)
-    except (OSError, ValueError, KeyError, AssertionError) as error:
-        raise PomdpError(f"{name}: not a Minari data set on this machine ({error})") from None
-
-
-def _from_minari(dataset: Any, wanted: Wanted) -> Table:
-    def cells(buffer: Any) -> list[Any]:
-        if isinstance(buffer, tuple):
-            return list(zip(*map(cells, buffer), strict=True))
-        if isinstance(buffer, dict) or buffer.dtype.kind == "f":
-            raise PomdpError("the Minari data set's actions and observations must be discrete")
-        return buffer.tolist()
-
-    roles = "episode", "observation", "action", "reward", "terminated", "truncated"
-    columns: dict[str, list[Any]] = {role: [] for role in roles}
-    for episode in dataset.iterate_episodes():
-        chosen = cells(episode.observations)[:-1], cells(episode.actions)
-        outcomes = (
-            part.tolist() for part in (episode.rewards, episode.terminations, episode.truncations)
-        )
-        for column, part in zip(
-            columns.values(), ([episode.id] * len(episode), *chosen, *outcomes), strict=True
-        ):
-            column.extend(part)
-    return _from_columns("the Minari data set", roles, columns.__getitem__, wanted)
-
-
-def _roles_in(name: str, headers: Sequence[Any], wanted: Wanted) -> dict[str, list[int]]:
-    try:
-        return assign_roles(headers, wanted)
-    except PomdpError as error:
-        raise PomdpError(f"{name}: {error}") from None
-
-
-def _hashable(cell: Any) -> Any:
-    if type(cell) in (str, int, float):
-        return cell
-    cell = cell.tolist() if hasattr(cell, "tolist") else cell
-    if isinstance(cell, dict | set):
-        return frozenset(map(str, cell))
-    return tuple(map(_hashable, cell)) if isinstance(cell, list | tuple) else cell
+        elif isinstance(cells, str | set) or not hasattr(cells, "__len__"):
+            raise PomdpError(f"{name}: the column {header.names[at]!r} must be a list of cells")
+    return table_of(header, columns, lines)
