@@ -18,6 +18,7 @@ from support import (
 )
 
 import pomdp_learn as pl
+from pomdp_learn.cli.main import main
 from pomdp_learn.formats.cell_writes import ANY, CellWrites
 from pomdp_learn.formats.pomdp_reader import parse_pomdp
 from pomdp_learn.problems.catalogue import BUILT_INS
@@ -36,7 +37,7 @@ def read(text, **options):
 
 def digest(path):
     """Weighted sums of each table, as the file gives them."""
-    parsed = parse_pomdp(path)
+    parsed = parse_pomdp(path.read_bytes())
     states = len(parsed.names["states"])
     moved, emitted = (parsed.tables[letter].matrix() for letter in "TO")
     start = np.full(states, 1 / states) if parsed.start is None else parsed.start
@@ -214,6 +215,27 @@ def test_a_file_without_a_discount_is_asked_for_one_only_to_plan():
     with pytest.raises(pl.PomdpError, match="no discount"):
         pl.solve(model)
     assert pl.solve(model, discount=0.5).lower > 0
+
+
+def test_a_written_file_always_has_a_discount():
+    model = read(HEAD.replace("discount: 0.9", "") + BODY)
+    pl.write_pomdp(model, "assumed.pomdp")
+    assert Path("assumed.pomdp").read_text().startswith("# The model has no discount")
+    assert pl.read_pomdp("assumed.pomdp").discount == 0.95
+    main(["convert", "m.pomdp", "given.pomdp", "--discount", "0.5"])
+    assert Path("given.pomdp").read_text().startswith("discount: 0.5\n")
+
+
+@pytest.mark.filterwarnings(
+    "error::ResourceWarning", "error::pytest.PytestUnraisableExceptionWarning"
+)
+def test_the_file_is_closed():
+    read(HEAD + BODY)
+
+
+def test_a_reward_that_ends_episodes_is_matched_at_any_scale():
+    model = read(HEAD + BODY.replace("* 4", "* 4e-9"), ends=["reward=4e-9"])
+    assert model.outcomes.ends.sum() == 10
 
 
 def test_ends_that_the_format_cannot_hold_are_refused():

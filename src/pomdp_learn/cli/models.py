@@ -168,6 +168,7 @@ def simulate(
 @click.option("--problem", help="The model that an .alpha, .pg or .policy file belongs to.")
 @click.option("--continuing", is_flag=True, help="Take the problem's form that never ends.")
 @options.ends
+@options.discount
 @options.overwrite_file
 def convert(
     source: str,
@@ -175,15 +176,19 @@ def convert(
     problem: str | None,
     continuing: bool,
     ends: tuple[str, ...],
+    discount: float | None,
     overwrite: bool,
 ) -> None:
     """Write a problem as .pomdp, or a policy as .npz, .alpha, .pg or .policy."""
+    from pomdp_learn.formats.pomdp_writer import write_pomdp
     from pomdp_learn.running.environment import model_of
     from pomdp_learn.workflows import files
 
     options.check_free(target, overwrite)
     if target.lower().endswith(".pomdp"):
-        files.convert(model_of(source, continuing, ends), target)
+        write_pomdp(model_of(source, continuing, ends), target, discount)
+    elif discount is not None:
+        raise PomdpError("--discount is only for writing a .pomdp file")
     else:
         files.convert(source, target, model_of(problem, continuing, ends) if problem else None)
 

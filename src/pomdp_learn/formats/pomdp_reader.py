@@ -1,6 +1,5 @@
-"""Reads Cassandra's .pomdp format. docs/formats.md gives the rules."""
+"""Reads model files, and parses Cassandra's .pomdp format. docs/models.md gives the rules."""
 
-import io
 import math
 from array import array
 from collections.abc import Sequence
@@ -13,7 +12,9 @@ from pomdp_learn.core.archive import PathLike, open_input
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError, PomdpError, unknown
 from pomdp_learn.formats.cell_writes import ANY, CellWrites
-from pomdp_learn.formats.tokens import END, Tokens, is_index, is_number
+from pomdp_learn.formats.pomdpx_reader import pomdpx_model
+from pomdp_learn.formats.tokens import END, Tokens, decoded, in_file, is_index, is_number
+from pomdp_learn.formats.xml_tree import is_xml
 from pomdp_learn.models.model import Model, check_sizes
 
 _SETS = ("states", "actions", "observations")
@@ -37,50 +38,57 @@ class PomdpFile:
 
 
 def read_pomdp(path: PathLike, ends: Sequence[str] = ()) -> Model:
-    """The model in a .pomdp file.
+    """The model in a .pomdp or POMDPX file.
 
-    An episode ends on entering an absorbing state that pays nothing, and at any of `ends`:
-    "reward=VALUE", "state=NAME", "observation=NAME" or "reset".
+    path: the file. Its content tells which format it is, whatever its suffix.
+    ends: where episodes end, besides on entering an absorbing state that pays nothing. Each is
+        "reward=VALUE", "state=NAME", "observation=NAME", or "reset" for a .pomdp's `reset` rows.
     """
-    parsed = parse_pomdp(path)
+    with open_input(path, limits.MODEL_FILE_BYTES) as file:
+        content = file.read()
     try:
-        model = Model.build(
-            states=parsed.names["states"],
-            actions=parsed.names["actions"],
-            observations=parsed.names["observations"],
-            transitions=parsed.tables["T"].matrix(),
-            emissions=parsed.tables["O"].matrix(),
-            rewards=lambda *cells: parsed.reward_sign * parsed.tables["R"].at(*cells) + 0.0,
-            discount=parsed.discount,
-            start=parsed.start,
-        )
+        model, resets = (pomdpx_model(content), None) if is_xml(content) else _pomdp_model(content)
         ended = model.absorbing_states()[model.steps()[2].next_state]
         for end in [ends] if isinstance(ends, str) else ends:
-            ended |= _named_end(str(end), model, parsed)
+            ended |= _named_end(str(end), model, resets)
     except PomdpError as error:
-        raise type(error)(f"{path}: {error}") from None
+        raise in_file(path, error) from None
     return model.with_ends(ended)
 
 
-def parse_pomdp(path: PathLike) -> PomdpFile:
-    with open_input(path, limits.MODEL_FILE_BYTES) as file:
-        text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace").read()
-    tokens = Tokens(text, str(path))
-    if "\0" in text:
-        raise PomdpError(f"{path}: this is not UTF-8 text; save it as UTF-8")
+def parse_pomdp(content: bytes) -> PomdpFile:
+    """What the bytes of a .pomdp file say. An error begins with its line."""
+    tokens = Tokens(decoded(content))
     try:
         return _Parser(tokens).parse()
     except LimitError as error:
         raise tokens.error(error, tokens.position - 1, LimitError) from None
 
 
-def _named_end(end: str, model: Model, parsed: PomdpFile) -> Array:
+def _pomdp_model(content: bytes) -> tuple[Model, CellWrites | None]:
+    """The model, with no episode ends, and its `reset` rows [action, state]."""
+    parsed = parse_pomdp(content)
+    model = Model.build(
+        states=parsed.names["states"],
+        actions=parsed.names["actions"],
+        observations=parsed.names["observations"],
+        transitions=parsed.tables["T"].matrix(),
+        emissions=parsed.tables["O"].matrix(),
+        rewards=lambda *cells: parsed.reward_sign * parsed.tables["R"].at(*cells) + 0.0,
+        discount=parsed.discount,
+        start=parsed.start,
+    )
+    return model, parsed.resets
+
+
+def _named_end(end: str, model: Model, resets: CellWrites | None) -> Array:
+    """[step]: whether each of the model's possible steps is this kind of end."""
     state, action, step = model.steps()
     kind, _, name = (part.strip() for part in end.partition("="))
-    if kind == "reset" and parsed.resets:
-        ended = parsed.resets.at(action, state) > 0
+    if kind == "reset":
+        ended = resets.at(action, state) > 0 if resets else np.zeros(len(state), bool)
     elif kind == "reward" and is_number(name):
-        ended = np.isclose(step.reward, float(name))
+        ended = np.isclose(step.reward, float(name), atol=0)
     elif kind == "state":
         ended = step.next_state == model.states.index(name, "state")
     elif kind == "observation":

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from pomdp_learn.core.archive import PathLike, write_text
 from pomdp_learn.core.arrays import Array, run_starts
+from pomdp_learn.core.discounts import chosen_discount
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.data.alphabet import Alphabet, unused_name
 from pomdp_learn.models.model import Model, Outcomes
@@ -21,12 +23,19 @@ _RESERVED = re.compile(
 )
 
 
-def write_pomdp(model: Model, path: PathLike) -> None:
-    """Write a model. Episode ends become an absorbing state that pays nothing.
+def write_pomdp(model: Model, path: PathLike, discount: float | None = None) -> None:
+    """Write a model as a .pomdp file.
 
-    The format has no first observation, so a model with one gains a step that reveals it.
+    model: its episode ends become an absorbing state that pays nothing. The format has no first
+        observation, so a model with one gains a step that reveals it.
+    path: the file to write, or to replace.
+    discount: in place of the model's. Solvers need one, so where there is neither, the file gets
+        0.95 and a comment that says so.
     """
-    write_text(path, "".join(f"{line}\n" for line in _lines(with_end_state(model))))
+    head = [f"discount: {_number(float(chosen_discount(discount, model.discount)))}"]
+    if discount is None and model.discount is None:
+        head.insert(0, "# The model has no discount of its own, and solvers need one.")
+    write_text(path, "".join(f"{line}\n" for line in chain(head, _lines(with_end_state(model)))))
 
 
 def with_end_state(model: Model) -> Model:
@@ -73,8 +82,6 @@ def _lines(model: Model) -> Iterator[str]:
         start = np.r_[np.zeros(len(names) - 1), 1]
 
     sets = [_safe_names(part) for part in (model.actions.names, names, model.emitted_names)]
-    if model.discount is not None:
-        yield f"discount: {_number(model.discount)}"
     yield "values: reward"
     for kind, listed in zip(("actions", "states", "observations"), sets, strict=True):
         yield f"{kind}: {len(listed) if listed[0] == '0' else ' '.join(listed)}"

@@ -4,8 +4,6 @@ They hold indices alone, so each is read and written beside its model.
 """
 
 from pathlib import Path
-from xml.etree import ElementTree
-from xml.parsers import expat
 
 import numpy as np
 
@@ -13,7 +11,8 @@ from pomdp_learn.core import limits
 from pomdp_learn.core.archive import PathLike, open_input, write_text
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.formats.tokens import is_index, is_number
+from pomdp_learn.formats.tokens import decoded, in_file, is_index, is_number
+from pomdp_learn.formats.xml_tree import parse_xml
 from pomdp_learn.models.model import Model
 
 IMPOSSIBLE = -1
@@ -40,36 +39,32 @@ def write_alpha(path: PathLike, vectors: Array, actions: Array) -> None:
 
 
 def read_sarsop(path: PathLike, model: Model) -> tuple[Array, Array]:
+    """The vectors [vector, state] and their actions."""
     with open_input(path, limits.MODEL_FILE_BYTES) as file:
-        builder, parser = ElementTree.TreeBuilder(), expat.ParserCreate()
-        parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
-        parser.CharacterDataHandler = builder.data
-        parser.StartDoctypeDeclHandler = _refuse_doctype
         try:
-            parser.ParseFile(file)
-        except (expat.ExpatError, ValueError, LookupError) as error:
-            raise PomdpError(f"{path}: not a SARSOP policy ({error})") from None
-    elements = [item for item in builder.close().iter() if item.tag in ("Vector", "SparseVector")]
+            root = parse_xml(file.read())
+        except PomdpError as error:
+            raise in_file(path, error) from None
+    elements = [item for item in root.descendants() if item.tag in ("Vector", "SparseVector")]
+    if any(element.get("obsValue", "0") != "0" for element in elements):
+        raise PomdpError(
+            f"{path}: a policy with vectors for each value of a fully observed variable is not "
+            "read; convert the model to .pomdp, and solve that"
+        )
     limits.check_limit(
         f"values in {path}", len(elements) * len(model.states), 4 * limits.TABLE_ENTRIES
     )
     entries = []
     for number, element in enumerate(elements, 1):
-        if element.get("obsValue", "0") != "0":
-            raise PomdpError(
-                f"{path}, vector {number}: policies for factored (POMDPX) models are not read"
-            )
-        values = (
-            (element.text or "").split() if element.tag == "Vector" else ["0"] * len(model.states)
-        )
-        for entry in element if element.tag == "SparseVector" else ():
-            state, *value = (entry.text or "").split() or [""]
+        values = element.text.split() if element.tag == "Vector" else ["0"] * len(model.states)
+        for entry in element.children if element.tag == "SparseVector" else ():
+            state, *value = entry.text.split() or [""]
             if not is_index(state) or int(state) >= len(values) or len(value) != 1:
                 raise PomdpError(
                     f"{path}, vector {number}: an entry does not fit the model's states"
                 )
             values[int(state)] = value[0]
-        entries.append((f"vector {number}", element.get("action", ""), values))
+        entries.append((f"vector {number}", element.get("action"), values))
     return _vectors(path, entries, model)
 
 
@@ -132,9 +127,10 @@ def alpha_beside(path: PathLike) -> Path:
 
 def _lines(path: PathLike) -> list[tuple[int, list[str]]]:
     with open_input(path, limits.MODEL_FILE_BYTES) as file:
-        text = file.read().decode("utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise PomdpError(f"{path}: this is not UTF-8 text; save it as UTF-8")
+        try:
+            text = decoded(file.read())
+        except PomdpError as error:
+            raise in_file(path, error) from None
     return [(at, line.split()) for at, line in enumerate(text.splitlines(), 1) if line.strip()]
 
 
@@ -158,7 +154,3 @@ def _vectors(
 
 def _spaced(vector: Array) -> str:
     return " ".join(map(repr, vector.tolist()))
-
-
-def _refuse_doctype(*_: object) -> None:
-    raise ValueError("it declares a document type, whose entities could expand without limit")

@@ -19,11 +19,23 @@ def is_index(token: str) -> bool:
     return token.isascii() and token.isdigit() and len(token) < 100
 
 
+def decoded(content: bytes) -> str:
+    """A model or policy file's text, with every line ending as a newline."""
+    if b"\0" in content:
+        raise PomdpError("this is not UTF-8 text; save it as UTF-8")
+    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def in_file(path: object, error: PomdpError) -> PomdpError:
+    """The same error, as "FILE, line N: cause" or "FILE: cause"."""
+    return type(error)(f"{path}{',' if str(error).startswith('line ') else ':'} {error}")
+
+
 class Tokens:
     """`current` is the next token to be taken, and `following` is the one after it."""
 
-    def __init__(self, text: str, source: str) -> None:
-        self._text, self._source = text, source
+    def __init__(self, text: str) -> None:
+        self._text = text
         self._stream = (match[1] for match in self._matches())
         self.position = 0
         self.current, self.following = next(self._stream, END), next(self._stream, END)
@@ -62,7 +74,7 @@ class Tokens:
             islice(self._matches(), self.position if position is None else position, None), None
         )
         line = self._text.count("\n", 0, match.start() if match else len(self._text.rstrip())) + 1
-        return kind(f"{self._source}, line {line}: {cause}")
+        return kind(f"line {line}: {cause}")
 
     def _matches(self) -> Iterator[re.Match[str]]:
         return (match for match in _TOKEN.finditer(self._text) if match[1])

@@ -108,7 +108,9 @@ def make(
 
 
 def names_file(name: str) -> bool:
-    return not is_built_in(name) and (name.lower().endswith(".pomdp") or Path(name).is_file())
+    return not is_built_in(name) and (
+        name.lower().endswith((".pomdp", ".pomdpx")) or Path(name).is_file()
+    )
 
 
 def simulator_in(env: Env) -> ModelEnv | None:
