@@ -110,25 +110,24 @@ def _observations(table: Table, label_case: str | None) -> tuple[Alphabet, Obser
 
 
 def _probabilities(table: Table) -> Array | None:
-    for column in table.columns.get("probability", []):
-        if column.is_empty():
-            break
-        chances = cells.numbers(column)
-        for row in np.flatnonzero((chances <= 0) | (chances > 1 + 1e-9))[:1]:
-            cause = "the probability of an action that was taken is above 0 and at most 1"
-            raise column.error(row, f"{cause}, not {chances[row]:g}")
-        return chances
-    return None
+    if "probability" not in table.columns or table.columns["probability"][0].is_empty():
+        return None
+    (column,) = table.columns["probability"]
+    chances = cells.numbers(column)
+    for row in np.flatnonzero((chances <= 0) | (chances > 1 + 1e-9))[:1]:
+        cause = "the probability of an action that was taken is above 0 and at most 1"
+        raise column.error(row, f"{cause}, not {chances[row]:g}")
+    return chances
 
 
 def _arranged(table: Table, ends: Array, label_case: str | None) -> tuple[Array | None, Array]:
     """The rows in order, or None if they are so already, and which then is its group's last."""
     file = np.repeat(np.arange(len(table.files), dtype=np.int32), table.files)
     episode, step, counted = file, np.arange(len(ends), dtype=np.int32), False
-    for column in table.columns.get("episode", []):
-        episode = cells.episode_keys(column, label_case)
-    for column in table.columns.get("step", []):
-        step, are_times = cells.order_keys(column)
+    if "episode" in table.columns:
+        episode = cells.episode_keys(table.columns["episode"][0], label_case)
+    if "step" in table.columns:
+        step, are_times = cells.order_keys(table.columns["step"][0])
         counted = not are_times
     order, within, strides = _sorted(episode, step)
     repeats = counted & within & (strides == 0)
@@ -142,6 +141,7 @@ def _arranged(table: Table, ends: Array, label_case: str | None) -> tuple[Array 
     elif crossings.any():
         table.notes.append("an episode id that is in several files was taken as one episode")
     if counted:
+        (column,) = table.columns["step"]
         rows = range(len(ends)) if order is None else order
         for at in np.flatnonzero(within & (strides == 0))[:1]:
             other = column.place(rows[at]).removeprefix(f"{table.source}, ")
@@ -158,7 +158,7 @@ def _arranged(table: Table, ends: Array, label_case: str | None) -> tuple[Array 
 
 
 def _sorted(episode: Array, step: Array) -> tuple[Array | None, Array, Array]:
-    """The order, and for each row but the first: is it in the last one's episode; how far on."""
+    """The order and, for each two neighbours in it, if they share an episode, and their stride."""
     order, within = None, episode[1:] == episode[:-1]
     if (episode[1:] < episode[:-1]).any() or (within & (step[1:] < step[:-1])).any():
         order = np.lexsort((step, episode))
