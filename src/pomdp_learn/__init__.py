@@ -10,32 +10,17 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-import gymnasium
+from pomdp_learn.running.registration import register_built_ins
 
 if TYPE_CHECKING:
     from pomdp_learn.api import *  # noqa: F403
 
 __version__ = "0.1.0"
 
-# The problems' names are listed here, and the rest is imported on first use, so that importing
-# the package loads no compiler.
-for _name in (
-    "shuttle",
-    "tiger",
-    "cheese",
-    "grid4x3",
-    "load-unload",
-    "heaven-hell",
-    "t-maze",
-    "maintenance",
-):
-    gymnasium.register(
-        f"pomdp_learn/{_name.title().replace('-', '').replace('4X3', '4x3')}-v0",
-        "pomdp_learn.running.environment:make",
-        kwargs={"problem": _name},
-    )
+register_built_ins()
 
 
+# The public names are imported on first use, so that importing the package loads no compiler.
 def __getattr__(name: str) -> Any:
     if name == "__all__" or not (name.startswith("_") or find_spec(f"{__name__}.{name}")):
         return getattr(import_module("pomdp_learn.api"), name)

@@ -8,7 +8,6 @@ import pytest
 from support import same_policy
 
 import pomdp_learn as pl
-from pomdp_learn.workflows.folder import RunFolder
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -57,16 +56,6 @@ def test_a_finished_run_can_be_extended_even_in_a_foreign_environment():
         pl.resume("run", episodes=60).steps
         == pl.learn("FrozenLake-v1", "dual-rpr", episodes=60).steps
     )
-
-
-def test_a_folder_is_neither_shared_nor_overwritten_unasked():
-    with RunFolder("run"), pytest.raises(pl.PomdpError, match="in use"):
-        pl.learn("tiger", steps=5, out="run")
-    Path("run/notes.txt").write_text("mine")
-    with pytest.raises(pl.PomdpError, match="not empty"):
-        pl.learn("tiger", steps=5, out="run")
-    pl.learn("tiger", steps=5, out="run", overwrite=True)
-    assert Path("run/notes.txt").read_text() == "mine"
 
 
 def test_a_truncated_checkpoint_is_named():

@@ -55,7 +55,7 @@ def _run(job: Callable[..., Any], study: str, out: str | None, as_json: bool, **
         print_json({"summary": found.summary, "failures": found.failures, "folder": str(folder)})
     else:
         print_table(found.summary)
-        click.echo(f"\nThe report is {folder / 'report.html'}")
+        click.echo(f"\nThe report is {found.report}")
     for failure in found.failures[:_FAILURES_PRINTED]:
         warn(failure, "failed")
     if found.failures:

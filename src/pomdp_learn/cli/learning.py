@@ -13,7 +13,7 @@ from pomdp_learn.cli.printing import (
     warn,
 )
 from pomdp_learn.cli.run_summary import print_run
-from pomdp_learn.core.errors import PomdpError, StoppedError
+from pomdp_learn.core.errors import PomdpError
 
 
 @click.command()
@@ -46,9 +46,10 @@ def learn(
 ) -> None:
     """Learn by acting in PROBLEM."""
     from pomdp_learn.cli.asking import Person
-    from pomdp_learn.running.environment import make
+    from pomdp_learn.running.environment import opened
     from pomdp_learn.workflows import learning
     from pomdp_learn.workflows.files import load
+    from pomdp_learn.workflows.folder import RunFolder
 
     if resume is not None:
         options.refuse_beside_resume("steps", "episodes", "oracle", "as_json", "problem")
@@ -60,9 +61,11 @@ def learn(
         and oracle not in ("ask", "planner")
         and (Path(oracle).suffix or Path(oracle).exists())
     ):
-        expert = load(
-            oracle, problem and make(problem, bool(given["continuing"]), ends=given["ends"])
-        )
+        if problem is None:
+            expert = load(oracle)
+        else:
+            with opened(problem, bool(given["continuing"]), ends=given["ends"]) as env:
+                expert = load(oracle, env)
     given = options.with_starting_log(given)
 
     name = Path(problem or "").stem
@@ -86,11 +89,9 @@ def learn(
                     problem, method, oracle=expert, out=folder, progress=progress, **given
                 )
         except (KeyboardInterrupt, OSError):
-            if (folder / "checkpoint.npz").exists():
+            if RunFolder.can_resume(folder):
                 warn(f"carry on with: pomdp-learn learn --resume {folder}", "note")
             raise
-        except StoppedError as error:
-            raise PomdpError(f"{error} in {folder}") from None
     print_run(run, folder, as_json)
 
 
@@ -154,8 +155,8 @@ def live(
     {"op": "result"}                    write the policy, and give its value
     """
     from pomdp_learn.workflows.agent import Agent
-    from pomdp_learn.workflows.folder import RunFolder
-    from pomdp_learn.workflows.live import SNAPSHOT, LiveAgent
+    from pomdp_learn.workflows.folder import SNAPSHOT, RunFolder
+    from pomdp_learn.workflows.live import LiveAgent
 
     agent = None
     if resume is not None:
@@ -168,14 +169,23 @@ def live(
         given = options.with_starting_log(given)
         given |= {name: options.listed(given[name]) for name in ("actions", "observations")}
         agent = Agent(options.method_of(learner, settings), **given)
-    with options.folder_for(resume or out, "live") as path, RunFolder(path) as folder:
+
+    def check(folder: RunFolder) -> None:
         if agent and not folder.is_empty:
-            raise PomdpError(f"{path} is not empty: give --resume to carry on, or another folder")
-        served = LiveAgent(agent, folder) if agent else LiveAgent.resumed(folder)
-        served.snapshot()
+            raise PomdpError(
+                f"{folder.path} is not empty: give --resume to carry on, or another folder"
+            )
+
+    with options.folder_for(resume or out, "live") as path, RunFolder(path, check) as folder:
+        if agent:
+            served = LiveAgent(agent, folder)
+            served.snapshot()
+        else:
+            served = LiveAgent.resumed(folder)
+            served.try_snapshot()
         if not (resume or out):
             warn(f"every step is kept in {path}", "note")
         for line in sys.stdin.buffer:
             if line.strip():
                 print_json(served.answer(line))
-        served.snapshot()
+        served.try_snapshot()

@@ -1,5 +1,6 @@
 """The `pomdp-learn` command. Each subcommand imports what it needs, so that --help is quick."""
 
+import io
 import logging
 import os
 import sys
@@ -41,6 +42,9 @@ for _command in (
 
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for any worker processes
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # what its encoding lacks is spelled out
+            stream.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("pomdp_learn")
     logger.setLevel(logging.INFO)
     logger.handlers = [_Notices()]

@@ -75,10 +75,27 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        sync_folder(path.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def sync_folder(path: Path) -> None:
+    """Make the renamings in a folder survive a power cut. Only POSIX can open a folder."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def remove_partials(path: Path) -> None:
+    """Remove what a process that was killed in `replacing(path)` left behind."""
+    for partial in path.parent.glob(f".{path.name}.{'[0-9a-f]' * 8}.partial"):
+        partial.unlink()
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -103,6 +120,8 @@ def save(path: PathLike, kind: str, content: Any) -> None:
     limits.check_limit(f"bytes to save in {path}", unpacked, limits.UNPACKED_BYTES)
     with replacing(path) as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+        # The arrays' own headers count on loading too, and what is saved must load.
+        limits.check_limit(f"bytes to save in {path}", file.tell(), limits.UNPACKED_BYTES)
 
 
 def load(path: PathLike, kind: str) -> Any:

@@ -25,6 +25,11 @@ class PomdpWarning(UserWarning):
     """A result that should be read with care."""
 
 
+def explained(error: BaseException) -> str:
+    """One of our own messages as it is, and any other with the name of its kind."""
+    return str(error) if isinstance(error, PomdpError) else f"{type(error).__name__}: {error}"
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> PomdpError:
     """The error for a name that is not among `choices`, with the nearest one that is."""
     options = list(choices)

@@ -6,22 +6,26 @@ from contextlib import suppress
 from pomdp_learn.core.discounts import chosen_discount
 from pomdp_learn.core.errors import LimitError, PomdpWarning, check_count
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.limits import check_limit
 from pomdp_learn.planning.unrolling import unroll
 from pomdp_learn.planning.values import exact_value
 from pomdp_learn.policies.policy import Controller, Policy
 from pomdp_learn.running.connection import Connection
 from pomdp_learn.running.environment import (
+    Env,
     ModelEnv,
     Problem,
     alphabets_of,
     discount_of,
     is_continuing,
-    make,
+    opened,
     simulator_in,
     step_limit,
 )
 from pomdp_learn.running.runner import Behaviour
 from pomdp_learn.running.simulation import simulated_value
+
+_LONGEST_EXACT_HORIZON = 1_000_000
 
 
 def evaluate_on_problem(
@@ -38,7 +42,18 @@ def evaluate_on_problem(
     What is not given comes from the problem, and then from the policy. `steps` is the length
     of the simulation, where one is needed.
     """
-    env = make(problem, policy.continuing if continuing is None else continuing)
+    with opened(problem, policy.continuing if continuing is None else continuing) as env:
+        return _value_in_env(policy, env, continuing, discount, steps, seed)
+
+
+def _value_in_env(
+    policy: Policy,
+    env: Env,
+    continuing: bool | None,
+    discount: float | None,
+    steps: int | None,
+    seed: int,
+) -> Estimate:
     simulator = simulator_in(env)
     if continuing is None:
         can_continue = simulator is None or not simulator.model.outcomes.ends.any()
@@ -51,7 +66,7 @@ def evaluate_on_problem(
             f"the value is at the problem's discount, {discount}; "
             f"the policy was made for {policy.discount}"
         )
-        warnings.warn(message, PomdpWarning, stacklevel=3)
+        warnings.warn(message, PomdpWarning, stacklevel=4)
     steps = (400_000 if simulator else 50_000) if steps is None else steps
     check_count("steps", steps, 100)
     check_count("seed", seed, 0)
@@ -67,5 +82,8 @@ def evaluate_on_problem(
 def _exact_value(policy: Policy, env: ModelEnv, continuing: bool, discount: float) -> float:
     dynamics = env.model.dynamics(discount, policy.reward_edges)
     controller = policy if isinstance(policy, Controller) else unroll(policy, dynamics)
-    binds = discount == 1 or env.world.max_steps < step_limit(discount)
-    return exact_value(controller, dynamics, continuing, env.world.max_steps if binds else None)
+    limit = env.world.max_steps
+    binds = not continuing and (discount == 1 or limit < step_limit(discount))
+    if binds:  # the work grows with the limit, whether or not any episode comes near it
+        check_limit("steps in an episode", limit, _LONGEST_EXACT_HORIZON)
+    return exact_value(controller, dynamics, continuing, limit if binds else None)

@@ -11,7 +11,7 @@ from pomdp_learn.evaluation.homing import diagnose, disconnection
 from pomdp_learn.models.model import Model
 from pomdp_learn.planning.chains import discounted_values, long_run_distribution
 from pomdp_learn.policies.policy import Controller
-from pomdp_learn.running.environment import Problem, alphabets_of, make, simulator_in
+from pomdp_learn.running.environment import Problem, alphabets_of, opened, simulator_in
 
 
 def describe_problem(
@@ -20,9 +20,9 @@ def describe_problem(
     ends: Sequence[str] = (),
     homing: Sequence[Any] | None = None,
 ) -> dict[str, Any]:
-    env = make(problem, continuing, ends=ends)
-    actions, observations = alphabets_of(env)
-    if (simulator := simulator_in(env)) is None:
+    with opened(problem, continuing, ends=ends) as env:
+        (actions, observations), simulator = alphabets_of(env), simulator_in(env)
+    if simulator is None:
         counts = {"states": None, "actions": len(actions), "observations": len(observations)}
         return counts | {"discount": None, "random_value": None}
     model = simulator.model

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.core.validation import check_array
 from pomdp_learn.data.symbols import finite_reward
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.policies.memory import act, begin, blank_memory, remember
 from pomdp_learn.policies.policy import Policy
-from pomdp_learn.running.environment import Env, alphabets_of, simulator_in
+from pomdp_learn.running.environment import Env, ModelEnv, alphabets_of, bare_simulator
 from pomdp_learn.running.oracles import History
 from pomdp_learn.running.runner import Runner
 from pomdp_learn.running.snapshots import check_snapshot, restore_generator
@@ -23,9 +24,9 @@ class Connection:
     def __init__(
         self, env: Env, seed: int, oracle: Policy | Callable[[History], Any] | None = None
     ) -> None:
-        self.env, self._seed, self._seeded = env, int(seed), False
+        self._simulator = bare_simulator(env)
+        self.env, self._seed, self._seeded = self._simulator or env, int(seed), False
         self.actions, self.observations = alphabets_of(env)
-        self._simulator = simulator_in(env)
         self._ask = oracle if callable(oracle) else None
         self._adviser = None
         if isinstance(oracle, Policy):
@@ -71,6 +72,8 @@ class Connection:
             state["world"] = [self._simulator.world.position, self._simulator.world.rng]
         elif self._seeded and isinstance(self.env.np_random, np.random.Generator):
             state["generator"] = self.env.np_random.bit_generator.state
+            if isinstance(inner := self.env.unwrapped, ModelEnv):
+                state["stream"] = inner.world.rng
         return state
 
     def restore(self, state: dict[str, Any], runner: Runner) -> None:
@@ -87,6 +90,9 @@ class Connection:
         if "generator" in state:
             self.env.reset(seed=self._seed)
             restore_generator(self.env.np_random, state["generator"])
+        if "stream" in state and isinstance(inner := self.env.unwrapped, ModelEnv):
+            check_array("the checkpoint's stream", state["stream"], np.uint64, (1,))
+            pairs.append((inner.world.rng, state["stream"]))
         self._seeded = "world" in state or "generator" in state
         for array, saved in pairs:
             array[:] = saved

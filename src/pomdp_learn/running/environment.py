@@ -2,7 +2,9 @@
 
 import math
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +13,22 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.errors import PomdpError, check_count, unknown
+from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, unknown
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.formats.pomdp_reader import read_pomdp
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.model import Model
 from pomdp_learn.problems.catalogue import BUILT_INS, built_in, is_built_in
+from pomdp_learn.running.registration import USUAL_STEP_LIMIT
 from pomdp_learn.running.spaces import alphabet_of
 from pomdp_learn.running.stepping import World, reset_world, step_world
+from pomdp_learn.running.wrapping import (
+    can_be_skipped,
+    keeps_meaning,
+    same_spaces,
+    time_limit_of,
+    wrappers_of,
+)
 
 Env = gymnasium.Env[Any, Any]
 Problem = str | os.PathLike[str] | Model | Env
@@ -27,12 +37,15 @@ Problem = str | os.PathLike[str] | Model | Env
 def step_limit(discount: float | None) -> int:
     """The usual 251 steps, or more where later rewards would still carry weight."""
     if discount is None or not 0.95 < discount < 1:
-        return 251
-    return max(251, math.ceil(math.log(1e-4) / math.log(discount)))
+        return USUAL_STEP_LIMIT
+    return max(USUAL_STEP_LIMIT, math.ceil(math.log(1e-4) / math.log(discount)))
 
 
 class ModelEnv(gymnasium.Env[Any, Any]):
-    """A simulator of a model. With `continuing` it never ends or truncates an episode."""
+    """A simulator of a model. With `continuing` it never ends or truncates an episode.
+
+    Its compiled random stream is seeded from `np_random`, and again whenever that is replaced.
+    """
 
     metadata = {"render_modes": []}
 
@@ -48,24 +61,33 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         limit = limits.UNLIMITED if continuing else int(max_steps or step_limit(model.discount))
         position = np.zeros(2, np.int64)
         self.world = World(self.model.outcomes, len(model.actions), limit, position, stream(0))
-        self._seeded = self._running = False
+        self._seeded_from: np.random.Generator | None = None
+        self._running = False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
-        if seed is not None or not self._seeded:
-            self.world.rng[:] = stream(int(self.np_random.integers(2**62)))
-        self._seeded = self._running = True
+        self._follow_np_random()
+        self._running = True
         return reset_world(self.world), {}
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise PomdpError("call reset before step, and again after an episode ends")
         index = self.model.actions.index(action, "action")
+        self._follow_np_random()
         observation, reward, terminated, truncated = step_world(self.world, index)
         self._running = not (terminated or truncated)
         return observation, reward, terminated, truncated, {}
+
+    def render(self) -> None:
+        """There is nothing to draw."""
+
+    def _follow_np_random(self) -> None:
+        if self.np_random is not self._seeded_from:
+            self._seeded_from = self.np_random
+            self.world.rng[:] = stream(int(self.np_random.integers(2**62)))
 
 
 def make(
@@ -75,9 +97,12 @@ def make(
     ends: Sequence[str] = (),
     max_steps: int | None = None,
 ) -> Env:
-    """The environment for a built-in name, a .pomdp path, a Model or a Gymnasium id.
+    """A problem as a Gymnasium environment. Close it when you have done with it.
 
-    `ends` adds episode ends to a .pomdp file (see `read_pomdp`), and `max_steps` truncates.
+    problem: a built-in name, a model file, a Model, a Gymnasium id, or an environment.
+    continuing: take the form that never ends, and lift the time limit of a registered id.
+    ends: where a model file's episodes end, as for `read_pomdp`.
+    max_steps: truncate episodes at this length, in place of the problem's own limit.
     """
     name = os.fspath(problem) if isinstance(problem, str | os.PathLike) else None
     is_file = name is not None and names_file(name)
@@ -85,6 +110,9 @@ def make(
         raise PomdpError("episode ends can be named only for a .pomdp file that is not continuing")
     if continuing and max_steps is not None:
         raise PomdpError("a continuing problem has no episodes for max_steps to truncate")
+    if max_steps is not None:
+        check_count("max_steps", max_steps)
+        max_steps = min(int(max_steps), limits.UNLIMITED)
     if isinstance(problem, Model):
         return ModelEnv(problem, continuing, max_steps)
     if name is None:
@@ -92,7 +120,7 @@ def make(
             raise PomdpError(
                 f"expected a Gymnasium environment or a problem's name, not {problem!r}"
             )
-        return problem if max_steps is None else wrappers.TimeLimit(problem, max_steps)
+        return problem if max_steps is None else _limited(problem, max_steps)
     if is_file or is_built_in(name):
         model = read_pomdp(name, ends) if is_file else built_in(name, continuing)
         return ModelEnv(model, continuing, max_steps)
@@ -107,6 +135,30 @@ def make(
         raise PomdpError(f"cannot make {name!r}: {error}") from None
 
 
+@contextmanager
+def opened(problem: Problem, continuing: bool = False, **options: Any) -> Iterator[Env]:
+    """As `make`, but the environment is closed afterwards, unless it was the caller's own."""
+    env = make(problem, continuing, **options)
+    try:
+        yield env
+    finally:
+        if not isinstance(problem, gymnasium.Env):
+            env.close()
+
+
+def _limited(env: Env, max_steps: int) -> Env:
+    if (simulator := bare_simulator(env)) and not is_continuing(env):
+        return ModelEnv(simulator.model, max_steps=max_steps)
+    if (inner := step_limit_of(env)) < max_steps:
+        warnings.warn(
+            f"the environment already truncates at {inner:,} steps, which max_steps cannot "
+            "raise from outside: make it with the longer limit",
+            PomdpWarning,
+            stacklevel=3,
+        )
+    return wrappers.TimeLimit(env, max_steps)
+
+
 def names_file(name: str) -> bool:
     return not is_built_in(name) and (
         name.lower().endswith((".pomdp", ".pomdpx")) or Path(name).is_file()
@@ -114,32 +166,45 @@ def names_file(name: str) -> bool:
 
 
 def simulator_in(env: Env) -> ModelEnv | None:
-    """The model's simulator, unless a wrapper may change what it does."""
-    while type(env) in (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker):
-        env = env.env  # type: ignore[attr-defined]
-    return env if type(env) is ModelEnv else None
-
-
-def model_beneath(env: Env) -> Model | None:
-    """The model under any wrappers that leave its spaces alone."""
+    """A simulator that is sure to behave as `env` does, time limits included, if there is one."""
     inner = env.unwrapped
-    same = (env.action_space, env.observation_space) == (
-        inner.action_space,
-        inner.observation_space,
-    )
-    return inner.model if same and isinstance(inner, ModelEnv) else None
+    if type(inner) is not ModelEnv or not all(map(keeps_meaning, wrappers_of(env))):
+        return None
+    limit = step_limit_of(env)
+    return inner if limit == inner.world.max_steps else ModelEnv(inner.model, max_steps=limit)
+
+
+def bare_simulator(env: Env) -> ModelEnv | None:
+    """The same, but only if it can be stepped in place of `env`: no wrapper needs the steps."""
+    return simulator_in(env) if all(map(can_be_skipped, wrappers_of(env))) else None
+
+
+def step_limit_of(env: Env) -> int:
+    """The length at which episodes are known to be truncated, or else UNLIMITED."""
+    inner = env.unwrapped
+    own = inner.world.max_steps if isinstance(inner, ModelEnv) else limits.UNLIMITED
+    return min(own, time_limit_of(env))
 
 
 def model_of(problem: Problem, continuing: bool = False, ends: Sequence[str] = ()) -> Model:
-    simulator = simulator_in(make(problem, continuing, ends=ends))
-    if simulator is None:
-        raise PomdpError(f"this needs a known model, a built-in or a .pomdp file, not {problem}")
-    return simulator.model
+    """The model that a problem is sure to follow."""
+    with opened(problem, continuing, ends=ends) as env:
+        if simulator := simulator_in(env):
+            return simulator.model
+        changing = [layer for layer in wrappers_of(env) if not keeps_meaning(layer)]
+        if changing and isinstance(env.unwrapped, ModelEnv):
+            raise PomdpError(
+                f"this needs a known model, and the wrapper {type(changing[0]).__name__} may "
+                "change what the one beneath it means"
+            )
+    raise PomdpError(f"this needs a known model, a built-in or a .pomdp file, not {problem}")
 
 
 def alphabets_of(env: Env) -> tuple[Alphabet, Alphabet]:
-    if model := model_beneath(env):
-        return model.actions, model.observations
+    """The actions and observations, with a model's names wherever wrappers keep its spaces."""
+    inner = env.unwrapped
+    if isinstance(inner, ModelEnv) and same_spaces(env, inner):
+        return inner.model.actions, inner.model.observations
     return (
         alphabet_of(env.action_space, "actions", limits.ACTIONS),
         alphabet_of(env.observation_space, "observations", limits.OBSERVATIONS),

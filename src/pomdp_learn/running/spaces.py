@@ -28,7 +28,7 @@ def alphabet_of(space: Any, kind: str, limit: int) -> Alphabet:
 def _enumerate(space: Any, kind: str, limit: int) -> tuple[Sequence[Any], Any]:
     if isinstance(space, spaces.Discrete):
         check_limit(kind, int(space.n), limit)
-        return range(int(space.start), int(space.start + space.n)), None
+        return range(int(space.start), int(space.start) + int(space.n)), None
     if isinstance(space, spaces.MultiDiscrete):
         rows = zip(space.nvec, space.start, strict=True)
         parts: list[Any] = [

@@ -1,13 +1,16 @@
 """A study file, checked in full and laid out as the runs that it asks for."""
 
-import hashlib
 import itertools
 import json
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from pomdp_learn.core.archive import PathLike, open_input
 from pomdp_learn.core.errors import PomdpError, check_choice, check_count, check_number, unknown
@@ -15,7 +18,9 @@ from pomdp_learn.learners.base import Method
 from pomdp_learn.learners.registry import METHODS, method_named
 from pomdp_learn.models.model import Model
 from pomdp_learn.problems.catalogue import is_built_in
-from pomdp_learn.running.environment import alphabets_of, make, model_beneath, names_file
+from pomdp_learn.running.environment import Env, alphabets_of, names_file, opened, simulator_in
+from pomdp_learn.studies.fingerprints import Fingerprint
+from pomdp_learn.studies.version_1 import version_1_key
 from pomdp_learn.workflows.learning import check_budget
 
 RUN_KEYS = (
@@ -38,6 +43,8 @@ class Arm:
     """One learner with one choice of settings on one problem: a line in the plots.
 
     `problem` is a model where it came from a file, so that a worker needs no file system.
+    For a Gymnasium id, `specs` holds the registrations that a worker may lack. `key` is a digest of
+    all that determines a run but its seed. The runs are `traced` if the model is not known.
     """
 
     problem_label: str
@@ -46,6 +53,14 @@ class Arm:
     method: Method
     options: dict[str, Any]
     key: str
+    version_1_key: str
+    specs: dict[str, EnvSpec]
+    traced: bool
+
+    def environment(self) -> AbstractContextManager[Env]:
+        gymnasium.registry.update(self.specs)
+        continuing, max_steps = self.options.get("continuing", False), self.options.get("max_steps")
+        return opened(self.problem, continuing, max_steps=max_steps)
 
 
 @dataclass(frozen=True)
@@ -93,9 +108,7 @@ def _laid_out(content: Mapping[str, Any], source: str, path: Path, seeds: Any) -
         _check_keys("problem key", problem, ("name", "label", "ends", *RUN_KEYS))
         for label, settings, varied in _variants(learner):
             options = _overridden(content, problem, varied)
-            arms.append(
-                _arm(problem, label, method_named(learner["name"], settings), options, path.parent)
-            )
+            arms.append(_arm(problem, learner["name"], label, settings, options, path.parent))
             check_count("the number of runs", len(arms) * len(seeds), 1, _MOST_RUNS)
     labels = [(arm.problem_label, arm.learner_label) for arm in arms]
     for pair in {pair for pair in labels if labels.count(pair) > 1}:
@@ -151,8 +164,14 @@ def _variants(learner: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], di
 
 
 def _arm(
-    entry: dict[str, Any], label: str, method: Method, options: dict[str, Any], folder: Path
+    entry: dict[str, Any],
+    learner: str,
+    label: str,
+    settings: dict[str, Any],
+    options: dict[str, Any],
+    folder: Path,
 ) -> Arm:
+    method = method_named(learner, settings)
     name, continuing = entry["name"], options.get("continuing", False)
     check_choice("continuing", continuing, (True, False))
     check_choice("oracle", options.get("oracle", "planner"), ("planner",))
@@ -164,23 +183,36 @@ def _arm(
         raise PomdpError("a query cost or budget needs an oracle")
     method.check(continuing, oracle="oracle" in options)
     is_file = not is_built_in(name) and names_file(str(folder / name))
-    env = make(
-        folder / name if is_file else name,
-        continuing,
-        ends=entry.get("ends", ()),
-        max_steps=options.get("max_steps"),
-    )
-    alphabets_of(env)
-    model = model_beneath(env)
-    if model is None and "oracle" in options:
+    ends, max_steps = entry.get("ends", ()), options.get("max_steps")
+    fingerprint, problem = Fingerprint(), name
+    with opened(
+        folder / name if is_file else name, continuing, ends=ends, max_steps=max_steps
+    ) as env:
+        alphabets_of(env)
+        simulator, spec = simulator_in(env), env.unwrapped.spec
+        identity: list[Any] = [name]
+        if spec is not None:
+            problem = spec.id
+            identity = [fingerprint.of_environment(env, gymnasium.spec(spec.id))]
+        if simulator and is_file:
+            problem, identity = simulator.model, []
+        if simulator and not is_built_in(name):
+            identity += [simulator.model.outcomes, simulator.model.discount]
+    if simulator is None and "oracle" in options:
         raise PomdpError(f"the planner oracle needs a known model, and {name} has none")
-    problem = model if model and is_file else name
-    identity = hashlib.sha256(repr((method, sorted(options.items()))).encode())
-    for part in problem.outcomes if isinstance(problem, Model) else ():
-        identity.update(part.tobytes())
-    identity.update(repr(problem.discount if isinstance(problem, Model) else name).encode())
+    # Defaults are left out, so that a learner can gain a setting and keep its results.
+    defaults = vars(method_named(learner, {}))
+    chosen = [(key, value) for key, value in sorted(settings.items()) if value != defaults[key]]
     return Arm(
-        str(entry.get("label", name)), label, problem, method, options, identity.hexdigest()[:16]
+        str(entry.get("label", name)),
+        label,
+        problem,
+        method,
+        options,
+        fingerprint.of((learner, chosen, sorted(options.items()), identity)),
+        version_1_key(learner, settings, options, problem if is_file else name),
+        fingerprint.specs,
+        traced=simulator is None,
     )
 
 

@@ -1,11 +1,10 @@
 """Running a study, keeping each result as it comes, and writing the report."""
 
 import io
-import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,31 +12,34 @@ from typing import Any
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import PathLike
 from pomdp_learn.core.discounts import planning_discount
-from pomdp_learn.core.errors import PomdpError, check_count, unknown
+from pomdp_learn.core.errors import check_count, unknown
 from pomdp_learn.evaluation.by_model import evaluate_on_problem
 from pomdp_learn.formats.spreadsheets import write_csv
 from pomdp_learn.report.curves import Row, plot_study
 from pomdp_learn.report.page import study_page
-from pomdp_learn.running.environment import make, simulator_in
+from pomdp_learn.running.environment import simulator_in
 from pomdp_learn.running.oracles import planner_policy
-from pomdp_learn.studies import workers
+from pomdp_learn.studies import cluster, workers
 from pomdp_learn.studies.design import Arm, Study, read_study
+from pomdp_learn.studies.folder import StudyFolder
 from pomdp_learn.studies.tallies import Tally
 from pomdp_learn.workflows.curve import COLUMNS
-from pomdp_learn.workflows.folder import Folder
 
 PAPERS = Path(__file__).parent / "papers"
 _RESULT_COLUMNS = "value", "lifetime_reward", "steps", "episodes", "queries", "seconds"
-_RUN_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`summary` has a row for each learner on each problem. Resuming retries the failures."""
+    """`summary` has a row for each learner on each problem. Resuming retries the failures.
+
+    `folder`, and the `report` page in it, are None without `out`.
+    """
 
     summary: list[dict[str, Any]]
     failures: list[str]
     folder: Path | None
+    report: Path | None
 
 
 def compare(
@@ -49,115 +51,91 @@ def compare(
     seeds: int | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Comparison:
-    """Run a study on `jobs` local cores (by default all), or through a Dask `scheduler`.
+    """Run learners on problems over many seeds, and report how they compare.
 
-    `out` gets the results and the report. Runs that it already holds are not done again.
+    study: a TOML file, or a dict of the same shape.
+    out: a folder for the results and the report. Runs that it already holds are not done again.
+    jobs: how many worker processes; by default one a core. With 1 the runs stay in this process.
+    scheduler: the address of a Dask scheduler, whose workers are then used in their place.
+    seeds: how many seeds, in place of the study's own.
+    progress: is called with the share of the runs that are done, as each one finishes.
     """
     design = read_study(study, seeds)
     if jobs is not None:
         check_count("jobs", jobs)
     with ExitStack() as stack:
-        client = stack.enter_context(workers.connect(scheduler)) if scheduler else None
-        folder = stack.enter_context(
-            Folder(out or stack.enter_context(tempfile.TemporaryDirectory()))
-        )
-        store = _Store(folder)
+        client = stack.enter_context(cluster.dask_client(scheduler)) if scheduler else None
+        place = out or stack.enter_context(tempfile.TemporaryDirectory())
+        folder = stack.enter_context(StudyFolder(place))
+        folder.review(design)
         total = len(design.arms) * len(design.seeds)
-        done = sum(store.path(arm.key, seed).exists() for arm, seed in design.runs())
-        missing = (
-            (arm, seed) for arm, seed in design.runs() if not store.path(arm.key, seed).exists()
-        )
-        names, failures = (
-            {arm.key: f"{arm.learner_label} on {arm.problem_label}" for arm in design.arms},
-            [],
-        )
-        for key, seed, result, error in (
-            workers.on_cluster(missing, client) if client else workers.on_local_cores(missing, jobs)
-        ):
-            if result is None:
-                failures.append(f"{names[key]}, seed {seed}: {error}")
+        kept = sum(folder.has(*run) for run in design.runs())
+        missing = (run for run in design.runs() if not folder.has(*run))
+        if client:
+            finished = cluster.on_cluster(missing, client)
+        elif jobs == 1:
+            finished = workers.in_this_process(missing)
+        else:
+            finished = stack.enter_context(closing(workers.on_local_cores(missing, jobs)))
+        failures = []
+        for done, (arm, seed, result) in enumerate(finished, kept + 1):
+            if isinstance(result, str):
+                failures.append(
+                    f"{arm.learner_label} on {arm.problem_label}, seed {seed}: {result}"
+                )
             else:
-                store.keep(key, seed, result)
-            done += 1
+                folder.keep(arm, seed, result)
             if progress:
                 progress(done / total)
         failures.sort()
-        return Comparison(
-            _report(design, store, failures, folder.path), failures, folder.path if out else None
-        )
+        summary, report = _report(design, folder, failures)
+        return Comparison(summary, failures, folder.path if out else None, report if out else None)
 
 
 def reproduce(name: str, **options: Any) -> Comparison:
-    """Run one of the papers' experiments: "figure-1", "figure-2" or "homing". See `compare`."""
+    """Run one of the papers' experiments, which are shipped as studies.
+
+    name: "figure-1", "figure-2", "printed-update" or "homing".
+    options: `out`, `jobs`, `scheduler`, `seeds` and `progress`, as for `compare`.
+    """
     studies = {path.stem: path for path in sorted(PAPERS.glob("*.toml"))}
     if name not in studies:
         raise unknown("experiment", name, studies)
     return compare(studies[name], **options)
 
 
-class _Store:
-    """One JSON file a run, named by a hash of all that determines it."""
-
-    def __init__(self, folder: Folder) -> None:
-        self._runs = folder.path / "study-runs"
-        if not (folder.is_empty or self._runs.is_dir()):
-            raise PomdpError(
-                f"{folder.path} is not empty, and holds no study: choose another folder"
-            )
-        self._runs.mkdir(exist_ok=True)
-
-    def path(self, key: str, seed: int) -> Path:
-        return self._runs / f"{key}-{seed}.json"
-
-    def keep(self, key: str, seed: int, result: dict[str, Any]) -> None:
-        archive.write_text(self.path(key, seed), json.dumps({"version": _RUN_VERSION} | result))
-
-    def results(self, study: Study) -> Iterator[tuple[Arm, int, dict[str, Any]]]:
-        for arm in study.arms:
-            for seed in study.seeds:
-                if (path := self.path(arm.key, seed)).exists():
-                    yield arm, seed, self._read(path)
-
-    @staticmethod
-    def _read(path: Path) -> dict[str, Any]:
-        try:
-            result = json.loads(path.read_bytes())
-            if result["version"] <= _RUN_VERSION:
-                return result
-        except (ValueError, LookupError, TypeError):
-            raise PomdpError(
-                f"{path}: this result is damaged; delete it to do the run again"
-            ) from None
-        raise PomdpError(f"{path}: this result is from a newer release; upgrade pomdp-learn")
-
-
-def _report(study: Study, store: _Store, failures: list[str], folder: Path) -> list[dict[str, Any]]:
+def _report(
+    study: Study, folder: StudyFolder, failures: list[str]
+) -> tuple[list[dict[str, Any]], Path]:
+    """Write the tables, the plots and the page. Returns the summary, and where the page is."""
+    folder.clear_staging()
     tallies = {arm: Tally(arm) for arm in study.arms}
-    for arm, seed, result in store.results(study):
+    for arm, seed, result in folder.results(study):
         tallies[arm].add(result, seed)
     summary, labels = (
         [tally.summary() for tally in tallies.values()],
         ("problem", "learner", "seed"),
     )
-    write_csv(folder / "summary.csv", list(summary[0]), (row.values() for row in summary))
+    write_csv(folder.staging / "summary.csv", list(summary[0]), (row.values() for row in summary))
     finals = (
         (arm.problem_label, arm.learner_label, seed, *map(result.get, _RESULT_COLUMNS))
-        for arm, seed, result in store.results(study)
+        for arm, seed, result in folder.results(study)
     )
-    write_csv(folder / "results.csv", labels + _RESULT_COLUMNS, finals)
+    write_csv(folder.staging / "results.csv", labels + _RESULT_COLUMNS, finals)
     points = (
         (arm.problem_label, arm.learner_label, seed, *map(point.get, COLUMNS))
-        for arm, seed, result in store.results(study)
+        for arm, seed, result in folder.results(study)
         for point in result["curve"]
     )
-    write_csv(folder / "curves.csv", labels + COLUMNS, points)
+    write_csv(folder.staging / "curves.csv", labels + COLUMNS, points)
     picture = io.BytesIO()
     plot_study(_rows(study, list(tallies.values())), picture)
-    with archive.replacing(folder / "curves.png") as file:
+    with archive.replacing(folder.staging / "curves.png") as file:
         file.write(picture.getvalue())
     page = study_page(study.title, summary, picture.getvalue(), failures, study.source)
-    archive.write_text(folder / "report.html", page)
-    return summary
+    archive.write_text(folder.staging / "report.html", page)
+    places = folder.publish(sorted(entry.name for entry in folder.staging.iterdir()))
+    return summary, places["report.html"]
 
 
 def _rows(study: Study, tallies: list[Tally]) -> list[Row]:
@@ -183,7 +161,8 @@ def _rows(study: Study, tallies: list[Tally]) -> list[Row]:
 
 
 def _planner_value(arm: Arm, continuing: bool, discount: float | None) -> float | None:
-    simulator = simulator_in(make(arm.problem, continuing, max_steps=arm.options.get("max_steps")))
+    with arm.environment() as env:
+        simulator = simulator_in(env)
     if simulator is None:
         return None
     discount = simulator.model.discount if discount is None else discount

@@ -1,90 +1,110 @@
-"""Doing a study's runs, on local cores or on a Dask cluster."""
+"""Doing a study's runs in this process, or in workers on the local cores."""
 
+import os
+import signal
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.formats.table_sources import optional_module
+from pomdp_learn.core.errors import explained
 from pomdp_learn.studies.design import Arm
+from pomdp_learn.studies.traces import Tracer
 from pomdp_learn.workflows.learning import learn
 
-_CONNECT_SECONDS = 4
-_WORKER_SECONDS = 60
+KILLED = "the process that ran it died, each time that it was tried"
+_TRIES = 2
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+Result = dict[str, Any] | str
+"""A finished run's figures, or else why it failed."""
 
 
-class Outcome(NamedTuple):
-    """A finished run's `result`, or else the `error` that stopped it."""
-
-    key: str
+class Finished(NamedTuple):
+    arm: Arm
     seed: int
-    result: dict[str, Any] | None
-    error: str | None
+    result: Result
 
 
-def perform(arm: Arm, seed: int) -> Outcome:
+def perform(arm: Arm, seed: int) -> Result:
     """One run, on one core."""
     method: Any = arm.method
     try:
         began = time.thread_time()
         method = replace(method, threads=1) if hasattr(method, "threads") else method
-        run = learn(arm.problem, method, seed=seed, track=True, **arm.options)
+        with arm.environment() as env:
+            tracer = Tracer(env) if arm.traced else None
+            options = {key: value for key, value in arm.options.items() if key != "max_steps"}
+            run = learn(tracer or env, method, seed=seed, track=True, **options)
         result = run.summary() | {"seconds": time.thread_time() - began, "curve": run.curve}
-    except Exception as error:  # one run's failure, whatever it is, must not lose the others
-        return Outcome(arm.key, seed, None, _described(error))
-    return Outcome(arm.key, seed, result, None)
+    except (Exception, SystemExit) as error:  # one run's failure must not lose the others
+        return explained(error)
+    return result | ({"trace": tracer.trace()} if tracer else {})
 
 
-def on_local_cores(runs: Iterable[tuple[Arm, int]], jobs: int | None) -> Iterator[Outcome]:
-    from joblib import Parallel, delayed
+def in_this_process(runs: Iterable[tuple[Arm, int]]) -> Iterator[Finished]:
+    return (Finished(arm, seed, perform(arm, seed)) for arm, seed in runs)
+
+
+def on_local_cores(
+    runs: Iterable[tuple[Arm, int]], jobs: int | None
+) -> Generator[Finished, None, None]:
+    """Each worker is a pool of its own, so that one's death is laid on its run and no other."""
+    from joblib import cpu_count
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-    parallel = Parallel(jobs or -1, return_as="generator_unordered", batch_size=1)
+    waiting = iter(runs)
+    busy: dict[Any, tuple[Any, Arm, int, int]] = {}
+    pools = []
+
+    def start(arm: Arm, seed: int, pool: Any = None, tries: int = 1) -> None:
+        if pool is not None:
+            with suppress(BrokenExecutor):  # it died while idle
+                busy[pool.submit(perform, arm, seed)] = pool, arm, seed, tries
+                return
+        pools.append(pool := _new_worker())
+        busy[pool.submit(perform, arm, seed)] = pool, arm, seed, tries
+
     try:
-        yield from parallel(delayed(perform)(*run) for run in runs)
-    except TerminatedWorkerError:
-        raise PomdpError("a worker process was killed; run the study again to resume it") from None
+        for run in islice(waiting, jobs or cpu_count()):
+            start(*run)
+        while busy:
+            for future in wait(busy, return_when=FIRST_COMPLETED).done:
+                pool, arm, seed, tries = busy.pop(future)
+                error = future.exception()
+                if died := isinstance(error, TerminatedWorkerError):
+                    pools.remove(pool)
+                    pool.shutdown()
+                    pool = None
+                if died and tries < _TRIES:  # something else may have killed it
+                    start(arm, seed, tries=tries + 1)
+                    continue
+                for run in islice(waiting, 1):
+                    start(*run, pool)
+                result = KILLED if died else explained(error) if error else future.result()
+                yield Finished(arm, seed, result)
+    finally:
+        for pool in pools:
+            pool.shutdown(kill_workers=True)
 
 
-def connect(address: str) -> Any:
-    distributed = optional_module("distributed", "dask")
-    try:
-        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise PomdpError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+def _new_worker() -> Any:
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
 
 
-def on_cluster(runs: Iterable[tuple[Arm, int]], client: Any) -> Iterator[Outcome]:
-    """Only a few runs a worker are out at once. Dask itself redoes those of a lost worker."""
-    distributed = optional_module("distributed", "dask")
-    try:
-        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-    except TimeoutError:
-        raise PomdpError(
-            f"the Dask scheduler has had no workers for {_WORKER_SECONDS} seconds"
-        ) from None
-    waiting, finished = iter(runs), distributed.as_completed(loop=client.loop)
-    out: dict[str, tuple[str, int]] = {}
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it does, even if it is killed."""
 
-    def top_up() -> None:
-        for arm, seed in islice(waiting, max(3 * sum(client.nthreads().values()) - len(out), 1)):
-            future = client.submit(perform, arm, seed, pure=False)
-            out[future.key] = arm.key, seed
-            finished.add(future)
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
 
-    top_up()
-    for future in finished:
-        run = out.pop(future.key)
-        if future.cancelled():
-            raise PomdpError("the Dask scheduler was lost; run the study again to resume it")
-        try:
-            yield future.result()
-        except Exception as error:
-            yield Outcome(*run, None, _described(error))
-        top_up()
-
-
-def _described(error: Exception) -> str:
-    return str(error) if isinstance(error, PomdpError) else f"{type(error).__name__}: {error}"
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,13 +1,23 @@
 """A learner inside someone else's loop."""
 
+import copy
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from pomdp_learn.core import archive, limits
 from pomdp_learn.core.archive import PathLike, storable
 from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
-from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning
+from pomdp_learn.core.errors import (
+    LimitError,
+    PomdpError,
+    PomdpWarning,
+    check_count,
+    check_number,
+    explained,
+)
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.data.symbols import finite_reward
 from pomdp_learn.formats.log_reader import read_log
@@ -15,6 +25,7 @@ from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.registry import as_method
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.spaces import alphabet_of
+from pomdp_learn.running.stepping import FILLED
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import Session
 
@@ -37,9 +48,16 @@ class AgentState:
 class Agent:
     """Call `start`, then `act` and `observe` in turn. A call that raises changes nothing.
 
-    `actions` and `observations` are lists of values, or Gymnasium spaces. With a `query_cost`
-    the agent has an expert: when `wants_expert` is true after `act`, it would pay that much
-    for a better action, which `advise` gives it.
+    learner: a learner's settings or name; by default `Latent()`.
+    actions: a list of the values that the agent may choose, or a Gymnasium space.
+    observations: a list of the values that it may be shown, or a Gymnasium space.
+    discount: how much a reward one step later is worth, from 0 to 1.
+    continuing: aim at average reward in one unbroken stream. By default only homing does.
+    query_cost: gives the agent an expert, at this price in reward. When `wants_expert` is true
+        after `act`, the agent would pay it for a better action, which `advise` gives it.
+    query_budget: the most answers to ask the expert for.
+    log: earlier experience to start from, as for `read_log`.
+    seed: the same seed and the same calls give the same actions.
     """
 
     def __init__(
@@ -75,24 +93,39 @@ class Agent:
 
     @classmethod
     def load(cls, path: PathLike) -> "Agent":
+        """Open a saved agent.
+
+        path: a file that `save` wrote.
+        """
         return cls.from_state(archive.load(path, "agent"))
 
     @classmethod
     def from_state(cls, state: AgentState) -> "Agent":
+        """An agent around what a saved file held.
+
+        state: becomes the agent's own, and is not copied.
+        """
         agent = cls.__new__(cls)
         agent.state = state
         return agent
 
     def save(self, path: PathLike) -> None:
-        """Save everything. The loaded agent goes on exactly as this one would."""
+        """Save everything. The loaded agent goes on exactly as this one would.
+
+        path: the file to write. If this fails, as it does past the limit on a saved file's size,
+            the file that was there is kept and the agent can go on.
+        """
+        self.state.session.runner.trim()
         archive.save(path, "agent", self.state)
 
     @property
     def steps(self) -> int:
+        """The number of steps observed."""
         return self.state.session.steps
 
     @property
     def wants_expert(self) -> bool:
+        """Whether the agent would pay for advice on the action that `act` has just given."""
         return self.state.wants_expert
 
     @property
@@ -105,7 +138,11 @@ class Agent:
         return Run.of(*self.state.session.conclude())
 
     def start(self, observation: Any, restart: bool = False) -> None:
-        """Begin an episode. `restart` gives up the one under way, as after a fault."""
+        """Begin an episode.
+
+        observation: what is seen before the first action.
+        restart: give up any episode under way, as after a fault.
+        """
         state, session = self.state, self.state.session
         if session.runner.in_episode and not restart:
             raise PomdpError(
@@ -117,6 +154,7 @@ class Agent:
         state.action, state.wants_expert, state.advised = None, False, False
 
     def act(self) -> Any:
+        """The action to take now."""
         state, session = self.state, self.state.session
         if not session.runner.in_episode:
             raise PomdpError("no episode is under way: call start before act")
@@ -126,7 +164,10 @@ class Agent:
         return session.task.actions.value(state.action)
 
     def advise(self, action: Any) -> Any:
-        """Take the expert's action in place of the one that `act` gave, and return it."""
+        """Take the expert's action in place of the one that `act` gave, and return it.
+
+        action: what the expert chose.
+        """
         state, session = self.state, self.state.session
         if state.action is None or state.advised:
             raise PomdpError("advice comes once a step, between act and observe")
@@ -140,7 +181,15 @@ class Agent:
     def observe(
         self, observation: Any, reward: float, terminated: bool = False, truncated: bool = False
     ) -> None:
-        """Report what followed the action. Now and then this refits, which takes longer."""
+        """Report what followed the action. Now and then this refits, which takes longer.
+
+        If the refit fails, the step is kept all the same, with a warning.
+
+        observation: what is seen after the action.
+        reward: what the action earned.
+        terminated: the episode has reached a real end, after which no reward could follow.
+        truncated: the episode has been cut short, as by a time limit.
+        """
         state, session = self.state, self.state.session
         if state.action is None:
             raise PomdpError("there is no action to observe the outcome of: call act first")
@@ -154,15 +203,81 @@ class Agent:
             raise PomdpError(
                 "a continuing agent's episode cannot terminate; use truncated for a break"
             )
-        session.runner.record(seen, paid, terminated, truncated)
+        outcome = seen, paid, bool(terminated), bool(truncated)
+        if session.completes_batch(1, int(terminated or truncated)):
+            state.session = _after_refit(session, outcome)
+        else:
+            _record(session, *outcome)
         state.action, state.wants_expert, state.advised = None, False, False
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """If the block raises, undo its calls. They may observe at most one step."""
+        before, undo = copy.copy(self.state), self.state.session.savepoint()
         try:
-            if session.count(1, int(terminated or truncated)) and session.curve.point_is_due():
-                session.curve.mark(None)
-        except LimitError as error:
-            session.steps_due = session.episodes_due = UNLIMITED
-            warnings.warn(
-                f"{error}. The agent goes on acting, but has stopped learning",
-                PomdpWarning,
-                stacklevel=2,
-            )
+            yield
+        except BaseException:
+            undo()
+            self.state = before
+            raise
+
+    def decision(self) -> dict[str, Any] | None:
+        """The action awaiting its outcome, by index, and how it was chosen."""
+        if self.state.action is None:
+            return None
+        step = self._open_step()
+        return {
+            "action": int(self.state.action),
+            "probability": float(step["probability"]),
+            "explored": bool(step["explored"]),
+            "wants_expert": bool(self.wants_expert),
+        }
+
+    def restore_decision(
+        self, action: int, probability: float, explored: bool, wants_expert: bool
+    ) -> None:
+        """Put back a `decision` in a replay, where a refit may have come out differently.
+
+        action, probability, explored, wants_expert: the entries of that decision.
+        """
+        check_count("the action", action, 0, len(self.state.session.task.actions) - 1)
+        check_number("the probability", probability, 0, 1 + 1e-6)
+        if self.state.action is None:
+            raise PomdpError("no action is awaited")
+        step = self._open_step()
+        step["action"], step["probability"], step["explored"] = action, probability, explored
+        self.state.action, self.state.wants_expert = action, bool(wants_expert)
+
+    def _open_step(self) -> Any:
+        runner = self.state.session.runner
+        return runner.steps[runner.cursor[FILLED]]
+
+
+def _record(session: Session, seen: int, paid: float, terminated: bool, truncated: bool) -> None:
+    session.runner.record(seen, paid, terminated, truncated)
+    if session.count(1, int(terminated or truncated)) and session.curve.point_is_due():
+        session.curve.mark(None)
+
+
+def _after_refit(session: Session, outcome: tuple[int, float, bool, bool]) -> Session:
+    """The session after a batch's last step. A copy is refitted, so none is ever half done."""
+    try:
+        refitted = copy.deepcopy(session)
+        _record(refitted, *outcome)
+        return refitted
+    except LimitError as error:
+        due = UNLIMITED, UNLIMITED
+        message = f"{error}. The agent goes on acting, but has stopped learning"
+    except Exception as error:  # refusing the step would leave the agent stuck at it
+        # The batch is made longer in its own unit, as some learners need whole episodes.
+        by_steps = session.completes_batch(1, 0)
+        longer = 2 + (session.steps if by_steps else session.episodes) // 4
+        due = (longer, UNLIMITED) if by_steps else (UNLIMITED, longer)
+        message = (
+            f"a refit failed ({explained(error)}). The agent keeps every step, goes on acting, "
+            "and will try again when it has a quarter more"
+        )
+    warnings.warn(message, PomdpWarning, stacklevel=3)  # first, as warnings may be set to raise
+    session.steps_due, session.episodes_due = due
+    _record(session, *outcome)
+    return session

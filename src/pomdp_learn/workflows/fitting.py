@@ -61,9 +61,7 @@ def fit(
     kept_back = _kept_back(whole.steps, holdout, continuing, seed)
     with ExitStack() as stack:
         stack.enter_context(one_blas_thread())
-        folder = None if out is None else stack.enter_context(RunFolder(out))
-        if folder:
-            folder.check_free(overwrite)
+        folder = None if out is None else stack.enter_context(RunFolder.for_new_run(out, overwrite))
         fitted = method.learner(task)
         fitted.take_log(cut_into_episodes(whole.steps[~kept_back]))
         run = Run(**vars(fitted.conclude(no_steps())), steps=len(whole.steps), episodes=episodes)
@@ -85,8 +83,7 @@ def fit(
             source = file_names(log)
             asked = {"log": source, "columns": columns, "holdout": holdout, "seed": seed}
             folder.begin(
-                asked | {"discount": discount, "continuing": continuing} | settings_of(method),
-                overwrite,
+                asked | {"discount": discount, "continuing": continuing} | settings_of(method)
             )
             folder.finish(run)
     return run

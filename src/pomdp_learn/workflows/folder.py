@@ -1,10 +1,8 @@
-"""A run's folder: locked while in use, and never overwritten unasked."""
+"""A run's folder: its settings, checkpoint and results, and the replacing of an earlier run."""
 
 import json
 from pathlib import Path
 from typing import Any, Self
-
-from filelock import FileLock, Timeout
 
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import PathLike
@@ -13,72 +11,114 @@ from pomdp_learn.formats.pomdp_writer import write_pomdp
 from pomdp_learn.formats.spreadsheets import write_csv
 from pomdp_learn.report.curves import plot_run
 from pomdp_learn.workflows.curve import COLUMNS
+from pomdp_learn.workflows.output_folder import OutputFolder, is_taken
+from pomdp_learn.workflows.recognition import saved_as, version_1_run_files
 from pomdp_learn.workflows.run import Run
 
-CHECKPOINT = "checkpoint.npz"
-_RUN_FILES = (
-    CHECKPOINT,
-    "policy.npz",
-    "model.pomdp",
-    "curve.csv",
-    "curve.png",
-    "settings.json",
-    "result.json",
-    "live.npz",
-    "journal.jsonl",
-)
+CHECKPOINT, SNAPSHOT = "checkpoint.npz", "live.npz"
+_POLICY, _SETTINGS = "policy.npz", "settings.json"
 
 
-class Folder:
-    """A folder that this process alone may write to. The lock dies with the process."""
+class RunFolder(OutputFolder):
+    """A run that is `replacing` another stays in staging, checkpoint and all, until it finishes.
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
-        if self.path.exists() and not self.path.is_dir():
-            raise PomdpError(f"{path} is a file, not a folder")
-        self.path.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(self.path / ".lock")
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            raise PomdpError(f"{path} is in use by another run") from None
-        for leftover in self.path.glob(".*.partial"):
-            leftover.unlink()
+    The checkpoint changes too often to be in the record, and is known by its header instead.
+    """
 
-    def __enter__(self) -> Self:
-        return self
+    kind = "run"
+    replacing = False
 
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+    @classmethod
+    def for_new_run(cls, path: PathLike, overwrite: bool, source: PathLike | None = None) -> Self:
+        """The folder, if a run may begin there. `source` is the file that the run reads."""
+        return cls(path, lambda folder: folder._check_free(overwrite, source))
+
+    @classmethod
+    def for_resuming(cls, path: PathLike) -> Self:
+        """The folder of the run that began last."""
+        if not cls.can_resume(path):
+            raise PomdpError(f"{path} holds no {CHECKPOINT} to resume from")
+        folder = cls(path)
+        folder.replacing = (folder.staging / CHECKPOINT).is_file()
+        return folder
+
+    @classmethod
+    def can_resume(cls, path: PathLike) -> bool:
+        return any((place / CHECKPOINT).is_file() for place in (Path(path), cls.staging_in(path)))
 
     @property
-    def is_empty(self) -> bool:
-        return all(entry.name == ".lock" for entry in self.path.iterdir())
+    def checkpoint(self) -> Path:
+        return (self.staging if self.replacing else self.path) / CHECKPOINT
 
-    def write_json(self, name: str, content: Any) -> None:
-        archive.write_text(self.path / name, json.dumps(content, indent=2, default=repr) + "\n")
+    def begin(self, settings: dict[str, Any]) -> None:
+        """Start a new run, with a note of what was asked for."""
+        self.replacing = self._has_checkpoint or bool(self.own_files())
+        self.clear_staging()
+        self._stage_json(_SETTINGS, settings)
+        if not self.replacing:
+            self.publish([_SETTINGS])
 
+    def finish(self, run: Run) -> None:
+        """Write the results. Only once they are all on disk does any earlier run go."""
+        if not self.replacing:
+            self.clear_staging()
+        self.stage(run)
+        archive.remove_partials(self.path / CHECKPOINT)
+        staged = {entry.name for entry in self.staging.glob("[!.]*")}
+        # The checkpoint goes last: until it has, a resume will finish the replacing.
+        self.publish(sorted(staged - {CHECKPOINT}), alone=_SETTINGS in staged)
+        if CHECKPOINT in staged and (self._has_checkpoint or not is_taken(self.path / CHECKPOINT)):
+            self.checkpoint.replace(self.path / CHECKPOINT)
+        elif self.replacing and self._has_checkpoint:
+            (self.path / CHECKPOINT).unlink()
+        archive.sync_folder(self.path)
+        self.replacing = False
+        self.clear_staging()
 
-class RunFolder(Folder):
-    def begin(self, settings: dict[str, Any], overwrite: bool) -> None:
-        """Make way for a new run. Only files that a run writes are ever removed."""
-        self.check_free(overwrite)
-        for name in _RUN_FILES:
-            (self.path / name).unlink(missing_ok=True)
-        self.write_json("settings.json", settings)
+    def stage(self, run: Run) -> None:
+        """Write the results to staging, and no further."""
+        run.policy.save(self.staging / _POLICY)
+        self._stage_json("result.json", run.summary())
+        if run.model is not None:
+            write_pomdp(run.model, self.staging / "model.pomdp")
+        if run.curve:
+            write_csv(self.staging / "curve.csv", COLUMNS, (point.values() for point in run.curve))
+            with archive.replacing(self.staging / "curve.png") as file:
+                plot_run(run.curve, run.policy.continuing, run.details.get("phases", []), file)
 
-    def check_free(self, overwrite: bool) -> None:
+    @property
+    def _has_checkpoint(self) -> bool:
+        return _holds(self.path / CHECKPOINT, "checkpoint")
+
+    def _check_free(self, overwrite: bool, source: PathLike | None) -> None:
+        if _holds(self.path / SNAPSHOT, "live agent"):
+            raise PomdpError(
+                f"{self.path} holds a live agent's record, which is never overwritten: choose "
+                "another folder, or carry on with live --resume"
+            )
         if not self.is_empty and not overwrite:
             raise PomdpError(
                 f"{self.path} is not empty: choose another folder, or give --overwrite"
             )
+        own = [*self.own_files(), *[CHECKPOINT] * self._has_checkpoint]
+        for name in (CHECKPOINT, _POLICY):  # these are looked for by name, so no other will do
+            if is_taken(self.path / name) and name not in own:
+                raise PomdpError(
+                    f"{self.path / name} is not as a run here wrote it, and would be replaced: "
+                    "move it, or choose another folder"
+                )
+        if source is not None and any((self.path / name).samefile(source) for name in own):
+            raise PomdpError(
+                f"this run reads {source}, which it would replace: choose another folder"
+            )
 
-    def finish(self, run: Run) -> None:
-        run.policy.save(self.path / "policy.npz")
-        self.write_json("result.json", run.summary())
-        if run.model is not None:
-            write_pomdp(run.model, self.path / "model.pomdp")
-        if run.curve:
-            write_csv(self.path / "curve.csv", COLUMNS, (point.values() for point in run.curve))
-            with archive.replacing(self.path / "curve.png") as file:
-                plot_run(run.curve, run.policy.continuing, run.details.get("phases", []), file)
+    def _recognised_files(self) -> list[str]:
+        return version_1_run_files(self.path)
+
+    def _stage_json(self, name: str, content: Any) -> None:
+        archive.write_text(self.staging / name, json.dumps(content, indent=2, default=repr) + "\n")
+
+
+def _holds(path: Path, kind: str) -> bool:
+    found = saved_as(path)
+    return found is not None and found[0] == kind

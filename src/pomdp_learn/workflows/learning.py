@@ -23,17 +23,19 @@ from pomdp_learn.running.environment import (
     ModelEnv,
     Problem,
     alphabets_of,
+    bare_simulator,
     discount_of,
     is_continuing,
-    make,
-    model_beneath,
+    model_of,
+    names_file,
+    opened,
     simulator_in,
 )
 from pomdp_learn.running.oracles import Oracle, planner_policy
-from pomdp_learn.workflows.folder import CHECKPOINT, RunFolder
+from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import Session
-from pomdp_learn.workflows.trainer import Job, Progress, Trainer
+from pomdp_learn.workflows.trainer import Job, ProgressCallback, Trainer
 
 
 def learn(
@@ -55,73 +57,73 @@ def learn(
     out: PathLike | None = None,
     overwrite: bool = False,
     track: bool | None = None,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Run:
     """Learn a policy by acting in a problem, until `steps` or `episodes` are spent.
 
-    With `continuing` the aim is average reward, and the environment is reset exactly once.
-    `ends` and `max_steps` are as for `make`. An `oracle` is "planner", a policy, or a function
-    from the episode's history to an action; each answer costs `query_cost` (by default 1).
-    `log` is earlier experience to start from. `out` is a folder for the results and checkpoints.
-    `track` adds the policy's true value to the learning curve, and is on with `out`.
+    problem: a name, a model or a Gymnasium environment, as for `make`.
+    learner: a learner's settings or name; by default `Latent()`.
+    steps: stop after exactly this many. With no budget at all, the learner has a usual one.
+    episodes: stop after this many. With `steps` too, the first to be spent stops the run.
+    discount: how much a reward one step later is worth; by default the problem's, or else 0.95.
+    continuing: aim at average reward, and reset the environment exactly once.
+    ends: where a model file's episodes end, as for `read_pomdp`.
+    max_steps: truncate episodes at this length.
+    oracle: an expert to ask: "planner", a policy, or a function from the episode's history to an
+        action.
+    query_cost: the price of an answer, in reward; by default 1.
+    query_budget: the most answers to ask for.
+    log: earlier experience to start from, as for `read_log`.
+    stop_when_level: stop early once more experience has stopped improving the policy.
+    seed: the same seed gives the same run.
+    out: a folder for the results and checkpoints.
+    overwrite: use `out` though it is not empty. A run there is replaced once this one finishes.
+    track: add the policy's true value to the learning curve; by default only with `out`.
+    progress: is called now and then with the share of the budget spent, and the session.
 
-    If the environment fails the run, StoppedError is raised, and its `run` holds what was learned.
+    If the environment fails, StoppedError is raised. It has a `run` with what was learned, as does
+    anything else that is raised once learning has begun, KeyboardInterrupt included.
     """
-    method, env = (
-        as_method(learner),
-        make(problem, bool(continuing), ends=ends, max_steps=max_steps),
-    )
-    continuing = is_continuing(env) if continuing is None else bool(continuing)
-    if continuing and (simulator := simulator_in(env)) and not simulator.continuing:
-        if simulator.model.outcomes.ends.any():
-            raise PomdpError("this problem's episodes terminate; make it with continuing=True")
-        env = ModelEnv(simulator.model, continuing=True)
-    method.check(continuing, oracle is not None, log is not None)
-    if steps is None and episodes is None:
-        steps, episodes = map(method.usual_budget.get, ("steps", "episodes"))
-    check_budget(steps, episodes, continuing or is_continuing(env))
-    if oracle is None and query_cost is not None:
-        raise PomdpError("a query cost needs an oracle")
-    discount = chosen_discount(discount, discount_of(env))
-    cost = None if oracle is None else 1.0 if query_cost is None else query_cost
-    task = Task(*alphabets_of(env), discount, continuing, cost, steps, seed=seed)
-    if method.needs_connected:
-        _check_connected(env)
-    adviser = _adviser(oracle, env, task)
-    connection, simulator = Connection(env, seed, adviser), simulator_in(env)
-    logged = None
-    if log is not None:
-        logged = (
-            read_log(log, continuing=continuing).relabelled(task.actions, task.observations).steps
-        )
-    job = Job(
-        steps,
-        episodes,
-        stop_when_level,
-        out is not None if track is None else track,
-        str(problem) if isinstance(problem, str | Path) else None,
-        simulator.model if simulator else None,
-        simulator.world.max_steps if simulator and not continuing else max_steps,
-        adviser if isinstance(adviser, Policy) else None,
-    )
+    method = as_method(learner)
     with ExitStack() as stack:
-        folder = None if out is None else stack.enter_context(RunFolder(out))
-        if folder:
-            folder.check_free(overwrite)
+        env = stack.enter_context(opened(problem, bool(continuing), ends=ends, max_steps=max_steps))
+        continuing = is_continuing(env) if continuing is None else bool(continuing)
+        env = _as_stream(env) if continuing else env
+        method.check(continuing, oracle is not None, log is not None)
+        if steps is None and episodes is None:
+            steps, episodes = map(method.usual_budget.get, ("steps", "episodes"))
+        check_budget(steps, episodes, continuing or is_continuing(env))
+        if oracle is None and query_cost is not None:
+            raise PomdpError("a query cost needs an oracle")
+        discount = chosen_discount(discount, discount_of(env))
+        cost = None if oracle is None else 1.0 if query_cost is None else query_cost
+        task = Task(*alphabets_of(env), discount, continuing, cost, steps, seed=seed)
+        if method.needs_connected:
+            _check_connected(env)
+        adviser = _adviser(oracle, env, task)
+        connection, simulator = Connection(env, seed, adviser), bare_simulator(env)
+        logged = None
+        if log is not None:
+            log = read_log(log, continuing=continuing)
+            logged = log.relabelled(task.actions, task.observations).steps
+        job = Job(
+            steps,
+            episodes,
+            stop_when_level,
+            out is not None if track is None else track,
+            str(problem) if isinstance(problem, str | Path) else None,
+            simulator.model if simulator else None,
+            simulator.world.max_steps if simulator and not continuing else max_steps,
+            adviser if isinstance(adviser, Policy) else None,
+        )
+        folder = None
+        if out is not None:
+            source = job.name if job.name and names_file(job.name) else None
+            folder = stack.enter_context(RunFolder.for_new_run(out, overwrite, source))
         session = Session.of(method, task, query_budget, logged)
         if folder:
-            asked = {
-                "problem": job.name,
-                "steps": steps,
-                "episodes": episodes,
-                "query_budget": query_budget,
-            }
-            given = {
-                name: getattr(task, name)
-                for name in ("discount", "continuing", "query_cost", "seed")
-            }
-            folder.begin(asked | given | settings_of(method), overwrite)
-        return Trainer(job, session, connection, folder, progress).run()
+            folder.begin(_settings(job, task, query_budget) | settings_of(method))
+        return Trainer(job, session, connection, folder, progress).train()
 
 
 def resume(
@@ -131,16 +133,20 @@ def resume(
     oracle: Oracle | None = None,
     steps: int | None = None,
     episodes: int | None = None,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Run:
-    """Carry on from a folder's checkpoint. `steps` or `episodes` sets a new total.
+    """Carry on a run of `learn` from its checkpoint.
 
-    A `problem` or an `oracle` that was a Python object must be given again.
+    folder: the run's `out`.
+    problem: the environment again, if it was a Python object and not one of our own simulators.
+    oracle: the oracle again, if it was a function.
+    steps: a new total of steps. Giving either budget replaces both.
+    episodes: a new total of episodes.
+    progress: as for `learn`.
     """
-    if not Path(folder, CHECKPOINT).is_file():
-        raise PomdpError(f"{folder} holds no {CHECKPOINT} to resume from")
-    with RunFolder(folder) as held:
-        job, session, connected = archive.load(held.path / CHECKPOINT, "checkpoint")
+    with ExitStack() as stack:
+        held = stack.enter_context(RunFolder.for_resuming(folder))
+        job, session, connected = archive.load(held.checkpoint, "checkpoint")
         task = session.task
         if steps is not None or episodes is not None:
             check_budget(steps, episodes, task.continuing)
@@ -154,7 +160,7 @@ def resume(
             raise PomdpError(f"{folder} holds a run on {job.name}, not on {problem}")
         if (problem := job.model or problem or job.name) is None:
             raise PomdpError("this run's environment was a Python object: pass it to resume")
-        env = make(problem, task.continuing, max_steps=job.max_steps)
+        env = stack.enter_context(opened(problem, task.continuing, max_steps=job.max_steps))
         if alphabets_of(env) != (task.actions, task.observations):
             raise PomdpError(f"{folder} holds a run on another problem")
         adviser = job.oracle or _adviser(oracle, env, task)
@@ -166,7 +172,7 @@ def resume(
             )
         connection = Connection(env, task.seed, adviser)
         connection.restore(connected, session.runner)
-        return Trainer(job, session, connection, held, progress).run()
+        return Trainer(job, session, connection, held, progress).train()
 
 
 def check_budget(steps: int | None, episodes: int | None, continuing: bool) -> None:
@@ -177,9 +183,25 @@ def check_budget(steps: int | None, episodes: int | None, continuing: bool) -> N
         raise PomdpError("a continuing problem has no episodes: give steps")
 
 
+def _settings(job: Job, task: Task, query_budget: int | None) -> dict[str, Any]:
+    asked = {"problem": job.name, "steps": job.steps, "episodes": job.episodes}
+    names = "discount", "continuing", "query_cost", "seed"
+    return asked | {"query_budget": query_budget} | {name: getattr(task, name) for name in names}
+
+
+def _as_stream(env: Env) -> Env:
+    """One of our episodic simulators without its step limit. Any other environment is as it was."""
+    simulator = bare_simulator(env)
+    if simulator is None or is_continuing(env):
+        return env
+    if simulator.model.outcomes.ends.any():
+        raise PomdpError("this problem's episodes terminate; make it with continuing=True")
+    return ModelEnv(simulator.model, continuing=True)
+
+
 def _check_connected(env: Env) -> None:
-    model = model_beneath(env)
-    if model and (found := disconnection(model)):
+    simulator = simulator_in(env)
+    if simulator and (found := disconnection(simulator.model)):
         cause, fatal = found
         if fatal:
             raise PomdpError(
@@ -194,8 +216,10 @@ def _check_connected(env: Env) -> None:
 
 def _adviser(oracle: Oracle | None, env: Env, task: Task) -> Any:
     if isinstance(oracle, str) and oracle == "planner":
-        if (model := model_beneath(env)) is None:
-            raise PomdpError("the planner oracle needs a known model: a built-in or a .pomdp file")
+        try:
+            model = model_of(env)
+        except PomdpError as error:
+            raise PomdpError(f"the planner cannot be the oracle: {error}") from None
         return planner_policy(model, planning_discount(task.discount, task.continuing))
     if oracle is None or isinstance(oracle, Policy) or callable(oracle):
         return oracle

@@ -2,17 +2,17 @@
 
 import inspect
 import json
-import os
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 from pomdp_learn.core import archive
-from pomdp_learn.core.errors import PomdpError, unknown
+from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, explained, unknown
 from pomdp_learn.data.alphabet import plain
 from pomdp_learn.workflows.agent import Agent
-from pomdp_learn.workflows.folder import RunFolder
+from pomdp_learn.workflows.folder import SNAPSHOT, RunFolder
+from pomdp_learn.workflows.journal import Journal
 
-SNAPSHOT, _JOURNAL = "live.npz", "journal.jsonl"
 _LEAST_BETWEEN_SNAPSHOTS = 1000
 
 
@@ -24,7 +24,8 @@ class LiveAgent:
 
     def __init__(self, agent: Agent, folder: RunFolder, requests: int = 0) -> None:
         self.agent, self._folder, self._requests = agent, folder, requests
-        self._snapshot_at = requests
+        self._journal = Journal(folder.path / "journal.jsonl")
+        self._snapshot_tried_at = requests
         self._changes: dict[str, Callable[..., None]] = {
             "start": self._start,
             "observe": self._observe,
@@ -34,50 +35,61 @@ class LiveAgent:
     @classmethod
     def resumed(cls, folder: RunFolder) -> "LiveAgent":
         state, requests = archive.load(folder.path / SNAPSHOT, "live agent")
-        live, journal = cls(Agent.from_state(state), folder, requests), folder.path / _JOURNAL
-        # What follows the last newline was cut short, and so never acknowledged.
-        lines = journal.read_bytes().split(b"\n")[:-1] if journal.exists() else []
-        for number, line in enumerate(lines, 1):
+        live = cls(Agent.from_state(state), folder, requests)
+        learned, guessed = state.session.curve.steps, 0
+        for number, line in enumerate(live._journal.lines(), 1):
             try:
-                count, request = json.loads(line)
-                if count > live._requests:
-                    live._apply(request)
-                if count > live._requests:
-                    raise ValueError("earlier requests are missing")
-            except (ValueError, TypeError, LookupError) as error:
+                live._replay(*(entry := json.loads(line)))
+            except (ValueError, TypeError, LookupError, AttributeError) as error:
                 raise PomdpError(
-                    f"{journal}, line {number}: the journal is damaged ({error})"
+                    f"{live._journal.path}, line {number}: the journal is damaged ({error})"
                 ) from None
+            guessed += len(entry) == 2 and live.agent.state.session.curve.steps > learned
+        if guessed:
+            warnings.warn(
+                f"release 0.1.0 did not journal its actions. The last {guessed:,} follow a refit, "
+                "so they may differ from those that were really taken",
+                PomdpWarning,
+                stacklevel=2,
+            )
         return live
 
     def snapshot(self) -> None:
+        """Save the agent, and only then empty the journal."""
+        self.agent.state.session.runner.trim()
+        archive.remove_partials(self._folder.path / SNAPSHOT)
         archive.save(self._folder.path / SNAPSHOT, "live agent", (self.agent.state, self._requests))
-        archive.write_text(self._folder.path / _JOURNAL, "")
-        self._snapshot_at = self._requests
+        self._journal.clear()
+
+    def try_snapshot(self) -> None:
+        """A snapshot only shortens a restart, so the agent can serve without one."""
+        self._snapshot_tried_at = self._requests
+        try:
+            self.snapshot()
+        except (LimitError, OSError, MemoryError) as error:
+            warnings.warn(
+                f"no snapshot was saved ({explained(error)}). The journal keeps every step, but "
+                "a restart will take longer",
+                PomdpWarning,
+                stacklevel=2,
+            )
 
     def answer(self, line: str | bytes) -> dict[str, Any]:
-        """The reply to one line. A bad line gets an error, and changes nothing."""
-        if self._requests - self._snapshot_at > max(_LEAST_BETWEEN_SNAPSHOTS, self._requests // 10):
-            self.snapshot()
-        before = self._requests
+        """The reply to one line. A request that fails, for whatever reason, changes nothing."""
+        since = self._requests - self._snapshot_tried_at
+        if since > max(_LEAST_BETWEEN_SNAPSHOTS, self._requests // 10):
+            self.try_snapshot()
         try:
-            request = json.loads(line)
-            if not isinstance(request, dict):
-                raise PomdpError("a request is one JSON object")
+            request = _parsed(line)
             if request.get("op") == "result":
-                run = self.agent.result()
-                self._folder.finish(run)
-                return {"ok": True, **run.summary()}
+                return self._result()
             if request.get("op") != "status":
-                self._apply(request)
-        except (ValueError, RecursionError) as error:
-            cause = error if isinstance(error, PomdpError) else f"not JSON: {error}"
-            return {"ok": False, "error": str(cause)}
-        if self._requests > before:
-            with (self._folder.path / _JOURNAL).open("ab") as journal:
-                journal.write(json.dumps([self._requests, request]).encode() + b"\n")
-                journal.flush()
-                os.fsync(journal.fileno())
+                with self.agent.all_or_nothing():
+                    self._apply(request)
+                    self._journal.append([self._requests + 1, request, self.agent.decision()])
+                self._requests += 1
+        except Exception as error:  # the caller is told, and the agent goes on serving
+            return {"ok": False, "error": explained(error)}
         state = self.agent.state
         action = (
             None if state.action is None else plain(state.session.task.actions.value(state.action))
@@ -89,11 +101,27 @@ class LiveAgent:
             "steps": self.agent.steps,
         }
 
+    def _result(self) -> dict[str, Any]:
+        run = self.agent.result()
+        reply = {"ok": True, **run.summary()}
+        json.dumps(reply, allow_nan=False)  # a reply that cannot be sent must fail here
+        self._folder.finish(run)
+        return reply
+
+    def _replay(self, count: int, request: dict[str, Any], decision: Any = None) -> None:
+        """Redo a request. Release 0.1.0 did not note the decision that followed it."""
+        if count <= self._requests:
+            return
+        if count > self._requests + 1:
+            raise ValueError("earlier requests are missing")
+        self._apply(request)
+        if decision is not None:
+            self.agent.restore_decision(**decision)
+        self._requests = count
+
     def _apply(self, request: dict[str, Any]) -> None:
-        operation, fields = (
-            request.get("op"),
-            {key: value for key, value in request.items() if key != "op"},
-        )
+        fields = dict(request)
+        operation = fields.pop("op", None)
         if not isinstance(operation, str) or operation not in self._changes:
             raise unknown("op", operation, [*self._changes, "status", "result"])
         try:
@@ -101,7 +129,6 @@ class LiveAgent:
         except TypeError as error:
             raise PomdpError(f"{operation}: {error}") from None
         self._changes[operation](**fields)
-        self._requests += 1
 
     def _start(self, observation: Any, restart: bool = False) -> None:
         self.agent.start(observation, restart is True)
@@ -116,3 +143,13 @@ class LiveAgent:
 
     def _advise(self, action: Any) -> None:
         self.agent.advise(action)
+
+
+def _parsed(line: str | bytes) -> dict[str, Any]:
+    try:
+        request = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise PomdpError(f"not JSON: {error}") from None
+    if not isinstance(request, dict):
+        raise PomdpError("a request is one JSON object")
+    return request

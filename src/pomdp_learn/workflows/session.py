@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from pomdp_learn.core.validation import check_range
 from pomdp_learn.data.validation import check_alphabet, check_same_labels
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Method, Task
 from pomdp_learn.running.runner import Behaviour, Runner
+from pomdp_learn.running.stepping import FILLED
 from pomdp_learn.workflows.curve import Curve
 
 
@@ -83,18 +85,37 @@ class Session:
     def queries(self) -> int:
         return self.curve.queries + int(self.runner.pending["asked"].sum())
 
+    def completes_batch(self, steps: int, episodes: int) -> bool:
+        return steps >= self.steps_due or episodes >= self.episodes_due
+
     def count(self, steps: int, episodes: int) -> bool:
         """Note steps that the runner has taken. If they complete the batch, learn and say so."""
+        complete = self.completes_batch(steps, episodes)
         self.steps_due -= steps
         self.episodes_due -= episodes
         self.episodes += episodes
-        if self.steps_due > 0 and self.episodes_due > 0:
+        if not complete:
             return False
         batch = self.runner.take()
         self.curve.add(batch)
         with one_blas_thread():
             self._begin(self.learner.update(batch))
         return True
+
+    def savepoint(self) -> Callable[[], None]:
+        """A function that undoes the next step or change of episode, but not a refit."""
+        runner, counts = self.runner, (self.steps_due, self.episodes_due, self.episodes)
+        small = [(array, array.copy()) for array in (runner.cursor, runner.rng, *runner.memory)]
+        rows = slice(max(runner.cursor[FILLED] - 1, 0), runner.cursor[FILLED] + 1)
+        latest = runner.steps[rows].copy()
+
+        def undo() -> None:
+            self.steps_due, self.episodes_due, self.episodes = counts
+            runner.steps[rows][: len(latest)] = latest
+            for array, saved in small:
+                array[:] = saved
+
+        return undo
 
     def conclude(self) -> tuple[Conclusion, Curve]:
         """The result from all experience so far. The session can go on as if never asked."""
@@ -105,7 +126,13 @@ class Session:
             with one_blas_thread():
                 return learner.conclude(pending), curve
         except LimitError as error:
-            return Conclusion(learner.policy(), warnings=(str(error),)), curve
+            return self.as_it_stands(str(error))
+
+    def as_it_stands(self, note: str) -> tuple[Conclusion, Curve]:
+        """Like `conclude`, but at once: the policy of the last refit, with `note` as a warning."""
+        curve = copy.deepcopy(self.curve)
+        curve.add(self.runner.pending)
+        return Conclusion(self.learner.policy(), warnings=(note,)), curve
 
     def _begin(self, batch: Batch) -> None:
         self.steps_due, self.episodes_due = int(batch.steps), int(batch.episodes)

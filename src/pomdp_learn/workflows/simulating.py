@@ -9,7 +9,14 @@ from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.data.experience import STEP, Log
 from pomdp_learn.policies.policy import Controller, Policy
 from pomdp_learn.running.connection import Connection
-from pomdp_learn.running.environment import Problem, discount_of, is_continuing, make, model_of
+from pomdp_learn.running.environment import (
+    Env,
+    Problem,
+    discount_of,
+    is_continuing,
+    model_of,
+    opened,
+)
 from pomdp_learn.running.oracles import planner_policy
 from pomdp_learn.running.runner import CHUNK, Behaviour, Runner
 
@@ -23,14 +30,23 @@ def simulate(
     explore: float = 0.0,
     seed: int = 0,
 ) -> Log:
-    """A log of a policy or the "planner", acting at random with chance `explore`.
+    """A log of a policy at work in a problem.
 
-    With no policy, every action is random.
+    problem: a name, a model or an environment, as for `make`.
+    policy: a policy, "planner" for the best one in a known model, or None for random actions.
+    steps: the number of rows in the log.
+    continuing: run one unbroken stream, in the problem's form that never ends.
+    explore: the chance of taking a random action in place of the policy's.
+    seed: the same seed gives the same log.
     """
     check_count("steps", steps, 1, limits.LOG_ROWS)
     check_count("seed", seed, 0)
     check_number("explore", explore, 0, 1)
-    env = make(problem, continuing)
+    with opened(problem, continuing) as env:
+        return _logged(env, policy, steps, explore, seed)
+
+
+def _logged(env: Env, policy: Policy | str | None, steps: int, explore: float, seed: int) -> Log:
     connection = Connection(env, seed)
     if policy == "planner":
         policy = planner_policy(

@@ -2,30 +2,34 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.errors import PomdpError, StoppedError, check_count
+from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, StoppedError, check_count
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.evaluation.by_model import evaluate_on_problem
+from pomdp_learn.learners.base import Conclusion
 from pomdp_learn.models.model import Model
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.connection import Connection
-from pomdp_learn.running.environment import (
-    simulator_in,
-)
+from pomdp_learn.running.environment import simulator_in, step_limit_of
 from pomdp_learn.running.runner import CHUNK
-from pomdp_learn.workflows.folder import CHECKPOINT, RunFolder
+from pomdp_learn.running.stepping import TIME
+from pomdp_learn.workflows.curve import Curve
+from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import Session
 
 _STEPWISE_CHUNK = 2000
 _CHECKPOINT_SECONDS = 1.0
 _TRACKING_STEPS = 10_000
+_LONG_EPISODE, _ENDLESS_EPISODE = 10_000, 100_000
 
-Progress = Callable[[float, Session], None]
+ProgressCallback = Callable[[float, Session], None]
 """Is told the share of the budget that has been spent."""
 
 
@@ -55,20 +59,48 @@ class Trainer:
     session: Session
     connection: Connection
     folder: RunFolder | None
-    progress: Progress | None
+    progress: ProgressCallback | None
     next_checkpoint: float = 0.0
+    warned_of_length: bool = False
 
-    def run(self) -> Run:
+    def train(self) -> Run:
+        """Spend the budget. Whatever is raised on the way has a `run`, with what was learned."""
+        run = None
         try:
-            self._spend_budget()
-        except PomdpError as error:
-            stopped = StoppedError(
-                f"{error}. The run stopped at step {self.session.steps:,}, "
-                "and what it learned is kept"
-            )
-            stopped.run = self._finish()
-            raise stopped from error
-        return self._finish()
+            try:
+                self._spend_budget()
+            except PomdpError as error:
+                run = self._salvaged(error)
+                raise self._stopped(error, run) from error
+            run = self._result(*self.session.conclude())
+            if self.folder:
+                self.folder.finish(run)
+        except BaseException as error:
+            error.run = run or self._salvaged(error)  # type: ignore[attr-defined]
+            if not isinstance(error, StoppedError):
+                error.add_note("This exception's `run` holds what was learned.")
+            raise
+        return run
+
+    def _salvaged(self, error: BaseException) -> Run:
+        """Ctrl-C does not wait for a last refit, and another failure may not allow one."""
+        if isinstance(error, Exception):
+            with suppress(Exception):
+                return self._result(*self.session.conclude())
+        note = f"the run was stopped by {type(error).__name__}; the policy is the last refit's"
+        return Run.of(*self.session.as_it_stands(note), simulator_in(self.connection.env))
+
+    def _stopped(self, error: PomdpError, run: Run) -> StoppedError:
+        where = ""
+        if self.folder and self.folder.replacing:  # a failed run must not cost a good one
+            self.folder.stage(run)
+            where = f" in {self.folder.staging}. The earlier run has not been replaced"
+        elif self.folder:
+            self.folder.finish(run)
+            where = f" in {self.folder.path}"
+        return StoppedError(
+            f"{error}. The run stopped at step {run.steps:,}, and what it learned is kept{where}"
+        )
 
     def _spend_budget(self) -> None:
         job, session, connection = self.job, self.session, self.connection
@@ -93,11 +125,31 @@ class Trainer:
                 how = "terminated" if last["terminated"] else "truncated (by a time limit?)"
                 last["terminated"], last["truncated"] = False, True
                 raise PomdpError(f"the environment {how}, so it is not a continuing problem")
+            self._check_episode_length()
             if session.count(session.steps - before, ended) and session.curve.point_is_due():
                 session.curve.mark(self._tracked_value())
         if self.progress:
             self.progress(1.0, session)
         self._checkpoint()
+
+    def _check_episode_length(self) -> None:
+        """A budget of episodes alone is never spent if they do not end."""
+        length = self.session.runner.cursor[TIME]
+        if (
+            self.job.steps
+            or length < _LONG_EPISODE
+            or step_limit_of(self.connection.env) < UNLIMITED
+        ):
+            return
+        message = (
+            f"the budget is in episodes, and one has not ended in {length:,} steps: give steps, "
+            "or max_steps to truncate episodes"
+        )
+        if length >= _ENDLESS_EPISODE:
+            raise PomdpError(message)
+        if not self.warned_of_length:
+            self.warned_of_length = True
+            warnings.warn(message, PomdpWarning, stacklevel=5)
 
     def _tracked_value(self) -> float | None:
         simulator, task = simulator_in(self.connection.env), self.session.task
@@ -123,19 +175,23 @@ class Trainer:
         return can_wait and not exact
 
     def _checkpoint(self) -> None:
-        if self.folder:
-            began = time.monotonic()
-            self.session.runner.trim()
-            content = self.job, self.session, self.connection.snapshot()
-            archive.save(self.folder.path / CHECKPOINT, "checkpoint", content)
-            self.next_checkpoint = time.monotonic() + max(
-                _CHECKPOINT_SECONDS, 10 * (time.monotonic() - began)
-            )
+        if not self.folder or self.next_checkpoint == math.inf:
+            return
+        began = time.monotonic()
+        self.session.runner.trim()
+        content = self.job, self.session, self.connection.snapshot()
+        try:
+            archive.save(self.folder.checkpoint, "checkpoint", content)
+        except LimitError as error:
+            self.next_checkpoint = math.inf
+            message = f"{error}. The run goes on, but with no further checkpoints"
+            warnings.warn(message, PomdpWarning, stacklevel=2)
+        else:
+            ended = time.monotonic()
+            self.next_checkpoint = ended + max(_CHECKPOINT_SECONDS, 10 * (ended - began))
 
-    def _finish(self) -> Run:
-        run = Run.of(*self.session.conclude(), simulator_in(self.connection.env))
+    def _result(self, conclusion: Conclusion, curve: Curve) -> Run:
+        run = Run.of(conclusion, curve, simulator_in(self.connection.env))
         if self.job.track and run.true_value and run.curve:
             run.curve[-1]["value"] = run.true_value.value
-        if self.folder:
-            self.folder.finish(run)
         return run
