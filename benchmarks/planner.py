@@ -1,4 +1,4 @@
-"""Our planner beside SARSOP, one thread each: python planner.py PATH/TO/pomdpsol"""
+"""Our planner beside SARSOP, one thread each: python planner.py PATH/TO/pomdpsol [MODEL...]"""
 
 import re
 import resource
@@ -7,11 +7,11 @@ import sys
 import tempfile
 
 from common import header, public_file, row, timed
-from joblib import Parallel, delayed
 
 import pomdp_learn as pl
 
-HARD = "hallway.original", "hallway2.original", "tag_avoid", "mit", "cit", "aloha-10max"
+FACTORED = ("RockSample_7_8",)
+HARD = "hallway.original", "hallway2.original", "tag_avoid", "mit", "cit", "aloha-10max", *FACTORED
 SMALL = (
     "tiger.95",
     "shuttle.95",
@@ -27,9 +27,11 @@ SMALL = (
 
 
 def ours(path, seconds):
+    """The bounds, and the CPU seconds for reading the model and for planning."""
     pl.solve("tiger", threads=1)
-    solution, used = timed(pl.solve, pl.read_pomdp(path), time=seconds, threads=1)
-    return solution.lower, solution.upper, used
+    model, reading = timed(pl.read_pomdp, path)
+    solution, used = timed(pl.solve, model, time=seconds, threads=1)
+    return solution.lower, solution.upper, reading, used
 
 
 def sarsop(program, path, seconds):
@@ -47,8 +49,10 @@ def sarsop(program, path, seconds):
 
 
 def both(program, name, seconds):
-    path = public_file(f"corpus/{name}.pomdp")
-    (low, high, used), (peer_low, peer_high, peer_used) = (
+    path = public_file(
+        f"corpus/pomdpx/{name}.pomdpx" if name in FACTORED else f"corpus/{name}.pomdp"
+    )
+    (low, high, reading, used), (peer_low, peer_high, peer_used) = (
         ours(path, seconds),
         sarsop(program, path, seconds),
     )
@@ -56,7 +60,7 @@ def both(program, name, seconds):
         f"{bound:.7g}" if name in SMALL else f"{bound:.5g}"
         for bound in (low, peer_low, high, peer_high)
     )
-    return name, seconds, *bounds, f"{used:.1f}", f"{peer_used:.1f}"
+    return name, seconds, *bounds, f"{reading:.1f}", f"{used:.1f}", f"{peer_used:.1f}"
 
 
 if __name__ == "__main__":
@@ -67,13 +71,14 @@ if __name__ == "__main__":
         "SARSOP's",
         "our upper",
         "SARSOP's",
-        "our CPU s",
+        "our reading, CPU s",
+        "our planning",
         "SARSOP's",
     )
     cases = [(name, seconds) for name in HARD for seconds in (5, 30)] + [
         (name, 1) for name in SMALL
     ]
-    for cells in Parallel(2, return_as="generator")(
-        delayed(both)(sys.argv[1], *case) for case in cases
-    ):
-        row(*cells)
+    program, *chosen = sys.argv[1:]
+    for name, seconds in cases:  # one at a time, as our limit is on the wall clock
+        if name in chosen or not chosen:
+            row(*both(program, name, seconds))

@@ -83,6 +83,8 @@ def solve(
     dynamics = model.dynamics(discount, edges)
     scale = RewardScale.of(dynamics)
     dynamics, lifetime = _bounded(dynamics, horizon)
+    # Checking the policy's tables at the end takes about as long as building them has.
+    deadline = deadline._replace(seconds=deadline.seconds - deadline.elapsed)
     steps_left = _discounted_steps(dynamics, horizon)
     standard, gap = scale.standardised(dynamics), _DEFAULT_GAP if gap is None else gap / scale.unit
     guide = informed_bound(
@@ -192,7 +194,7 @@ def _bounded(dynamics: Dynamics, horizon: int | None) -> tuple[Dynamics, float]:
     start, lengths = moves.offsets[-2], np.diff(moves.offsets)  # the start's moves come last
 
     def repeated(column: Array) -> Array:
-        return np.concatenate([np.tile(column[:start], horizon - 1), column[start:]])
+        return np.concatenate([column[:start]] * (horizon - 1) + [column[start:]])
 
     target = repeated(moves.target)
     by_step = target[: (horizon - 1) * start].reshape(horizon - 1, start)
