@@ -37,9 +37,9 @@ class RewardScale(NamedTuple):
     def standardised(self, dynamics: Dynamics) -> Dynamics:
         return dynamics._replace(rewards=(dynamics.rewards - self.offset) / self.unit)
 
-    def restored(self, values: Array | float, steps: Array | float) -> Array:
+    def restored(self, values: Array, steps: Array | float) -> Array:
         """Standard values in the rewards' own units, given the discounted steps that they span."""
-        return np.asarray(self.unit * values + self.offset * steps)
+        return self.unit * values + self.offset * steps
 
 
 def reward_bounds(dynamics: CompactDynamics) -> tuple[Array, Array]:

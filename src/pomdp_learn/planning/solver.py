@@ -86,17 +86,14 @@ def solve(
     # Checking the policy's tables at the end takes about as long as building them has.
     deadline = deadline._replace(seconds=deadline.seconds - deadline.elapsed)
     steps_left = _discounted_steps(dynamics, horizon)
-    standard, gap = scale.standardised(dynamics), _DEFAULT_GAP if gap is None else gap / scale.unit
+    standard = scale.standardised(dynamics)
+    gap = _DEFAULT_GAP if gap is None else gap / scale.unit
     guide = informed_bound(
         CompactDynamics.of(standard), lifetime, _INFORMED_WORK, deadline.share(_SET_UP_TIME)
     )
     lower = LowerBound(standard, guide, lifetime, stream(seed, 0), deadline.share(_SET_UP_TIME))
     lower.least_gain = LEAST_GAIN
     upper = UpperBound(lower)
-
-    def bounds() -> list[float]:
-        found = np.array([lower.start_value(), upper.start_value()])
-        return scale.restored(np.maximum.accumulate(found), steps_left[0]).tolist()
 
     search_ends = deadline.share(_SEARCH_TIME)
     if method == "pbvi":
@@ -106,10 +103,11 @@ def solve(
         planning = _search_rounds([lower, *twins], upper, gap, search_ends)
     with closing(planning):
         for _ in islice(planning, rounds):
-            low, high = bounds()
+            least, most = lower.start_value(), upper.start_value()
+            low, high = scale.restored(np.array([least, max(least, most)]), steps_left[0]).tolist()
             if progress:
                 progress(deadline.elapsed, low, high)
-            if high - low <= gap * scale.unit or search_ends.passed:
+            if most - least <= gap or search_ends.passed:
                 break
 
     tried = 2000 + 30 * len(lower.values)
