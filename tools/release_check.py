@@ -23,7 +23,11 @@ MAIN_JOB = "learn", "shuttle", "--steps", "2000", "--json"
 
 
 def run(*command: object) -> None:
-    subprocess.run([str(part) for part in command], check=True, stdout=subprocess.DEVNULL)
+    """Run a command, and show what it printed only if it fails."""
+    words = [str(part) for part in command]
+    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode:
+        raise SystemExit(f"{done.stdout}\nfailed: {' '.join(words)}")
 
 
 def build(work: Path) -> dict[str, str]:
