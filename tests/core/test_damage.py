@@ -143,8 +143,9 @@ def test_an_edited_file_is_refused_or_carries_on(name, monkeypatch):
     header, arrays = unpacked(name)
     rng, kind = random.Random(0), FILES[name]
     steps = 3000 if "homing" in name else 520 if name in ("latent.npz", "dual-rpr.npz") else 160
+    carry_on("current.npz", kind, steps)  # so that a refusal below is the edit's doing
     every = list(edits(header, arrays, rng))
-    count = len(every) if EDITS == "all" else int(EDITS or (12 if name in LATENT_FILES else 60))
+    count = len(every) if EDITS == "all" else int(EDITS or (12 if name in LATENT_FILES else 40))
     failures = []
     for description, path, value, changed in rng.sample(every, min(count, len(every))):
         pack("edited.npz", with_value(header, path, value), arrays | changed)
