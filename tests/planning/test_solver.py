@@ -55,7 +55,7 @@ def test_tiger_has_its_published_value(method):
 
 def test_bounds_agree_with_sarsop(public_data):
     for name, known in json.loads((public_data / "corpus/solver_values.json").read_text()).items():
-        solution = pl.solve(public_data / "corpus" / name, time=None, rounds=20)
+        solution = pl.solve(public_data / "corpus" / name, time=None, gap=1e-3, rounds=20)
         slack = 1e-5 * abs(known["upper"])
         assert solution.lower <= known["upper"] + slack, name
         assert solution.upper >= known["lower"] - slack, name
