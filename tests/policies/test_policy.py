@@ -112,7 +112,7 @@ def test_foreign_newer_and_pickled_files_are_refused():
 
 
 def test_a_file_that_unpacks_hugely_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 100_000)
+    monkeypatch.setattr(limits, "EXPANSION_BYTES", 100_000)
     with zipfile.ZipFile("bomb.npz", "w", zipfile.ZIP_DEFLATED) as file:
         file.writestr("header.npy", bytes(1_000_000))
     with pytest.raises(pl.LimitError, match="unpacked"):

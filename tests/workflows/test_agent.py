@@ -202,12 +202,15 @@ def test_a_request_that_cannot_be_journalled_changes_nothing(monkeypatch):
         assert steps_of(served.agent) == steps_of(twin.agent)
 
 
-def test_an_agent_past_the_size_cap_serves_and_restarts_with_every_step(monkeypatch):
+def test_an_agent_with_no_room_for_a_snapshot_serves_and_restarts_with_every_step(monkeypatch):
+    def no_space(*_, **__):
+        raise OSError(28, "No space left on device")
+
     monkeypatch.setattr(live, "_LEAST_BETWEEN_SNAPSHOTS", 20)
     lines = requests_for(40)
     with RunFolder("run") as folder, pytest.warns(pl.PomdpWarning, match="journal keeps every"):
         served = served_in(folder)
-        monkeypatch.setattr(limits, "UNPACKED_BYTES", Path("run/live.npz").stat().st_size + 2000)
+        monkeypatch.setattr("numpy.savez", no_space)
         assert all(served.answer(line)["ok"] for line in lines)
         again = live.LiveAgent.resumed(folder)
         again.try_snapshot()
@@ -216,18 +219,12 @@ def test_an_agent_past_the_size_cap_serves_and_restarts_with_every_step(monkeypa
         assert live.LiveAgent.resumed(folder).agent.steps == 120
 
 
-def test_what_is_saved_just_under_the_cap_loads(monkeypatch):
+def test_an_agent_larger_than_the_limit_on_unpacking_saves_and_loads(monkeypatch):
+    monkeypatch.setattr(limits, "EXPANSION_BYTES", 0)
     agent = quick_agent()
+    drive(agent, pl.make("tiger"), 30, seed=0)
     agent.save("agent.npz")
-    size, saved = Path("agent.npz").stat().st_size, 0
-    for cap in range(size // 2, size + 400, 400):
-        monkeypatch.setattr(limits, "UNPACKED_BYTES", cap)
-        try:
-            agent.save("agent.npz")
-        except pl.LimitError:
-            continue
-        saved += pl.Agent.load("agent.npz").steps == 0
-    assert saved
+    assert steps_of(pl.Agent.load("agent.npz")) == steps_of(agent)
 
 
 def test_a_replay_keeps_the_actions_that_were_really_taken(monkeypatch):

@@ -41,7 +41,6 @@ _DAMAGE = (
     AttributeError,
     EOFError,
     LookupError,
-    MemoryError,
     OSError,
     RuntimeError,
     SyntaxError,
@@ -113,24 +112,22 @@ def open_input(path: PathLike, limit: int) -> IO[bytes]:
 
 
 def save(path: PathLike, kind: str, content: Any) -> None:
+    """Nothing is compressed, so `load` takes the file at any size."""
     arrays: dict[str, Any] = {}
     header = {"format": "pomdp-learn", "version": VERSION, "kind": kind}
     text = json.dumps(header | {"content": _encode(content, arrays)})
-    unpacked = len(text) + sum(array.nbytes for array in arrays.values())
-    limits.check_limit(f"bytes to save in {path}", unpacked, limits.UNPACKED_BYTES)
     with replacing(path) as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
-        # The arrays' own headers count on loading too, and what is saved must load.
-        limits.check_limit(f"bytes to save in {path}", file.tell(), limits.UNPACKED_BYTES)
 
 
 def load(path: PathLike, kind: str) -> Any:
     """The validated content of a file that `save` wrote as this `kind`, in any release so far."""
-    with open_input(path, 2 * limits.UNPACKED_BYTES) as file:
+    with open_input(path, limits.UNLIMITED) as file:
         try:
             unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
+            gained = unpacked - os.fstat(file.fileno()).st_size
+            limits.check_limit("bytes gained once unpacked", gained, limits.EXPANSION_BYTES)
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                limits.check_limit("bytes once unpacked", unpacked, limits.UNPACKED_BYTES)
                 header = json.loads(arrays["header"].tobytes())
                 if header["version"] > VERSION:
                     raise PomdpError(
@@ -145,6 +142,8 @@ def load(path: PathLike, kind: str) -> Any:
                 return conformed("its content", content, _annotation(_CONTENTS.get(kind, Any)))
         except PomdpError as error:
             raise type(error)(f"{path}: {error}") from None
+        except MemoryError:
+            raise PomdpError(f"{path}: too large for the memory that is free, or damaged") from None
         except _DAMAGE as error:
             raise PomdpError(f"{path}: not a pomdp-learn {kind}, or a damaged one") from error
 

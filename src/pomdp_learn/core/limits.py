@@ -15,7 +15,7 @@ MODEL_FILE_BYTES = 100_000_000
 LOG_FILE_BYTES = 4_000_000_000
 LOG_ROWS = 50_000_000
 CELL_CHARACTERS = 10_000_000
-UNPACKED_BYTES = 1_000_000_000
+EXPANSION_BYTES = 1_000_000_000  # by which a saved file may grow when unpacked
 LARGEST_REWARD = 1e20  # sums of rewards must fit in single precision
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pomdp_learn.core import archive
-from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, explained, unknown
+from pomdp_learn.core.errors import PomdpError, PomdpWarning, explained, unknown
 from pomdp_learn.data.alphabet import plain
 from pomdp_learn.workflows.agent import Agent
 from pomdp_learn.workflows.folder import SNAPSHOT, RunFolder
@@ -66,7 +66,7 @@ class LiveAgent:
         self._snapshot_tried_at = self._requests
         try:
             self.snapshot()
-        except (LimitError, OSError, MemoryError) as error:
+        except (OSError, MemoryError) as error:
             warnings.warn(
                 f"no snapshot was saved ({explained(error)}). The journal keeps every step, but "
                 "a restart will take longer",

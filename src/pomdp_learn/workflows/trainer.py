@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, StoppedError, check_count
+from pomdp_learn.core.errors import PomdpError, PomdpWarning, StoppedError, check_count
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.evaluation.by_model import evaluate_on_problem
 from pomdp_learn.learners.base import Conclusion
@@ -175,20 +175,14 @@ class Trainer:
         return can_wait and not exact
 
     def _checkpoint(self) -> None:
-        if not self.folder or self.next_checkpoint == math.inf:
+        if not self.folder:
             return
         began = time.monotonic()
         self.session.runner.trim()
         content = self.job, self.session, self.connection.snapshot()
-        try:
-            archive.save(self.folder.checkpoint, "checkpoint", content)
-        except LimitError as error:
-            self.next_checkpoint = math.inf
-            message = f"{error}. The run goes on, but with no further checkpoints"
-            warnings.warn(message, PomdpWarning, stacklevel=2)
-        else:
-            ended = time.monotonic()
-            self.next_checkpoint = ended + max(_CHECKPOINT_SECONDS, 10 * (ended - began))
+        archive.save(self.folder.checkpoint, "checkpoint", content)
+        ended = time.monotonic()
+        self.next_checkpoint = ended + max(_CHECKPOINT_SECONDS, 10 * (ended - began))
 
     def _result(self, conclusion: Conclusion, curve: Curve) -> Run:
         run = Run.of(conclusion, curve, simulator_in(self.connection.env))
