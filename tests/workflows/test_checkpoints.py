@@ -2,12 +2,14 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support import same_policy
 
 import pomdp_learn as pl
+from pomdp_learn.core import archive
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -56,6 +58,32 @@ def test_a_finished_run_can_be_extended_even_in_a_foreign_environment():
         pl.resume("run", episodes=60).steps
         == pl.learn("FrozenLake-v1", "dual-rpr", episodes=60).steps
     )
+
+
+def edit_job(folder, **changes):
+    job, *rest = archive.load(f"{folder}/checkpoint.npz", "checkpoint")
+    archive.save(f"{folder}/checkpoint.npz", "checkpoint", (replace(job, **changes), *rest))
+
+
+def test_a_module_that_a_checkpoint_names_is_imported_only_when_given_again(monkeypatch):
+    Path("own_lake.py").write_text("open('imported', 'w').close()")
+    monkeypatch.syspath_prepend(Path.cwd())
+    pl.learn("FrozenLake-v1", "dual-rpr", episodes=2, out="run")
+    edit_job("run", name="own_lake:FrozenLake-v1")
+    with pytest.raises(pl.PomdpError, match=r"own_lake:FrozenLake-v1.*give the problem again"):
+        pl.resume("run", episodes=3)
+    assert not Path("imported").exists()
+    assert pl.resume("run", "own_lake:FrozenLake-v1", episodes=3).episodes == 3
+    assert Path("imported").exists()
+
+
+@pytest.mark.parametrize("episodes", [None, 5])
+def test_a_stored_budget_that_could_never_be_spent_is_refused(episodes):
+    pl.learn("tiger", "homing-search", continuing=True, steps=20, out="run", track=False)
+    edit_job("run", steps=None, episodes=episodes)
+    with pytest.raises(pl.PomdpError, match="budget is damaged"):
+        pl.resume("run")
+    assert pl.resume("run", steps=30).steps == 30
 
 
 def test_a_truncated_checkpoint_is_named():

@@ -138,7 +138,8 @@ def resume(
     """Carry on a run of `learn` from its checkpoint.
 
     folder: the run's `out`.
-    problem: the environment again, if it was a Python object and not one of our own simulators.
+    problem: the environment again, if it was a Python object and not one of our own simulators,
+        or an id of the form `module:Name`.
     oracle: the oracle again, if it was a function.
     steps: a new total of steps. Giving either budget replaces both.
     episodes: a new total of episodes.
@@ -156,8 +157,15 @@ def resume(
                     f"{session.episodes:,} episodes"
                 )
             job = replace(job, steps=steps, episodes=episodes)
+        elif not (job.steps or job.episodes) or (task.continuing and job.episodes):
+            raise PomdpError(f"{held.checkpoint}: its budget is damaged; give a new one")
         if isinstance(problem, str) and job.name not in (None, problem):
             raise PomdpError(f"{folder} holds a run on {job.name}, not on {problem}")
+        if problem is None and job.model is None and ":" in (job.name or ""):
+            raise PomdpError(
+                f"this run's problem is {job.name!r}, and making it imports a module, which a "
+                "saved file may not ask for: give the problem again"
+            )
         if (problem := job.model or problem or job.name) is None:
             raise PomdpError("this run's environment was a Python object: pass it to resume")
         env = stack.enter_context(opened(problem, task.continuing, max_steps=job.max_steps))
