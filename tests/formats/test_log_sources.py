@@ -360,3 +360,13 @@ def test_pyarrow_is_imported_only_for_a_table():
         "finally: print('pyarrow' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("False\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("log.csv.bz2", "unpack"), ("log.tar.gz", "unpack"), ("log.feather", "as Parquet or CSV")],
+)
+def test_a_format_that_is_not_read_is_not_blamed_on_its_encoding(name, cause):
+    Path(name).write_bytes(b"\xff\x00")
+    with pytest.raises(pl.PomdpError, match=cause):
+        pl.read_log(name)

@@ -11,9 +11,9 @@ from gymnasium import spaces
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.core.extras import optional_module
 from pomdp_learn.data.alphabet import Alphabet, plain
 from pomdp_learn.data.experience import Log
-from pomdp_learn.formats.table_sources import optional_module
 
 
 def is_minari(source: Any) -> bool:

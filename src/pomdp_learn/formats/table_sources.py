@@ -1,7 +1,6 @@
 """Reads the columns of a log from files or from memory."""
 
 import gzip
-import importlib
 import io
 import json
 import os
@@ -19,6 +18,9 @@ from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.formats.delimited import from_rows, read_delimited
 from pomdp_learn.formats.roles import TITLE_LINES, Header, Wanted, find_header
 from pomdp_learn.formats.table import Table, file_names, stacked, table_of
+
+_OTHER_ARCHIVES = ".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".tgz"
+_OTHER_TABLES = ".feather", ".arrow", ".orc", ".pkl", ".pickle", ".npy", ".npz", ".h5", ".hdf5"
 
 
 def read_table(source: Any, wanted: Wanted) -> Table:
@@ -41,13 +43,6 @@ def read_table(source: Any, wanted: Wanted) -> Table:
     return whole
 
 
-def optional_module(name: str, extra: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise PomdpError(f"this needs the {extra} extra: pip install '.[{extra}]'") from None
-
-
 def _from_path(name: str, wanted: Wanted) -> Iterator[Table]:
     suffix = Path(name.lower().removesuffix(".gz")).suffix
     if Path(name).is_dir():
@@ -59,8 +54,10 @@ def _from_path(name: str, wanted: Wanted) -> Iterator[Table]:
                 yield from _from_parquet(name, wanted)
             elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
                 yield _from_workbook(name, stored, wanted)
-            elif suffix == ".zip":
+            elif suffix in _OTHER_ARCHIVES:
                 raise PomdpError(f"{name}: unpack the log, or compress it with gzip")
+            elif suffix in _OTHER_TABLES:
+                raise PomdpError(f"{name}: {suffix} logs are not read; save it as Parquet or CSV")
             else:
                 file: Any = stored
                 if name.lower().endswith(".gz"):
@@ -156,7 +153,8 @@ def _transposed(name: str, records: Iterable[Any]) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {}
     for row, record in enumerate(records):
         if not isinstance(record, Mapping):
-            raise PomdpError(f"{name}, row {row + 1}: expected an object, with a key for each role")
+            cause = f"expected an object, with a key for each role, not {type(record).__name__}"
+            raise PomdpError(f"{name}, row {row + 1}: {cause}")
         if not record.keys() <= columns.keys():
             limits.check_limit(f"distinct keys in {name}", len(columns | dict(record)), 1000)
             columns |= {key: [None] * row for key in record if key not in columns}

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from pomdp_learn.core.errors import PomdpError, explained
-from pomdp_learn.formats.table_sources import optional_module
+from pomdp_learn.core.extras import optional_module
 from pomdp_learn.studies.design import Arm
 from pomdp_learn.studies.workers import KILLED, Finished, perform
 
