@@ -17,7 +17,7 @@ from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.report.drawing import draw
 from pomdp_learn.report.text import describe
 from pomdp_learn.running.environment import make
-from pomdp_learn.studies.running import compare, reproduce
+from pomdp_learn.studies.comparing import compare, reproduce
 from pomdp_learn.workflows.agent import Agent
 from pomdp_learn.workflows.files import convert, load, save
 from pomdp_learn.workflows.fitting import fit

@@ -1,5 +1,6 @@
 """Stored results serve exactly as long as what determined them is unchanged."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def register(monkeypatch):
         spec = EnvSpec("Lever-v0", names["Lever"], **options)
         monkeypatch.setitem(gymnasium.registry, "Lever-v0", spec)
 
-    monkeypatch.setattr("pomdp_learn.studies.running.plot_study", lambda *_: None)
+    monkeypatch.setattr("pomdp_learn.studies.comparing.plot_study", lambda *_: None)
     Path("pay").write_text("1")
     register()
     return register
@@ -128,3 +129,24 @@ def test_a_users_file_in_a_study_folder_is_kept(recorded):
     assert Path("study/results.csv").read_text() == "mine"
     assert len(Path("study/results-2.csv").read_text().splitlines()) == 4
     assert not Path("study/summary-2.csv").exists()
+
+
+def test_a_result_with_a_part_missing_or_of_the_wrong_type_is_named():
+    runs_done()
+    path = min(Path("study/study-runs").iterdir())
+    whole = json.loads(path.read_text())
+    edits = {"value": "high"}, {"seconds": []}, {"curve": 3}, {"curve": [{}]}, {"trace": {}}
+    for damaged in ({"version": 1}, *(whole | edit for edit in edits)):
+        path.write_text(json.dumps(damaged))
+        with pytest.raises(pl.PomdpError, match=f"{path.name}: this result is damaged"):
+            runs_done()
+
+
+def test_a_users_copy_of_a_result_is_left_alone():
+    runs_done()
+    path = min(Path("study/study-runs").iterdir())
+    copy = shutil.copy(path, path.with_stem(f"{path.stem} (copy)"))
+    Path("pay").write_text("2")
+    with pytest.warns(pl.PomdpWarning, match="has changed"):
+        assert runs_done() == 2
+    assert copy.exists()

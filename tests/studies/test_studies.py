@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import pomdp_learn as pl
+from pomdp_learn.studies.comparing import PAPERS
 from pomdp_learn.studies.design import read_study
-from pomdp_learn.studies.running import PAPERS
 from pomdp_learn.studies.tallies import BootstrapMean
 
 STUDY = {

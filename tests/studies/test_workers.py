@@ -49,6 +49,17 @@ def test_a_scripts_own_environment_runs_on_workers_and_a_fatal_seed_fails_alone(
     assert failures == [f"rpr on Lever-v0, seed 1: {cluster.KILLED}"]
 
 
+def test_the_command_outlives_a_fatal_seed_with_one_job():
+    module = SCRIPT.partition("study = ")[0].replace("sys.argv[1]", "'die'")
+    Path("lever.py").write_text(module.replace("__main__", "lever"))
+    study = 'problems = ["lever:Inner-v0"]\nlearners = ["rpr"]\nepisodes = 3\nseeds = [1, 2]'
+    Path("study.toml").write_text(study)
+    command = [sys.executable, "-m", "pomdp_learn", "compare", "study.toml", "--jobs=1", "--json"]
+    found = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+    assert found["summary"][0]["runs"] == 1
+    assert found["failures"] == [f"rpr on lever:Inner-v0, seed 1: {cluster.KILLED}"]
+
+
 def test_workers_end_when_their_parent_is_killed():
     def alive():
         return [child for child in children if child.is_running() and child.status() != "zombie"]

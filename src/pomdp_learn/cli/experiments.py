@@ -32,9 +32,9 @@ def _study_options(command: Any) -> Any:
 @_study_options
 def compare(study: str, **given: Any) -> None:
     """Run the learners, problems and seeds in STUDY.toml, and write a report."""
-    from pomdp_learn.studies import running
+    from pomdp_learn.studies import comparing
 
-    _run(running.compare, study, **given)
+    _run(comparing.compare, study, **given)
 
 
 @click.command()
@@ -42,15 +42,16 @@ def compare(study: str, **given: Any) -> None:
 @_study_options
 def reproduce(name: str, **given: Any) -> None:
     """Run a paper's experiment: figure-1, figure-2, printed-update or homing."""
-    from pomdp_learn.studies import running
+    from pomdp_learn.studies import comparing
 
-    _run(running.reproduce, name, **given)
+    _run(comparing.reproduce, name, **given)
 
 
 def _run(job: Callable[..., Any], study: str, out: str | None, as_json: bool, **given: Any) -> None:
     folder = Path(out or Path("runs", Path(study).stem))
     with progress_bar("Running") as bar:
-        found = job(study, out=folder, progress=lambda share: bar(share, f"{share:.0%}"), **given)
+        given["progress"] = lambda share: bar(share, f"{share:.0%}")
+        found = job(study, out=folder, isolate=True, **given)
     if as_json:
         print_json({"summary": found.summary, "failures": found.failures, "folder": str(folder)})
     else:

@@ -10,9 +10,12 @@ from typing import Any
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import PathLike
 from pomdp_learn.core.errors import PomdpError, PomdpWarning
+from pomdp_learn.core.validation import conformed
 from pomdp_learn.studies.design import Arm, Study
+from pomdp_learn.studies.tallies import FINALS
 from pomdp_learn.studies.traces import Tracer
 from pomdp_learn.studies.version_1 import version_1_report_files
+from pomdp_learn.workflows.curve import COLUMNS
 from pomdp_learn.workflows.output_folder import OutputFolder
 
 _RESULT_VERSION = 1
@@ -60,7 +63,8 @@ class StudyFolder(OutputFolder):
         return self._results / f"{self._stored_under.get(arm.key, arm.key)}-{seed}.json"
 
     def _stored(self, arm: Arm) -> list[Path]:
-        return sorted(self._results.glob(self._path(arm, "[0-9]*").name))
+        found = self._results.glob(self._path(arm, "*").name)
+        return sorted(path for path in found if path.stem.partition("-")[2].isdecimal())
 
     def _adopt_version_1(self, arm: Arm) -> None:
         """Release 0.1.0 knew an environment by name alone. Its results go to the first to ask."""
@@ -103,10 +107,23 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         result = json.loads(path.read_bytes())
         if result["version"] <= _RESULT_VERSION:
+            _check_form(result)
             return result
-    except (ValueError, LookupError, TypeError):
+    except (PomdpError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError):
         raise PomdpError(f"{path}: this result is damaged; delete it to do the run again") from None
     raise PomdpError(f"{path}: this result is from a newer release; upgrade pomdp-learn")
+
+
+def _check_form(result: dict[str, Any]) -> None:
+    """Raise unless the result has all that the report and a replay read."""
+    figures = [result[name] for name in FINALS]
+    figures += [point[name] for point in result["curve"] for name in COLUMNS]
+    for figure in figures:
+        if figure is not None:
+            float(figure)
+    if "trace" in result:
+        conformed("calls", result["trace"]["calls"], list[int])
+        conformed("replies", result["trace"]["replies"], str)
 
 
 def _warn(message: str) -> None:

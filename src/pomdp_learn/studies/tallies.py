@@ -10,7 +10,7 @@ from pomdp_learn.studies.design import Arm
 
 _RESAMPLES = 400
 _GRID = 100
-_FINALS = "value", "lifetime_reward", "steps", "queries", "seconds"
+FINALS = "value", "lifetime_reward", "steps", "queries", "seconds"
 
 
 class BootstrapMean:
@@ -40,14 +40,14 @@ class Tally:
         self.unit, end = next(iter((budget or arm.method.usual_budget).items()))
         self._x = np.linspace(0, end, _GRID + 1)[1:]
         self._curves = {name: BootstrapMean(_GRID) for name in plotted_figures(self.continuing)}
-        self._finals = BootstrapMean(len(_FINALS))
+        self._finals = BootstrapMean(len(FINALS))
 
     @property
     def continuing(self) -> bool:
         return bool(self.arm.options.get("continuing"))
 
     def add(self, result: dict[str, Any], seed: int) -> None:
-        finals = np.array([result[name] for name in _FINALS], np.float64)
+        finals = np.array([result[name] for name in FINALS], np.float64)
         self._finals.add(finals, seed)
         self.runs, self.worst = self.runs + 1, np.fmin(self.worst, finals[0])
         ends = np.array([point[self.unit] for point in result["curve"]], np.float64)
@@ -66,7 +66,7 @@ class Tally:
         figures = {"value": mean[0], "low": low[0], "high": high[0], "worst": self.worst}
         if self.runs < 2:
             figures |= {"low": np.nan, "high": np.nan}
-        figures |= dict(zip(_FINALS[1:], mean[1:], strict=True))
+        figures |= dict(zip(FINALS[1:], mean[1:], strict=True))
         return {
             "problem": self.arm.problem_label,
             "learner": self.arm.learner_label,

@@ -47,6 +47,7 @@ def compare(
     *,
     out: PathLike | None = None,
     jobs: int | None = None,
+    isolate: bool = False,
     scheduler: str | None = None,
     seeds: int | None = None,
     progress: Callable[[float], None] | None = None,
@@ -56,6 +57,7 @@ def compare(
     study: a TOML file, or a dict of the same shape.
     out: a folder for the results and the report. Runs that it already holds are not done again.
     jobs: how many worker processes; by default one a core. With 1 the runs stay in this process.
+    isolate: use a worker even for 1 job, so that a run that kills its process fails alone.
     scheduler: the address of a Dask scheduler, whose workers are then used in their place.
     seeds: how many seeds, in place of the study's own.
     progress: is called with the share of the runs that are done, as each one finishes.
@@ -73,7 +75,7 @@ def compare(
         missing = (run for run in design.runs() if not folder.has(*run))
         if client:
             finished = cluster.on_cluster(missing, client)
-        elif jobs == 1:
+        elif jobs == 1 and not isolate:
             finished = workers.in_this_process(missing)
         else:
             finished = stack.enter_context(closing(workers.on_local_cores(missing, jobs)))
@@ -96,7 +98,7 @@ def reproduce(name: str, **options: Any) -> Comparison:
     """Run one of the papers' experiments, which are shipped as studies.
 
     name: "figure-1", "figure-2", "printed-update" or "homing".
-    options: `out`, `jobs`, `scheduler`, `seeds` and `progress`, as for `compare`.
+    options: `out`, `jobs`, `isolate`, `scheduler`, `seeds` and `progress`, as for `compare`.
     """
     studies = {path.stem: path for path in sorted(PAPERS.glob("*.toml"))}
     if name not in studies:
