@@ -201,3 +201,15 @@ os._exit(0)
         process.stdout.readline()
         process.wait()
         assert learn().steps == 20
+
+
+@pytest.mark.filterwarnings("ignore:.*is yours")
+def test_a_result_under_a_spare_name_goes_once_a_newer_one_has_the_usual_name():
+    Path("run").mkdir()
+    Path("run/result.json").write_text("mine")
+    Path("run/result-3.json").write_text("mine too")
+    pl.learn("tiger", "dual-rpr", steps=5, out="run", overwrite=True, track=False)
+    assert Path("run/result-2.json").exists()
+    Path("run/result.json").unlink()
+    pl.resume("run", steps=9)
+    assert {path.name for path in Path("run").glob("result*")} == {"result.json", "result-3.json"}

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import re
 import shutil
 import warnings
 from abc import ABC, abstractmethod
@@ -97,8 +98,8 @@ class OutputFolder(ABC):
         archive.write_text(self._record, json.dumps(record, indent=2) + "\n")
         for name, target in targets.items():
             (self.staging / name).replace(target)
-        if alone:
-            for name in own.keys() - {target.name for target in targets.values()}:
+        for name in own.keys() - {target.name for target in targets.values()}:
+            if alone or re.sub(r"-\d+\.", ".", name) in targets:  # result-2.json is out of date
                 (self.path / name).unlink()
         archive.sync_folder(self.path)
         for name, target in targets.items():
