@@ -7,6 +7,7 @@ from gymnasium import spaces, wrappers
 from support import Counted, same_policy, uniform_policy
 
 import pomdp_learn as pl
+from pomdp_learn.cli.main import main
 from pomdp_learn.evaluation.description import describe_problem
 from pomdp_learn.workflows import trainer
 
@@ -96,6 +97,8 @@ def test_environments_that_we_make_are_closed_and_the_callers_is_not(monkeypatch
     pl.evaluate(policy, "Coin-v0", steps=100)
     pl.simulate("Coin-v0", steps=5)
     describe_problem("Coin-v0")
+    main(["simulate", "Coin-v0", "--steps", "5", "--out", "log.csv"])
+    main(["evaluate", "run", "Coin-v0", "--steps", "100"])
     for refused in (lambda: pl.solve("Coin-v0"), lambda: pl.learn("Coin-v0", oracle="planner")):
         with pytest.raises(pl.PomdpError, match="known model"):
             refused()

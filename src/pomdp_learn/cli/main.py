@@ -20,7 +20,7 @@ from pomdp_learn.core.errors import PomdpError
 def commands() -> None:
     """Learn a small, readable policy for a system that you can only partly observe.
 
-    A PROBLEM is a built-in name (see info), a .pomdp file or a Gymnasium id.
+    A PROBLEM is a built-in name (see info), a .pomdp or POMDPX file, or a Gymnasium id.
     """
 
 

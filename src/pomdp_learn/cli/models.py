@@ -145,14 +145,13 @@ def simulate(
     """Write a log of a policy acting in PROBLEM."""
     from pomdp_learn.data.experience import episode_starts
     from pomdp_learn.formats.log_writer import write_log
-    from pomdp_learn.running.environment import make
+    from pomdp_learn.running.environment import opened
     from pomdp_learn.workflows import simulating
     from pomdp_learn.workflows.files import load
 
     options.check_free(out, overwrite)
-    env = make(problem, continuing, ends=ends)
-    acting = policy if policy in (None, "planner") else load(str(policy), env)
-    with progress_bar("Simulating"):
+    with opened(problem, continuing, ends=ends) as env, progress_bar("Simulating"):
+        acting = policy if policy in (None, "planner") else load(str(policy), env)
         log = simulating.simulate(env, acting, **given)
         write_log(log, out)
     found = {"steps": len(log.steps), "episodes": len(episode_starts(log.steps)), "file": out}

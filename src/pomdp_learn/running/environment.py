@@ -107,7 +107,7 @@ def make(
     name = os.fspath(problem) if isinstance(problem, str | os.PathLike) else None
     is_file = name is not None and names_file(name)
     if ends and (continuing or not is_file):
-        raise PomdpError("episode ends can be named only for a .pomdp file that is not continuing")
+        raise PomdpError("episode ends can be named only for a model file that is not continuing")
     if continuing and max_steps is not None:
         raise PomdpError("a continuing problem has no episodes for max_steps to truncate")
     if max_steps is not None:
@@ -197,7 +197,7 @@ def model_of(problem: Problem, continuing: bool = False, ends: Sequence[str] = (
                 f"this needs a known model, and the wrapper {type(changing[0]).__name__} may "
                 "change what the one beneath it means"
             )
-    raise PomdpError(f"this needs a known model, a built-in or a .pomdp file, not {problem}")
+    raise PomdpError(f"this needs a known model, a built-in or a model file, not {problem}")
 
 
 def alphabets_of(env: Env) -> tuple[Alphabet, Alphabet]:
