@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from pomdp_learn.core.errors import LimitError
-from pomdp_learn.evaluation.homing import diagnose, disconnection
 from pomdp_learn.models.model import Model
 from pomdp_learn.planning.chains import discounted_values, long_run_distribution
 from pomdp_learn.policies.policy import Controller
@@ -50,6 +49,8 @@ def describe_problem(
 
 
 def _homing_facts(model: Model, homing: Sequence[Any] | Controller | None) -> dict[str, Any]:
+    from pomdp_learn.evaluation.homing import diagnose, disconnection  # slow to import
+
     cut = disconnection(model)
     facts: dict[str, Any] = {"connected": cut is None, "disconnection": cut[0] if cut else None}
     try:

@@ -64,11 +64,18 @@ class Moves(NamedTuple):
             and 0 <= self.target.min() <= self.target.max() < nodes
             and OTHER <= self.symbol.min() <= self.symbol.max() < observations * reward_classes
             and self.symbol[-1] < observations
-            and ((self.weight > 0) & (self.weight <= 1 + 1e-6)).all()
-            and ((np.diff(self.symbol) >= 0) | (np.diff(self.row) > 0)).all()
+            and 0 < self.weight.min() <= self.weight.max() <= 1 + 1e-6
+            and self._rows_are_sorted()
         )
         if not sound:
             raise PomdpError("the policy's moves do not fit its nodes, actions and observations")
+
+    def _rows_are_sorted(self) -> bool:
+        """Whether the symbols fall only where a row begins."""
+        falls = np.zeros(len(self.symbol) + 1, bool)
+        falls[1:-1] = self.symbol[1:] < self.symbol[:-1]
+        falls[self.offsets] = False
+        return not falls.any()
 
 
 def build_moves(start_row: int, *groups: tuple[Any, Any, Any, Any]) -> Moves:
