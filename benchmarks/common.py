@@ -11,11 +11,17 @@ from joblib import Parallel, delayed
 import pomdp_learn as pl
 from pomdp_learn.report.words import cell_text
 
+FIRST_SEED = int(os.environ.get("FIRST_SEED", 0))
+"""Published figures start from 0, and defaults are tuned on seeds from 100 up."""
+
 
 def over_seeds(function, seeds, *arguments):
-    """[seed, figure], on all cores. Defaults were tuned on seeds from 100 up."""
+    """[seed, figure], on all cores."""
     return np.array(
-        Parallel(-1)(delayed(function)(seed, *arguments) for seed in range(seeds)), float
+        Parallel(-1)(
+            delayed(function)(seed, *arguments) for seed in range(FIRST_SEED, FIRST_SEED + seeds)
+        ),
+        float,
     )
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from pomdp_learn.evaluation.importance import EpisodeWeights
+from pomdp_learn.learners.logging_policy import with_probabilities
 from support import uniform_policy
 
 import pomdp_learn as pl
 from pomdp_learn.data.experience import episode_returns, joined
-from pomdp_learn.evaluation.importance import EpisodeWeights
-from pomdp_learn.learners.logging_policy import with_probabilities
 
 
 def test_weighted_importance_sampling_by_hand():

@@ -4,11 +4,11 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from pomdp_learn.learners.latent.sequences import Data
 from support import same_policy
 
 import pomdp_learn as pl
 from pomdp_learn.learners.latent import fitting, reshaping
-from pomdp_learn.learners.latent.sequences import Data
 
 
 def test_em_counts_match_enumeration_of_the_hidden_paths():

@@ -38,6 +38,10 @@ class Estimate:
     def margin(self) -> float:
         return (self.interval[1] - self.interval[0]) / 2
 
+    def shifted(self, amount: float) -> "Estimate":
+        low, high = self.interval
+        return Estimate(self.value + amount, (low + amount, high + amount), self.method)
+
     def __str__(self) -> str:
         if self.method == "exact":
             return f"{round(self.value, 12) + 0:.4g} (exact)"

@@ -17,7 +17,6 @@ _TAGS = {
     "DualRPR": "dual-rpr",
     "Estimate": "estimate",
     "Fit": "expected-counts",
-    "Forecast": "forecast",
     "Histories": "histories",
     "HomingLearner": "homing-learner",
     "HomingSearch": "homing-search",
@@ -44,6 +43,14 @@ _FIELDS: dict[str, dict[str, str | None]] = {
     "behaviour": {"boldness": "temperature"},
     "homing-learner": {"ceiling": "horizon_limit", "stream_means": "batch_means"},
     "homing-phase": {"stream": "exploiting_reward", "exploited": "run_moments"},
+    "expected-counts": {"moves": "transitions", "views": "emissions", "score": "evidence"},
+    "latent-learner": {
+        "fit": "counts",
+        "calm": "steady",
+        "calm_since": "steady_since",
+        "chance": None,
+        "forecasts": None,
+    },
 }
 
 
@@ -64,4 +71,8 @@ def _from_version_1(value: Any, arrays: dict[str, Array]) -> Any:
     tag = _TAGS[value["type"]]
     names = {name: _FIELDS.get(tag, {}).get(name, name) for name in value["fields"]}
     kept = {new: _from_version_1(value["fields"][old], arrays) for old, new in names.items() if new}
+    if tag == "coding":  # both are found afresh at the next refit
+        for name, like in ("variance", "reward"), ("first", "observations"):
+            kept[name] = {"array": f"{name}{len(arrays)}"}
+            arrays[kept[name]["array"]] = 0 * arrays[kept[like]["array"]]
     return {"tag": tag, "fields": kept}

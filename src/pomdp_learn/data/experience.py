@@ -122,13 +122,6 @@ def episodes_ended(steps: Array) -> int:
     return int((steps["terminated"] | steps["truncated"]).sum())
 
 
-def time_limit(steps: Array, discount: float) -> int | None:
-    """The length at which episodes are truncated, if there is one and it affects their value."""
-    longest = int(steps["time"].max()) + 1
-    cut = np.count_nonzero(steps["truncated"] & (steps["time"] == longest - 1))
-    return longest if cut > 1 and discount**longest > 1e-4 else None
-
-
 def discounted_rewards(steps: Array, discount: float) -> Array:
     return steps["reward"] * discount ** steps["time"].astype(np.float64)
 

@@ -16,6 +16,7 @@ NO_EDGES = np.zeros(0)
 
 _EXACT_CLASSES = 12
 _NOISY_CLASSES = 4
+_TAIL = 0.01
 
 
 def finite_reward(reward: Any) -> float:
@@ -53,26 +54,47 @@ def class_examples(edges: Array) -> Array:
 
 
 def choose_edges(rewards: Array) -> Array:
-    """One class for each value if there are few, else a few by one-dimensional k-means."""
-    values = np.unique(rewards)
+    """One class for each value if there are few, else a few by one-dimensional k-means.
+
+    Outliers get a class of their own on each side, so that they do not use up the others. The
+    edges move with the rewards' offset and scale.
+    """
+    ordered = np.sort(rewards)
+    values = np.unique(ordered)
     if len(values):  # values that differ only by rounding are one value
-        values = values[np.r_[True, np.diff(values) > 1e-9 * np.abs(values).max()]]
+        values = values[np.r_[True, np.diff(values) > 1e-12 * np.abs(values).max()]]
     if len(values) <= _EXACT_CLASSES:
         return _midpoints(values)
-    ordered = np.sort(rewards)
-    totals = np.r_[0, np.cumsum(ordered)]
+    low, high = np.quantile(ordered, [_TAIL, 1 - _TAIL])
+    usual = ordered[(2 * low - high <= ordered) & (ordered <= 2 * high - low)]
+    below, above = values[values < usual[0]][-1:], values[values > usual[-1]][:1]
+    if not len(below) + len(above):
+        return _clustered(ordered)
+    if np.ptp(usual) == 0:  # the outliers are all that there is to tell apart
+        inner = _clustered(ordered)
+    else:
+        inner = (
+            choose_edges(usual) if len(np.unique(usual)) <= _EXACT_CLASSES else _clustered(usual)
+        )
+    edges = np.r_[(below + usual[0]) / 2, inner, (above + usual[-1]) / 2]
+    return edges[np.unique(np.searchsorted(values, edges), return_index=True)[1]]
+
+
+def _clustered(ordered: Array) -> Array:
+    centred = ordered - ordered.mean()
+    totals = np.r_[0, np.cumsum(centred)]
 
     def settle(centres: Array) -> tuple[float, Array]:
         for _ in range(30):
-            cuts = np.searchsorted(ordered, _midpoints(centres), side="right")
-            cuts = np.unique(np.r_[0, cuts, len(ordered)])
+            cuts = np.searchsorted(centred, _midpoints(centres), side="right")
+            cuts = np.unique(np.r_[0, cuts, len(centred)])
             centres = np.diff(totals[cuts]) / np.diff(cuts)
-        return float(np.diff(cuts) @ (centres - ordered.mean()) ** 2), centres
+        return float(np.diff(cuts) @ centres**2), centres
 
-    # Quantiles suit one noisy lump; even spacing finds rare, distant rewards.
-    levels = (np.arange(_NOISY_CLASSES) + 0.5) / _NOISY_CLASSES
-    starts = np.quantile(ordered, levels), np.linspace(ordered[0], ordered[-1], _NOISY_CLASSES)
-    return _midpoints(max(map(settle, starts), key=lambda fit: fit[0])[1])
+    # Quantiles suit one noisy lump; even spacing finds small, distant ones.
+    levels = (np.arange(_NOISY_CLASSES) + 1 / 2) / _NOISY_CLASSES
+    starts = np.quantile(centred, levels), np.linspace(centred[0], centred[-1], _NOISY_CLASSES)
+    return _midpoints(max(map(settle, starts), key=lambda fit: fit[0])[1]) + ordered.mean()
 
 
 def _midpoints(values: Array) -> Array:

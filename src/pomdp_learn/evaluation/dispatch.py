@@ -5,12 +5,13 @@ from typing import Any
 from pomdp_learn.core.discounts import chosen_discount
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.evaluation.by_log import LogEvaluation, evaluate_on_log
+from pomdp_learn.evaluation.by_log import evaluate_on_log
 from pomdp_learn.evaluation.by_model import evaluate_on_problem
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.table import Columns
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.environment import Problem
+from pomdp_learn.trust.review import LogEvaluation
 
 
 def evaluate(

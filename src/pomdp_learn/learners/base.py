@@ -4,49 +4,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
-from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.errors import PomdpError, check_count, check_number
+from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
-from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.models.model import Model
-from pomdp_learn.policies.policy import Controller, Policy
+from pomdp_learn.policies.policy import Policy
+from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
-
-
-@storable("task")
-@dataclass(frozen=True)
-class Task:
-    """All that a learner knows in advance.
-
-    `query_cost` is None without an oracle, `steps` is the budget if there is one, and `offline`
-    says that no experience will follow the log.
-    """
-
-    actions: Alphabet
-    observations: Alphabet
-    discount: float = 0.95
-    continuing: bool = False
-    query_cost: float | None = None
-    steps: int | None = None
-    offline: bool = False
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_number("discount", self.discount, 0, 1)
-        check_count("seed", self.seed, 0)
-        if self.query_cost is not None:
-            check_number("query_cost", self.query_cost, 0)
-
-    @property
-    def policy_fields(self) -> dict[str, Any]:
-        """What any policy for this task says about it."""
-        names = "actions", "observations", "discount", "continuing"
-        return {name: getattr(self, name) for name in names}
-
-    def random_policy(self) -> Controller:
-        return Controller.uniform(**self.policy_fields)
+from pomdp_learn.trust.review import LogEvaluation
 
 
 class Batch(NamedTuple):
@@ -68,6 +35,9 @@ class Conclusion:
     model: Model | None = None
     details: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    hidden_model: HiddenModel | None = None
+    held_out: LogEvaluation | None = None
+    random: Estimate | None = None
 
 
 class Learner(ABC):
@@ -108,6 +78,7 @@ class Method(ABC):
     takes_logs: ClassVar[bool] = True
     takes_oracle: ClassVar[bool] = True
     needs_connected: ClassVar[bool] = False
+    usual_holdout: ClassVar[float] = 0.4
     usual_budget: ClassVar[dict[str, int]] = {"steps": 10_000}
 
     @abstractmethod

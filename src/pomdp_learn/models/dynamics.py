@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from pomdp_learn.core import limits
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.symbols import unpack
 from pomdp_learn.models.moves import Moves, build_moves
@@ -26,6 +28,40 @@ class Dynamics(NamedTuple):
         joint[which, self.moves.target[start]] = self.moves.weight[start]
         chances = joint.sum(axis=1)
         return observations, chances, joint / chances[:, None]
+
+    def start_states(self) -> Array:
+        """[state]: the chance of starting there."""
+        start = slice(self.moves.offsets[-2], None)
+        return np.bincount(self.moves.target[start], self.moves.weight[start], len(self.rewards))
+
+    def state_transitions(self) -> sparse.csr_array:
+        """[state * actions + action, next state], whatever is seen."""
+        moves, shape = self.moves, (self.rewards.size + 1, len(self.rewards))
+        return sparse.csr_array((moves.weight, (moves.row, moves.target)), shape)[:-1]
+
+    def with_clock(self, horizon: int) -> "Dynamics":
+        """The same dynamics, ended after `horizon` steps. State s at step t is `t * states + s`."""
+        moves, states = self.moves, len(self.rewards)
+        entries = horizon * (len(moves.symbol) + moves.start_row)
+        limits.check_limit("transitions over this horizon", entries, limits.TABLE_ENTRIES)
+        limits.check_limit("states over this horizon", horizon * states, limits.STATES)
+        row, symbol, target, weight = moves.row, *moves[1:]
+        inner, step = row < moves.start_row, np.arange(horizon - 1)[:, None]
+        timed = build_moves(
+            horizon * moves.start_row,
+            (
+                row[inner] + step * moves.start_row,
+                symbol[inner],
+                target[inner] + (step + 1) * states,
+                weight[inner],
+            ),
+            (horizon * moves.start_row, symbol[~inner], target[~inner], weight[~inner]),
+        )
+        return Dynamics(timed, np.tile(self.rewards, (horizon, 1)), self.discount)
+
+    def centred(self) -> "Dynamics":
+        """The same dynamics with rewards about 0, for a stream, where their offset is nothing."""
+        return self._replace(rewards=self.rewards - np.median(self.rewards))
 
     def started_from(self, belief: Array) -> "Dynamics":
         """The same dynamics from another belief, with nothing seen at the start."""

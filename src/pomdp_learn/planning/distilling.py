@@ -3,17 +3,22 @@
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from pomdp_learn.core.errors import LimitError, PomdpError, check_count
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.planning.beliefs import CompactDynamics
 from pomdp_learn.planning.extraction import READABLE_NODES, Extraction
 from pomdp_learn.planning.rollouts import value_in
+from pomdp_learn.planning.simple_bounds import blind_vectors
 from pomdp_learn.planning.values import exact_value
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 
 _TOLERANCE = 0.002
 _SIMULATED_STEPS = 60_000
 _FAITHFUL = 0.01
+_EXACT_ENTRIES = 4  # as quick as one simulated step
 
 
 class Distilled(NamedTuple):
@@ -37,14 +42,13 @@ def distil(
         )
     if max_nodes is not None:
         check_count("max_nodes", max_nodes, 1, 1000)
-    dynamics = policy.dynamics()
+    dynamics = policy.dynamics().centred() if policy.continuing else policy.dynamics()
     reference = value_in(policy, dynamics, policy.continuing, _SIMULATED_STEPS, 0)
     _, chances, beliefs = dynamics.start_beliefs()
     planned = float(chances @ (beliefs @ policy.vectors).max(axis=1))
     if not policy.continuing and reference.interval[0] <= planned <= reference.interval[1]:
         reference = Estimate(planned, (planned, planned), "planned")  # the same, without the noise
-    chance = model_value(Controller.uniform(policy.actions, policy.observations), policy, dynamics)
-    stake = min(abs(reference.value), max(abs(reference.value - chance), abs(reference.value) / 20))
+    stake = _stake(reference.value, dynamics, policy.continuing)
     tolerance = _TOLERANCE * stake / (1 - dynamics.discount if policy.continuing else 1)
     extraction = Extraction(policy, dynamics, max(READABLE_NODES, max_nodes or 0))
 
@@ -59,6 +63,18 @@ def distil(
         return largest
     extraction.shrink(tolerance, max_nodes)
     return result()
+
+
+def _stake(value: float, dynamics: Dynamics, continuing: bool) -> float:
+    """What a loss is weighed against: the gain over the best constant action or, where episodes
+    end and that is less, the value itself."""
+    lifetime = 1 / (1 - dynamics.discount)
+    blind = (
+        blind_vectors(CompactDynamics.of(dynamics), lifetime, 2e7) @ dynamics.start_states()
+    ).max()
+    if continuing:
+        return max(value - blind / lifetime, _TOLERANCE * float(np.ptp(dynamics.rewards)))
+    return min(abs(value), max(value - blind, _FAITHFUL * abs(value)))
 
 
 def model_value(controller: Controller, owner: BeliefPolicy, dynamics: Dynamics) -> float:
@@ -77,7 +93,13 @@ def best_value(
     horizon: int | None = None,
 ) -> float:
     """The value in dynamics that share the policy's symbols: exact if that is quick."""
-    if isinstance(policy, Controller):
+    if isinstance(policy, Controller) and _joint_size(policy, dynamics) < _EXACT_ENTRIES * steps:
         with suppress(LimitError):
             return exact_value(policy, dynamics, continuing, horizon)
     return value_in(policy, dynamics, continuing, steps, seed, horizon).value
+
+
+def _joint_size(controller: Controller, dynamics: Dynamics) -> float:
+    return (
+        np.count_nonzero(controller.choices) * len(dynamics.moves.symbol) / len(controller.actions)
+    )

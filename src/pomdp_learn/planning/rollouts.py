@@ -13,6 +13,7 @@ from pomdp_learn.data.symbols import class_examples, unpack
 from pomdp_learn.kernels.jit import kernel, subkernel
 from pomdp_learn.kernels.randomness import sample_index, stream, uniform
 from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.moves import Moves
 from pomdp_learn.policies.memory import Machine, Memory, act, begin, blank_memory, remember
 from pomdp_learn.policies.policy import Policy
 
@@ -24,11 +25,12 @@ _unpack = subkernel(unpack)
 class Rollout(NamedTuple):
     """Simulated `steps`, whose rewards only stand for their classes.
 
-    `earned[step]` is the expected reward in the step's state. `weights[step]` is its part in the
+    `earned[step]` is the expected reward in `states[step]`. `weights[step]` is its part in the
     value, so that the value is `weights @ earned`, and `part[step]` its episode or stretch.
     """
 
     steps: Array
+    states: Array
     earned: Array
     weights: Array
     part: Array
@@ -45,22 +47,30 @@ def roll_out(
     steps: int,
     seed: int,
     horizon: int | None = None,
+    edges: Array | None = None,
 ) -> Rollout:
-    """About `steps` steps of whole episodes, cut at any `horizon`, or of one stream."""
+    """About `steps` steps of whole episodes, cut at any `horizon`, or of one stream.
+
+    `edges` are those of the dynamics' reward classes, if they are finer than the policy's.
+    """
     spent = int(9 / max(1 - dynamics.discount, 9 / _LONGEST_EPISODE))
     limit = UNLIMITED if continuing else min(horizon or spent, max(spent, _LONGEST_EPISODE))
     least = steps - steps % (_BATCHES + 1) if continuing else max(steps, 2 * min(limit, steps))
     records = np.zeros(least + (0 if continuing else 2 * limit), STEP)
-    earned, machine = np.zeros(len(records)), policy.machine()
-    player = machine, blank_memory(machine), class_examples(policy.reward_edges), stream(seed, 0)
-    count = _play(*player, dynamics, stream(seed, 2), limit, least, records, earned)
-    records, earned = records[:count], earned[:count]
+    states, machine = np.zeros(len(records), np.int32), policy.machine()
+    examples = class_examples(policy.reward_edges if edges is None else edges)
+    player = machine, blank_memory(machine), examples, stream(seed, 0)
+    count = _play(*player, dynamics.moves, stream(seed, 2), limit, least, records, states)
+    records, states = records[:count], states[:count]
+    earned = dynamics.rewards[states, records["action"]]
     if continuing:  # batch means, after one batch of warming up
         part = np.arange(count) * (_BATCHES + 1) // count
-        return Rollout(records, earned, (part > 0) / (part > 0).sum(), np.maximum(part - 1, 0))
+        return Rollout(
+            records, states, earned, (part > 0) / (part > 0).sum(), np.maximum(part - 1, 0)
+        )
     time, episodes = records["time"], len(episode_starts(records))
     weights = (dynamics.discount ** np.arange(time.max() + 1.0))[time] / episodes
-    return Rollout(records, earned, weights, np.cumsum(time == 0) - 1)
+    return Rollout(records, states, earned, weights, np.cumsum(time == 0) - 1)
 
 
 def value_in(
@@ -81,15 +91,15 @@ def _play(
     memory: Memory,
     class_rewards: Array,
     policy_rng: Array,
-    dynamics: Dynamics,
+    moves: Moves,
     rng: Array,
     limit: int,
     least: int,
     steps: Array,
-    earned: Array,
+    states: Array,
 ) -> int:
     """Fill at least `least` steps and two episodes, as far as there is room; return the count."""
-    moves, origin, count, episodes = dynamics.moves, rng[0], 0, 0
+    origin, count, episodes = rng[0], 0, 0
     while count < len(steps) and (count < least or episodes < 2):
         # Each episode has its own stream, so that runs in similar dynamics stay in step.
         rng[0] = origin + np.uint64(episodes) * np.uint64(0xD1342543DE82EF95)
@@ -100,7 +110,7 @@ def _play(
         for time in range(min(limit, len(steps) - count)):
             step, state, action = steps[count], moves.target[move], act(machine, memory, policy_rng)
             step["time"], step["observation"], step["action"] = time, observation, action
-            earned[count] = dynamics.rewards[state, action]
+            states[count] = state
             count += 1
             row, left = state * machine.actions + action, uniform(rng)
             for move in range(moves.offsets[row], moves.offsets[row + 1]):

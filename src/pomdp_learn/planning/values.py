@@ -24,7 +24,8 @@ class JointChain(NamedTuple):
     start: Array
     transitions: sparse.csr_array
     rewards: Array
-    edges: tuple[Array, Array, Array, Array]  # (pair, action, next pair, chance)
+    first: tuple[Array, Array, Array]  # (first observation, pair, chance)
+    edges: tuple[Array, Array, Array, Array, Array]  # (pair, action, symbol, next pair, chance)
 
     def discounted_value(self, discount: float) -> float:
         return float(self.start @ discounted_values(self.transitions, self.rewards, discount))
@@ -55,28 +56,12 @@ def exact_value(
     return chain.discounted_value(dynamics.discount)
 
 
-def action_values(controller: Controller, dynamics: Dynamics) -> Array:
-    """[node, state, action]: the action's chance times its discounted worth.
-
-    Pairs that the controller never reaches get the mean worth of those that it does.
-    """
-    chain, actions = joint_chain(controller, dynamics), len(controller.actions)
-    values = discounted_values(chain.transitions, chain.rewards, dynamics.discount)
-    source, action, target, chance = chain.edges
-    ahead = np.bincount(source * actions + action, chance * values[target], len(values) * actions)
-    limits.check_limit(
-        "node-state pairs", controller.nodes * dynamics.rewards.size, limits.TABLE_ENTRIES
-    )
-    table = np.repeat(controller.choices[:, None] * values.mean(), len(dynamics.rewards), axis=1)
-    paid = controller.choices[chain.node] * dynamics.rewards[chain.state]
-    table[chain.node, chain.state] = paid + dynamics.discount * ahead.reshape(-1, actions)
-    return table
-
-
-def joint_chain(controller: Controller, dynamics: Dynamics) -> JointChain:
+def joint_chain(
+    controller: Controller, dynamics: Dynamics, most_pairs: int = _MOST_PAIRS
+) -> JointChain:
     """`dynamics` must sort rewards into the controller's classes."""
     world, (states, actions) = dynamics.moves, dynamics.rewards.shape
-    successors = _Successors(controller)
+    successors = Successors(controller)
     begun = slice(world.offsets[-2], None)
     which, node, chance = successors.at_start(world.symbol[begun])
     first, first_chance = (
@@ -84,7 +69,7 @@ def joint_chain(controller: Controller, dynamics: Dynamics) -> JointChain:
         chance * world.weight[begun][which],
     )
 
-    frontier = np.unique(first)
+    first_seen, frontier = world.symbol[begun][which], np.unique(first)
     known, edges, entries = set(frontier.tolist()), [], 0
     while len(frontier):
         pair, action = np.nonzero(controller.choices[frontier // states])
@@ -98,14 +83,16 @@ def joint_chain(controller: Controller, dynamics: Dynamics) -> JointChain:
         source, action, move = source[which], action[which], move[which]
         target = node * states + world.target[move]
         chance = chance * world.weight[move] * controller.choices[source // states, action]
-        edges.append((source, action, target, chance))
+        edges.append((source, action, world.symbol[move], target, chance))
         entries += len(source)
         frontier = np.array(sorted(set(np.unique(target).tolist()) - known), np.int64)
         known.update(frontier.tolist())
-        limits.check_limit("node-state pairs", len(known), _MOST_PAIRS)
+        limits.check_limit("node-state pairs", len(known), most_pairs)
 
     pairs = np.array(sorted(known))
-    source, action, target, chance = (np.concatenate(part) for part in zip(*edges, strict=True))
+    source, action, symbol, target, chance = (
+        np.concatenate(part) for part in zip(*edges, strict=True)
+    )
     node, state = np.divmod(pairs, states)
     where = np.searchsorted(pairs, source), np.searchsorted(pairs, target)
     return JointChain(
@@ -114,7 +101,8 @@ def joint_chain(controller: Controller, dynamics: Dynamics) -> JointChain:
         np.bincount(np.searchsorted(pairs, first), first_chance, len(pairs)),
         sparse.csr_array((chance, where), shape=(len(pairs), len(pairs))),
         (controller.choices[node] * dynamics.rewards[state]).sum(axis=1),
-        (where[0], action, where[1], chance),
+        (first_seen, np.searchsorted(pairs, first), first_chance),
+        (where[0], action, symbol, where[1], chance),
     )
 
 
@@ -126,12 +114,12 @@ def successor_table(controller: Controller, observations: int) -> tuple[Array, A
         raise PomdpError("this controller is stochastic, and a policy graph cannot be")
     actions = controller.choices.argmax(axis=1)
     node, seen = np.divmod(np.arange(controller.nodes * observations), observations)
-    return actions, _Successors(controller).after(node, actions[node], seen)[1].reshape(
+    return actions, Successors(controller).after(node, actions[node], seen)[1].reshape(
         -1, observations
     )
 
 
-class _Successors:
+class Successors:
     """Looks up many of a controller's moves at once, with the fallbacks of `core.memory`.
 
     Each method returns, for every move found, its query, its target and its chance.

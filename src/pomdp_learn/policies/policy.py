@@ -1,7 +1,6 @@
 """Policies: immutable arrays that map history to actions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ from pomdp_learn.core.arrays import Array, run_starts
 from pomdp_learn.core.discounts import planning_discount
 from pomdp_learn.core.errors import PomdpError, check_number
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
+from pomdp_learn.data.provenance import Provenance
 from pomdp_learn.data.symbols import NO_EDGES, pack, unpack
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.dynamics import Dynamics
@@ -33,7 +33,8 @@ class Policy(ABC):
     """What controllers and belief policies share.
 
     A policy sees rewards only as classes, cut at `reward_edges`. `discount` and `continuing`
-    record what it was made for, and are the defaults when it is evaluated.
+    record what it was made for, and are the defaults when it is evaluated. `provenance` says
+    which log it was fitted to, if any.
     """
 
     actions: Alphabet
@@ -42,6 +43,7 @@ class Policy(ABC):
     reward_edges: Array
     discount: float | None = None
     continuing: bool = False
+    provenance: Provenance | None = None
 
     @abstractmethod
     def machine(self, filtered: bool = False) -> Machine:
@@ -62,18 +64,12 @@ class Policy(ABC):
         """The policy at work, in its environment's or its log's own values."""
         return Actor(self.machine(), self.actions, self.observations, seed)
 
-    def following(self, steps: Array, chunk: int) -> Iterator[tuple[Array, Array]]:
-        """For each chunk of recorded steps: how this policy would have acted at each, as
-        [step, action], and its belief, as [step, node or state]."""
+    def chances_along(self, steps: Array) -> Array:
+        """[step, action]: how this policy would have acted at each of some recorded steps."""
         machine = self.machine(filtered=True)
-        memory = blank_memory(machine)
-        for at in range(0, len(steps), chunk):
-            part = steps[at : at + chunk]
-            chances, held = (
-                np.zeros((len(part), n)) for n in (machine.actions, len(machine.table))
-            )
-            follow(machine, memory, part, chances, held, stream(0))
-            yield chances, held
+        chances = np.zeros((len(steps), machine.actions))
+        follow(machine, blank_memory(machine), steps, chances, chances[:0], stream(0))
+        return chances
 
     def relabelled(self, actions: Alphabet, observations: Alphabet) -> Self:
         """The same policy in another problem's numbering, matched by name."""
@@ -174,14 +170,18 @@ class BeliefPolicy(Policy):
     """A model with alpha vectors: it tracks a belief, and acts as the best vector there does.
 
     `vectors` is [state, vector], and `rewards` is the model's [state, action].
+    `planned_discount` is the vectors' own, where the policy's purpose does not settle it.
     """
 
     vectors: Array
     vector_actions: Array
     rewards: Array
+    planned_discount: float | None = None
 
     def __post_init__(self) -> None:
         self._check(self.vectors)
+        if self.planned_discount is not None:
+            check_number("planned_discount", self.planned_discount, 0, 1 - 1e-9)
         chosen = self.vector_actions
         if not (
             chosen.dtype == np.int32
@@ -212,7 +212,8 @@ class BeliefPolicy(Policy):
         return "<BeliefPolicy of {} states and {} vectors>".format(*self.vectors.shape)
 
     def dynamics(self) -> Dynamics:
-        return Dynamics(self.moves, self.rewards, planning_discount(self.discount, self.continuing))
+        discount = self.planned_discount or planning_discount(self.discount, self.continuing)
+        return Dynamics(self.moves, self.rewards, discount)
 
     def machine(self, filtered: bool = False) -> Machine:
         return Machine(

@@ -10,18 +10,23 @@ from pomdp_learn.core.archive import PathLike
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
 from pomdp_learn.core.errors import PomdpError, check_number
-from pomdp_learn.data.experience import cut_into_episodes, episode_numbers, episode_starts, no_steps
+from pomdp_learn.data.experience import (
+    Log,
+    cut_into_episodes,
+    episode_numbers,
+    episode_starts,
+    no_steps,
+)
+from pomdp_learn.data.provenance import Provenance
 from pomdp_learn.evaluation.by_log import evaluate_on_log
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.table import Columns, file_names
 from pomdp_learn.learners.base import Method, Task
-from pomdp_learn.learners.logging_policy import has_probabilities
 from pomdp_learn.learners.registry import as_method, settings_of
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import one_blas_thread
 
-HOLDOUT = 0.4
 _LEAST_STREAMS = 5
 
 
@@ -34,18 +39,29 @@ def fit(
     discount: float = DEFAULT_DISCOUNT,
     label_case: str | None = None,
     one_step: bool = False,
-    holdout: float = HOLDOUT,
+    holdout: float | None = None,
     seed: int = 0,
     out: PathLike | None = None,
     overwrite: bool = False,
 ) -> Run:
     """Learn a policy from a log (see `read_log`), with no further experience.
 
-    The share `holdout` of the episodes is kept back, and gives the policy's value. At 0 all are
-    learned from, and the value is the learner's own, which may flatter it.
+    The run's `verdict` and `gain` compare the policy with the one that made the log.
+
+    log: a file, a data frame or anything else that `read_log` takes.
+    learner: a learner's settings or its name; by default `Latent()`.
+    columns, label_case, one_step: how to read the log, as for `read_log`.
+    continuing: whether the aim is average reward, in streams that never end.
+    discount: that of an episode's return.
+    holdout: the share of the log to keep back for judging the policy. By default `Latent` keeps
+        none and measures its own optimism by resampling, and the RPR learners keep 0.4.
+    seed: the same seed gives the same result.
+    out: a folder for the results.
+    overwrite: whether to replace a run that is already there.
     """
     method = as_method(learner)
     method.check(continuing, log=True)
+    holdout = method.usual_holdout if holdout is None else holdout
     check_number("holdout", holdout, 0, 0.9)
     whole = read_log(
         log, columns=columns, continuing=continuing, label_case=label_case, one_step=one_step
@@ -62,23 +78,8 @@ def fit(
     with ExitStack() as stack:
         stack.enter_context(one_blas_thread())
         folder = None if out is None else stack.enter_context(RunFolder.for_new_run(out, overwrite))
-        fitted = method.learner(task)
-        fitted.take_log(cut_into_episodes(whole.steps[~kept_back]))
-        run = Run(**vars(fitted.conclude(no_steps())), steps=len(whole.steps), episodes=episodes)
-        notes = [*whole.notes, *run.warnings]
-        if kept_back.any():
-            rest = replace(whole, steps=cut_into_episodes(whole.steps[kept_back]))
-            baseline = run.memoryless_policy
-            run.held_out = evaluate_on_log(run.policy, rest, discount, continuing, seed, baseline)
-            run.estimate, run.memoryless = run.held_out.estimate, run.held_out.baseline
-            notes += run.held_out.warnings
-        else:
-            notes.append("no data was held out, so the value may flatter the policy")
-            if not has_probabilities(whole.steps):
-                notes.append(
-                    "the log has no probabilities; where they were needed they were estimated"
-                )
-        run.warnings = tuple(notes)
+        reading = {"columns": columns, "label_case": label_case, "one_step": one_step}
+        run = _fitted(method, task, whole, kept_back, reading)
         if folder:
             source = file_names(log)
             asked = {"log": source, "columns": columns, "holdout": holdout, "seed": seed}
@@ -86,6 +87,35 @@ def fit(
                 asked | {"discount": discount, "continuing": continuing} | settings_of(method)
             )
             folder.finish(run)
+    return run
+
+
+def _fitted(method: Method, task: Task, log: Log, kept_back: Array, reading: dict[str, Any]) -> Run:
+    learner = method.learner(task)
+    learner.take_log(cut_into_episodes(log.steps[~kept_back]))
+    episodes = len(episode_starts(log.steps))
+    run = Run(**vars(learner.conclude(no_steps())), steps=len(log.steps), episodes=episodes)
+    optimism = run.details.pop("optimism", 0.0)
+    if kept_back.any():
+        rest = replace(log, steps=cut_into_episodes(log.steps[kept_back]))
+        own, run.held_out = (
+            run.held_out,
+            evaluate_on_log(run.policy, rest, task.discount, task.continuing, task.seed),
+        )
+        run.estimate = run.held_out.estimate
+        run.warnings = (
+            *(note for note in run.warnings if not own or note not in own.warnings),
+            *run.held_out.warnings,
+        )
+        if own and own.estimate and run.estimate:
+            optimism += max(own.estimate.value - run.estimate.value, 0)
+        log = replace(log, steps=cut_into_episodes(log.steps[~kept_back]))
+    run.policy = replace(run.policy, provenance=Provenance.of(log, optimism))
+    run.hidden_model = run.hidden_model and replace(run.hidden_model, reading=reading)
+    costs = [
+        "the log has costs, so each value is minus a cost: the higher, the cheaper"
+    ] * log.costs
+    run.warnings = *log.notes, *costs, *run.warnings
     return run
 
 

@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from pomdp_learn.core.estimate import Estimate, summary_of
-from pomdp_learn.evaluation.by_log import LogEvaluation
 from pomdp_learn.evaluation.by_model import evaluate_on_problem
+from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.base import Conclusion
 from pomdp_learn.models.model import Model
 from pomdp_learn.policies.policy import Controller, Policy
 from pomdp_learn.running.environment import ModelEnv
+from pomdp_learn.trust.review import LogEvaluation
 from pomdp_learn.workflows.curve import Curve
 
 
@@ -20,10 +21,12 @@ class Run:
 
     estimate: its value by experience alone, or None where there is too little.
     memoryless: the same for `memoryless_policy`, the best without memory, if the learner can say.
-    model: the learned model, where there is one.
+    hidden_model: the learned states, which can filter, smooth and score a log.
+    model: the same as an ordinary POMDP.
     curve: the learning curve, one dict a point.
     details: figures particular to the learner.
-    held_out: for `fit`, the evaluation on the part of the log that was kept back.
+    held_out: for `fit`, all that the log says of the policy.
+    random: what acting at random earned during the run, where that was measured.
     """
 
     policy: Policy
@@ -38,7 +41,9 @@ class Run:
     queries: int = 0
     lifetime_reward: float | None = None
     curve: list[dict[str, Any]] = field(default_factory=list)
+    hidden_model: HiddenModel | None = None
     held_out: LogEvaluation | None = None
+    random: Estimate | None = None
     simulator: ModelEnv | None = None
 
     @classmethod
@@ -78,9 +83,20 @@ class Run:
         best = self.true_value or self.estimate
         return best.interval if best else None
 
+    @property
+    def gain(self) -> Estimate | None:
+        """For `fit`, the policy's value less the logging policy's, if the log can say."""
+        return self.held_out.gain if self.held_out else None
+
+    @property
+    def verdict(self) -> str:
+        """By the interval of `gain`, the policy is "better", "worse", or that is "not shown"."""
+        return self.held_out.verdict if self.held_out else "not shown"
+
     def summary(self) -> dict[str, Any]:
         """Everything but the policy, model and curve, as JSON can carry it."""
         return {
+            **({"verdict": self.verdict, "gain": summary_of(self.gain)} if self.held_out else {}),
             "value": self.value,
             "interval": self.interval,
             "steps": self.steps,
@@ -90,6 +106,7 @@ class Run:
             "nodes": self.policy.nodes if isinstance(self.policy, Controller) else None,
             "estimate": summary_of(self.estimate),
             "memoryless": summary_of(self.memoryless),
+            "random": summary_of(self.random),
             "held_out": self.held_out.summary() if self.held_out else None,
             "details": self.details,
             "warnings": list(self.warnings),

@@ -1,83 +1,104 @@
-"""The default learner's loop: refit the model as the data grows, replan, and explore."""
+"""The default learner's loop: refit the model as the data grows, replan, test, and explore."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.data.experience import joined, no_steps, time_limit
+from pomdp_learn.data.clock import with_clock
+from pomdp_learn.data.experience import episode_starts, joined, no_steps
 from pomdp_learn.data.symbols import NO_EDGES
-from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
-from pomdp_learn.learners.latent.acting import (
-    Planner,
-    against_advice,
-    asking_chances,
-    roaming_policy,
-    untried,
-)
-from pomdp_learn.learners.latent.assessment import UNTRIED, Assessment, too_thin
-from pomdp_learn.learners.latent.conversion import dynamics_of, pomdp_of
-from pomdp_learn.learners.latent.fit import Fit
-from pomdp_learn.learners.latent.fitting import beliefs_met, full_passes
-from pomdp_learn.learners.latent.forecasts import Forecast, earnings, forecast_error, widened
-from pomdp_learn.learners.latent.search import Search
-from pomdp_learn.learners.latent.sequences import Data
-from pomdp_learn.planning.distilling import distil
-from pomdp_learn.planning.lower_bound import LowerBound
-from pomdp_learn.planning.memoryless import best_memoryless
-from pomdp_learn.planning.rollouts import value_in
+from pomdp_learn.inference.counts import Counts
+from pomdp_learn.inference.em import full_passes
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.search import Search
+from pomdp_learn.inference.sequences import Sequences
+from pomdp_learn.learners.base import Batch, Conclusion, Learner
+from pomdp_learn.learners.latent.concluding import Concluding
+from pomdp_learn.learners.latent.exploring import against_advice, exploring, reward_span, roaming
+from pomdp_learn.learners.latent.planner import Planner
+from pomdp_learn.learners.latent.trials import Trial
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
+from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
+from pomdp_learn.trust.judge import LEAST_STEPS
+from pomdp_learn.trust.logger import with_probabilities
 
-_LEAST_BATCH = 100
 _GROWTH = 0.25
-_CALM_REFITS = 6
-_BOLDNESS = 0.7
-_BLIND_ANSWERS = 200
+_TRIAL_SHARE = 0.25
+_STEADY_REFITS = 6
 _ROAMING_STEPS = 20_000
+_WORK_A_STEP = 1500
+_STEPS_TO_PACE = 3000, 200_000
 
 
 @storable("latent-learner")
 @dataclass(eq=False)
 class LatentLearner(Learner):
-    """`settings` is a Latent. `chance` is the random policy's value in the model, and `calm`
-    counts the refits since the policy last clearly improved.
+    """`settings` is a Latent, and the first `logged` of the steps came from a log.
+
+    `trials` holds the one that earned most, and the latest two. While one runs, the exploring
+    behaviour is `queued`. `steady` counts the refits since the policy last clearly improved.
     """
 
     settings: Any
     task: Task
     incumbent: Policy
     steps: Array = field(default_factory=no_steps)
-    fit: Fit | None = None
+    counts: Counts | None = None
     turns: int = 0
-    chance: float = 0.0
-    calm: int = 0
-    calm_since: int = 0
-    forecasts: list[Forecast] = field(default_factory=list)
+    steady: int = 0
+    steady_since: int = 0
+    logged: int = 0
+    trials: list[Trial] = field(default_factory=list)
+    queued: Behaviour | None = None
 
     def first_batch(self) -> Batch:
-        return Batch(Behaviour(self.incumbent, exploratory=True), _LEAST_BATCH)
+        return Batch(Behaviour(self.incumbent, exploratory=True), LEAST_STEPS)
+
+    def take_log(self, steps: Array) -> Batch:
+        self.logged = len(steps)
+        if self.task.offline:  # there is no batch to choose, so the work can wait for `conclude`
+            self.steps = steps
+            return self.first_batch()
+        return self.update(with_probabilities(steps, self.task))
 
     def update(self, steps: Array) -> Batch:
         self.steps = joined(self.steps, steps)
-        data, fit, planner = self._refit(1)
-        answers = self._answers(fit, data)
-        bound = self._replan(fit, data, planner, answers, self._work)
-        size = max(_LEAST_BATCH, int(_GROWTH * len(self.steps)))
-        if wanderer := self._wanderer(steps):
-            return Batch(Behaviour(wanderer, exploratory=True), size)
-        behaviour = self._exploring(fit, planner, bound, answers, size)
-        made = Forecast(behaviour, planner.dynamics.rewards, len(self.steps), size)
-        self.forecasts = [*self.forecasts[-1:], made]
-        return Batch(behaviour, size)
+        if self.queued:
+            behaviour, self.queued = self.queued, None
+            return Batch(behaviour, round(self.trials[-1].length * (1 / _TRIAL_SHARE - 1)))
+        stage = self._refit(1)
+        answers, chance = self._answers(stage), stage.planner.value(self.task.random_policy()).value
+        if self._leans_on_log:
+            self.incumbent = stage.from_log().policy
+        else:
+            self._replan(stage.planner, answers, chance)
+        size = max(LEAST_STEPS, int(_GROWTH * len(self.steps)))
+        behaviour = self._wanderer(len(steps), chance, stage.planner.rng) or exploring(
+            replace(stage.planner, work=stage.planner.work / 2),
+            stage.steps,
+            answers,
+            self.settings.exploration,
+            size / len(self.steps),
+        )
+        length = int(_TRIAL_SHARE * size)
+        episode = 0 if self.task.continuing else len(self.steps) / len(episode_starts(self.steps))
+        if len(self.steps) == self.logged:  # begin with what the log vouches for
+            length = max(length, LEAST_STEPS)
+        elif length < max(LEAST_STEPS, 2 * episode):
+            return Batch(behaviour, size)
+        self._begin_trial(length)
+        self.queued = behaviour
+        return Batch(Behaviour(self.incumbent), length)
 
     def policy(self) -> Policy:
         return self.incumbent
 
     def levelled_off(self) -> bool:
-        return self.calm >= _CALM_REFITS
+        return self.steady >= _STEADY_REFITS
 
     def conclude(self, steps: Array) -> Conclusion:
         self.steps = joined(self.steps, steps)
@@ -85,145 +106,86 @@ class LatentLearner(Learner):
             return Conclusion(
                 self.incumbent, warnings=("there is no experience to learn from yet",)
             )
-        data, fit, planner = self._refit(2)
-        self._replan(fit, data, planner, self._answers(fit, data), 3 * self._work)
-        details: dict[str, Any] = {"hidden_states": fit.states}
-        if not self.task.offline:
-            details["levelled_off_at"] = self.calm_since if self.levelled_off() else None
-        policy, max_nodes = self.incumbent, self.settings.max_nodes
-        if isinstance(policy, BeliefPolicy):
-            distilled = distil(policy, max_nodes, only_if_faithful=max_nodes is None)
-            if distilled.faithful or max_nodes is not None:
-                policy = distilled.controller
-                details["value_lost_by_controller"] = max(distilled.loss.value, 0.0)
-        warnings = []
-        if fit.states >= self.settings.max_states:
-            warnings.append(f"the model reached max_states ({fit.states}), and may need more")
-        estimate = memoryless = baseline = None
-        if not (thin := too_thin(self.steps, data)):
-            assessment = Assessment(
-                fit, data, self.task, time_limit(self.steps, self.task.discount), planner.rng
-            )
-            blind = dynamics_of(fit, self.task, data.first_observations, NO_EDGES)
-            estimate = assessment.estimate(policy)
-            baseline = best_memoryless(blind, **self.task.policy_fields)
-            memoryless = assessment.estimate(baseline)
-            error = forecast_error(self.forecasts, self.steps, self.task)
-            estimate, memoryless = widened(estimate, error), widened(memoryless, error)
-        if estimate is None:
-            warnings.append(thin or UNTRIED)
-        model = pomdp_of(fit, self.task, data.first_observations, len(planner.reward_edges) > 0)
-        return Conclusion(policy, estimate, memoryless, baseline, model, details, tuple(warnings))
+        stage = self._refit(2)
+        stage.planner = replace(stage.planner, work=3 * stage.planner.work)
+        if self.task.offline:
+            return stage.from_log()
+        if self._leans_on_log:
+            conclusion = replace(stage.from_log(), held_out=None)
+        else:
+            chance = stage.planner.value(self.task.random_policy()).value
+            self._replan(stage.planner, self._answers(stage), chance)
+            conclusion = stage.from_trials(self.incumbent, self.trials)
+        conclusion.details["levelled_off_at"] = self.steady_since if self.levelled_off() else None
+        return conclusion
 
     @property
-    def _span(self) -> float:
-        return float(np.ptp(np.r_[self.steps["reward"], 0])) or 1.0
+    def _leans_on_log(self) -> bool:
+        """While most of the experience is another policy's, a plan needs its support."""
+        return 2 * self.logged > len(self.steps)
 
-    @property
-    def _work(self) -> float:
-        return 4e6 + 1500 * min(len(self.steps), 200_000)
+    def _refit(self, turns: int) -> Concluding:
+        rng, task = np.random.default_rng([self.task.seed, self.turns]), self.task
+        steps, horizon = with_clock(self.steps, task.discount, task.continuing)
+        data = Sequences(steps, len(task.actions))
+        search = Search(data, self.settings.max_states, self.settings.threads)
+        if self.counts is None and len(steps) > LEAST_STEPS:
+            self.counts = search.converge(rng)
+        else:
+            self.counts = search.improve(self.counts, range(self.turns, self.turns + turns), rng)
+        self.turns += turns
+        edges = data.coding.edges if self.settings.rewards_visible else NO_EDGES
+        work = _WORK_A_STEP * min(_STEPS_TO_PACE[0] + len(steps), _STEPS_TO_PACE[1])
+        planner = Planner(HiddenModel(self.counts, task), edges, horizon, work, rng)
+        return Concluding(self.settings, planner, data, steps)
 
-    def _wanderer(self, batch: Array) -> Policy | None:
-        """A policy that ignores the model, for the batch after one in which the model failed.
+    def _answers(self, stage: Concluding) -> Array:
+        """[state, action]: how often the oracle gave each answer."""
+        counts = stage.planner.model.counts
+        if not self.steps["asked"].any():
+            return np.zeros_like(counts.visits)
+        asked = np.insert(self.steps["asked"], episode_starts(self.steps), False)
+        return full_passes(counts, stage.data.weighted(asked), 1).visits
+
+    def _replan(self, planner: Planner, answers: Array, chance: float) -> None:
+        """Plan in the new model. The incumbent stays unless the new plan does as well there."""
+        visits = planner.model.counts.visits
+        challenger = planner.best(-reward_span(self.steps) * against_advice(answers, visits))
+        new, old = planner.value(challenger), planner.value(self.incumbent)
+        gain, margin = new.value - old.value, float(np.hypot(new.margin, old.margin))
+        if gain >= -margin or not isinstance(self.incumbent, BeliefPolicy):
+            self.incumbent = challenger
+        lead = new.value - chance
+        settled = (
+            gain <= margin + 0.01 * lead and lead > 3 * margin and visits.mean() > LEAST_STEPS / 2
+        )
+        self.steady = self.steady + 1 if settled else 0
+        if self.steady == 1:
+            self.steady_since = len(self.steps)
+
+    def _begin_trial(self, length: int) -> None:
+        earlier = sorted(self.trials[:-1], key=lambda trial: trial.assured(self.steps, self.task))
+        self.trials = [
+            *earlier[-1:],
+            *self.trials[-1:],
+            Trial(self.incumbent, len(self.steps), length),
+        ]
+
+    def _wanderer(self, length: int, chance: float, rng: np.random.Generator) -> Behaviour | None:
+        """A behaviour that ignores the model, after a batch of `length` steps in which it failed.
 
         A wrong model can keep its own behaviour in a loop, where no data would ever correct it.
         """
+        steps, batch = self.steps, self.steps[-length:]
         if not self.settings.exploration or batch["explored"].all() or batch["asked"].any():
             return None
-        rewards = self.steps["reward"]
-        barren = rewards.max() <= 0 and not self.steps["terminated"].any()
+        if len(steps) == self.logged:
+            return None
+        rewards = steps["reward"]
+        barren = np.median(batch["reward"]) == rewards.max() and not steps["terminated"].any()
         if barren and (len(rewards) < _ROAMING_STEPS or np.ptp(rewards) == 0):
-            return roaming_policy(self.task)
-        earned = earnings(batch, self.task, 10 if self.task.continuing else 3)
-        failed = earned is not None and earned.interval[0] <= self.chance
-        return self.task.random_policy() if failed else None
-
-    def _refit(self, turns: int) -> tuple[Data, Fit, Planner]:
-        rng = np.random.default_rng([self.task.seed, self.turns])
-        data = Data(self.steps, len(self.task.actions))
-        search = Search(data, self.settings.max_states, self.settings.threads)
-        if self.fit is None and len(self.steps) > _LEAST_BATCH:
-            self.fit = search.converge(rng)
-        else:
-            self.fit = search.improve(self.fit, range(self.turns, self.turns + turns), rng)
-        self.turns += turns
-        edges = data.coding.edges if self.settings.rewards_visible else NO_EDGES
-        dynamics = dynamics_of(self.fit, self.task, data.first_observations, edges)
-        return (
-            data,
-            self.fit,
-            Planner(self.task, dynamics, edges, beliefs_met(self.fit, data, 150, rng), rng),
-        )
-
-    def _answers(self, fit: Fit, data: Data) -> Array:
-        """[state, action]: how often the oracle gave each answer."""
-        if not self.steps["asked"].any():
-            return np.zeros_like(fit.tries)
-        asked = np.insert(self.steps["asked"], np.flatnonzero(self.steps["time"] == 0), False)
-        return full_passes(fit, data.weighted(asked), 1).tries
-
-    def _replan(
-        self, fit: Fit, data: Data, planner: Planner, answers: Array, work: float
-    ) -> LowerBound:
-        """Plan in the new model. The incumbent stays unless the new plan does as well there."""
-        penalty = self._span * against_advice(answers, fit.tries)
-        if self.task.offline and self.settings.cautious:
-            penalty += self._span / (1 - planner.dynamics.discount) * untried(fit.tries) ** 2
-            penalty += self._span * untried(fit.tries)
-        bound = planner.plan(-penalty, work)
-        challenger = planner.greedy(bound, 500 + int(work / 1e5))
-        if self.task.offline:
-            self.incumbent = challenger
-            return bound
-
-        horizon = time_limit(self.steps, self.task.discount)
-
-        def worth(policy: Policy) -> tuple[float, float]:
-            dynamics = planner.dynamics
-            if not np.array_equal(policy.reward_edges, planner.reward_edges):
-                dynamics = dynamics_of(fit, self.task, data.first_observations, policy.reward_edges)
-            estimate = value_in(policy, dynamics, self.task.continuing, 5000, self.turns, horizon)
-            return estimate.value, estimate.margin
-
-        (new, margin), (old, old_margin), (self.chance, _) = map(
-            worth, (challenger, self.incumbent, self.task.random_policy())
-        )
-        margin = float(np.hypot(margin, old_margin))
-        if new >= old - margin or not isinstance(self.incumbent, BeliefPolicy):
-            self.incumbent = challenger
-        unchanged = new - old <= margin + 0.01 * min(abs(new), new - self.chance)
-        settled = (
-            unchanged and new - self.chance > 3 * margin and len(self.steps) > 50 * fit.tries.size
-        )
-        self.calm = self.calm + 1 if settled else 0
-        if self.calm == 1:
-            self.calm_since = len(self.steps)
-        return bound
-
-    def _exploring(
-        self, fit: Fit, planner: Planner, bound: LowerBound, answers: Array, size: int
-    ) -> Behaviour:
-        """Optimism about what is little tried, and second-best actions at a falling cost."""
-        rewards, actions = self.steps["reward"], len(self.task.actions)
-        bonus = self._span * (1 / (1 + fit.tries) ** 2 - against_advice(answers, fit.tries))
-        policy = planner.with_every_action(planner.plan(bonus, self._work / 2, warm=bound))
-        # Each step gives up about the standard error of a mean reward with this much data.
-        noise = max(rewards[len(rewards) // 2 :].std(), self._span / 12)
-        regret = (
-            _BOLDNESS * self.settings.exploration * noise * np.sqrt(fit.tries.size / len(rewards))
-        )
-        temperature, cost = float(regret / max(actions - 1, 1)), self.task.query_cost
-        # Where the aim is to finish, late steps count for little, and a long episode is a stuck
-        # one. Where an end is a failure, or never comes, they are ordinary operation.
-        ended = self.steps["terminated"]
-        to_finish = ended.any() and rewards[ended].mean() >= rewards.mean()
-        impatience = 1 / max(planner.dynamics.discount, 0.9) if to_finish else 1.0
-        if cost is None:
-            return Behaviour(policy, temperature=temperature, impatience=impatience)
-        if np.ptp(rewards) == 0:  # nothing says yet what is at stake, and the oracle may show it
-            switch = np.full(fit.states, float(answers.sum() < _BLIND_ANSWERS))
-        else:
-            switch = asking_chances(
-                bound.guide, fit.tries, answers, self._span, cost, size / len(rewards)
-            )
-        return Behaviour(policy, switch, True, temperature, impatience)
+            return roaming(self.task, rng)
+        earned = Trial(self.incumbent, len(steps) - length, length).earned(steps, self.task)
+        if earned and earned.interval[0] <= chance:
+            return Behaviour(self.task.random_policy(), exploratory=True)
+        return None

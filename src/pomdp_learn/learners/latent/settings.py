@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.errors import check_choice, check_count, check_number
+from pomdp_learn.inference.search import MOST_STATES, THREADS
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.latent.learner import LatentLearner
 
@@ -18,18 +19,19 @@ class Latent(Method):
     max_nodes: if given, the policy is a controller of at most this many nodes, whatever it loses.
     rewards_visible: False if the deployed policy will not be told its rewards.
     exploration: scales how much reward is given up for information; 0 leaves only optimism.
-    cautious: on a log, avoid actions in states where the log hardly tried them.
+    cautious: on a log, do as its logger did wherever it cannot vouch for anything better.
     threads: how many models are fitted at once. The result does not depend on it.
     """
 
     name: ClassVar[str] = "latent"
+    usual_holdout: ClassVar[float] = 0.0
 
-    max_states: int = 520
+    max_states: int = MOST_STATES
     max_nodes: int | None = None
     rewards_visible: bool = True
     exploration: float = 1.0
     cautious: bool = True
-    threads: int = 2
+    threads: int = THREADS
 
     def __post_init__(self) -> None:
         check_count("max_states", self.max_states, 1, 1024)

@@ -15,7 +15,6 @@ from pomdp_learn.data.experience import episode_returns, episode_starts, joined,
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.data.validation import check_steps
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
-from pomdp_learn.learners.logging_policy import with_probabilities
 from pomdp_learn.learners.rpr.auxiliary import (
     exploration_probabilities,
     lemma_terms,
@@ -35,6 +34,7 @@ from pomdp_learn.learners.rpr.variational import (
 from pomdp_learn.models.moves import build_moves
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.running.runner import Behaviour
+from pomdp_learn.trust.logger import with_probabilities
 
 _FIRST_EPISODES = 4
 _GROWTH = 1 / 6
@@ -87,7 +87,7 @@ class RPRLearner(Learner):
 
     def update(self, steps: Array) -> Batch:
         require(len(steps) and steps["time"][0] == 0, "an RPR learns only from whole episodes")
-        steps = with_probabilities(steps, len(self.task.actions))
+        steps = with_probabilities(steps, self.task)
         if self.settings.update == "single-episode":
             for episode in np.split(steps, episode_starts(steps)[1:]):
                 self._update_as_printed(episode)

@@ -7,8 +7,8 @@ from scipy.special import gammaln
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.symbols import reward_classes
-from pomdp_learn.learners.latent.fit import SHARINGS, Fit
-from pomdp_learn.learners.latent.sequences import OPENING, Coding, Data
+from pomdp_learn.inference.counts import SHARINGS, Counts
+from pomdp_learn.inference.sequences import OPENING, Coding, Sequences
 
 Generator = np.random.Generator
 _LONGEST_WINDOW = 8
@@ -16,24 +16,28 @@ _LONGEST_WINDOW = 8
 
 def cloned_observations(
     coding: Coding, states: int, sharing: float, rng: Generator, blur: float | None = None
-) -> Fit:
+) -> Counts:
     """A fresh model in which each state mostly shows one observation; common ones get more."""
     seen = len(coding.observations)
     wanted = np.sqrt(coding.frequency)[:, None] / np.arange(1e-3, states)
     shown = np.argsort(-wanted.ravel(), kind="stable")[:states] // states
     blur = rng.choice([0.02, 0.5]) if blur is None else blur
-    views = (np.arange(seen)[:, None] == shown) + blur * coding.frequency[:, None]
-    moves = rng.gamma(1.0, size=(len(coding.action), states, states)) * coding.share[:, None, None]
-    views = np.tile(views * 100, (coding.actions + 1, 1, 1))
-    return Fit(coding, moves * 100 / states, views, np.zeros(moves.shape[:2]), sharing)
+    emissions = (np.arange(seen)[:, None] == shown) + blur * coding.frequency[:, None]
+    transitions = (
+        rng.gamma(1.0, size=(len(coding.action), states, states)) * coding.share[:, None, None]
+    )
+    emissions = np.tile(emissions * 100, (coding.actions + 1, 1, 1))
+    return Counts(
+        coding, transitions * 100 / states, emissions, np.zeros(transitions.shape[:2]), sharing
+    )
 
 
-def recent_observations(data: Data, most_states: int) -> Fit | None:
+def recent_observations(data: Sequences, most_states: int) -> Counts | None:
     """A model whose state is the last three or more observations, if that predicts rewards best.
 
     EM has no way to find a dependence on one exact lag, as the lags before it predict nothing.
     """
-    coding, (event, shown, *_) = data.coding, data.sequences
+    coding, (event, shown, *_) = data.coding, data.coded
     seen, action = len(coding.observations), coding.action[event]
     latest = np.where(shown < 0, 0, shown % seen)
     window, best, chosen = np.zeros(data.size, np.int64), -np.inf, None
@@ -52,23 +56,23 @@ def recent_observations(data: Data, most_states: int) -> Fit | None:
     if chosen is None:
         return None
     before, after = chosen
-    moves = np.zeros((len(coding.action), after.max() + 1, after.max() + 1))
-    views = np.zeros((coding.actions + 1, seen, after.max() + 1))
-    np.add.at(moves, (event, before, after), 1)
-    np.add.at(views, (action, latest, after), shown >= 0)
-    return Fit(coding, moves, views, np.zeros(moves.shape[:2]), SHARINGS[-1])
+    transitions = np.zeros((len(coding.action), after.max() + 1, after.max() + 1))
+    emissions = np.zeros((coding.actions + 1, seen, after.max() + 1))
+    np.add.at(transitions, (event, before, after), 1)
+    np.add.at(emissions, (action, latest, after), shown >= 0)
+    return Counts(coding, transitions, emissions, np.zeros(transitions.shape[:2]), SHARINGS[-1])
 
 
-def split(fit: Fit, chosen: Array, rng: Generator) -> Fit:
+def split(fit: Counts, chosen: Array, rng: Generator) -> Counts:
     """Give each chosen state a twin, and share the ways into it between the two at random."""
     origin = np.r_[np.arange(fit.states), chosen]
-    part = rng.beta(0.7, 0.7, (*fit.moves.shape[:2], len(chosen))) * 0.9 + 0.05
-    shares = np.ones((*fit.moves.shape[:2], len(origin)))
+    part = rng.beta(0.7, 0.7, (*fit.transitions.shape[:2], len(chosen))) * 0.9 + 0.05
+    shares = np.ones((*fit.transitions.shape[:2], len(origin)))
     shares[..., chosen], shares[..., fit.states :] = part, 1 - part
     return _copied(fit, origin, shares[:, origin], rng)
 
 
-def with_memory_bit(fit: Fit, rng: Generator) -> Fit:
+def with_memory_bit(fit: Counts, rng: Generator) -> Counts:
     """Double every state, into two copies of the model that seldom cross.
 
     An event can then come to predict another far ahead. From a random start EM cannot find
@@ -77,21 +81,21 @@ def with_memory_bit(fit: Fit, rng: Generator) -> Fit:
     return _sticky_copies(fit, 2, rng.choice([0.002, 0.05]), rng)
 
 
-def with_regimes(fit: Fit, regimes: int, rng: Generator) -> Fit:
+def with_regimes(fit: Counts, regimes: int, rng: Generator) -> Counts:
     """The model with rewards that drift among regimes, in place of any regimes that it has."""
     plain = merged(fit, np.arange(fit.states) % (fit.states // fit.regimes))
     return replace(_sticky_copies(plain, regimes, 0.01, rng), regimes=regimes)
 
 
-def merged(fit: Fit, groups: Array) -> Fit:
+def merged(fit: Counts, groups: Array) -> Counts:
     """Join the states that have the same group number."""
     _, groups = np.unique(groups, return_inverse=True)
     join = np.eye(groups.max() + 1)[groups]
-    moves = _tidied(join.T @ fit.moves @ join)
-    return Fit(fit.coding, moves, fit.views @ join, fit.residuals @ join, fit.sharing)
+    transitions = _tidied(join.T @ fit.transitions @ join)
+    return Counts(fit.coding, transitions, fit.emissions @ join, fit.residuals @ join, fit.sharing)
 
 
-def recoded(fit: Fit, coding: Coding) -> Fit:
+def recoded(fit: Counts, coding: Coding) -> Counts:
     """The same model for data that may hold new events and observations."""
     old = fit.coding
     classes = reward_classes(old.edges, coding.reward)[:, None] == reward_classes(
@@ -99,33 +103,39 @@ def recoded(fit: Fit, coding: Coding) -> Fit:
     )
     alike = classes & (coding.action[:, None] == old.action) & (coding.ends[:, None] == old.ends)
     shares = alike * coding.share[:, None]
-    moves = np.tensordot(shares / (shares.sum(axis=0) + 1e-300), fit.moves, 1)
-    views = (coding.observations[:, None] == old.observations) @ fit.views
-    return Fit(coding, moves, views, np.zeros(moves.shape[:2]), fit.sharing, fit.regimes)
+    transitions = np.tensordot(shares / (shares.sum(axis=0) + 1e-300), fit.transitions, 1)
+    emissions = (coding.observations[:, None] == old.observations) @ fit.emissions
+    return Counts(
+        coding, transitions, emissions, np.zeros(transitions.shape[:2]), fit.sharing, fit.regimes
+    )
 
 
-def _sticky_copies(fit: Fit, copies: int, crossing: float, rng: Generator) -> Fit:
+def _sticky_copies(fit: Counts, copies: int, crossing: float, rng: Generator) -> Counts:
     copy, origin = np.divmod(np.arange(copies * fit.states), fit.states)
     shares = np.where(copy[:, None] == copy, 1 - crossing, crossing / (copies - 1))
-    shares = np.tile(shares, (len(fit.moves), 1, 1))
+    shares = np.tile(shares, (len(fit.transitions), 1, 1))
     shares[OPENING] = 1 / copies
     return _copied(fit, origin, shares, rng)
 
 
-def _copied(fit: Fit, origin: Array, shares: Array, rng: Generator) -> Fit:
+def _copied(fit: Counts, origin: Array, shares: Array, rng: Generator) -> Counts:
     """States copied from `origin`, with noise. `shares` divides each move among the copies."""
     copies = np.bincount(origin)[origin]
-    moves = fit.moves[:, origin][:, :, origin] * shares / copies[:, None]
-    views = fit.views[:, :, origin] / copies
-    moves *= np.exp(0.3 * rng.standard_normal(moves.shape) * (copies > 1)[:, None])
-    moves *= np.exp(0.3 * rng.standard_normal((*moves.shape[:2], 1)) * (copies > 1)[:, None])
-    views *= np.exp(0.3 * rng.standard_normal(views.shape[1:]) * (copies > 1))
-    return Fit(fit.coding, _tidied(moves), views, np.zeros(moves.shape[:2]), fit.sharing)
+    transitions = fit.transitions[:, origin][:, :, origin] * shares / copies[:, None]
+    emissions = fit.emissions[:, :, origin] / copies
+    transitions *= np.exp(0.3 * rng.standard_normal(transitions.shape) * (copies > 1)[:, None])
+    transitions *= np.exp(
+        0.3 * rng.standard_normal((*transitions.shape[:2], 1)) * (copies > 1)[:, None]
+    )
+    emissions *= np.exp(0.3 * rng.standard_normal(emissions.shape[1:]) * (copies > 1))
+    return Counts(
+        fit.coding, _tidied(transitions), emissions, np.zeros(transitions.shape[:2]), fit.sharing
+    )
 
 
-def _tidied(moves: Array) -> Array:
+def _tidied(transitions: Array) -> Array:
     """Put the openings' counts back in the row of state 0."""
-    opened = moves[OPENING].sum(axis=0)
-    moves[OPENING] = 0
-    moves[OPENING, 0] = opened
-    return moves
+    opened = transitions[OPENING].sum(axis=0)
+    transitions[OPENING] = 0
+    transitions[OPENING, 0] = opened
+    return transitions

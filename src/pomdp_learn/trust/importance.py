@@ -10,11 +10,13 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.experience import episode_numbers, episode_starts, running_totals
+from pomdp_learn.policies.task import Task
 
 _NEVER = -1e4  # the log of a ratio of zero, in a form that can be summed and subtracted
-_WINDOWS = 32, 16, 8, 4, 2, 1
-_ENOUGH_STEPS = 200
+_WINDOWS = 32, 16, 8, 4, 2
 _BLOCKS = 40
+AMPLE = 30
+"""The effective sample size from which importance weights say something."""
 
 
 def _effective(weights: Array) -> float:
@@ -47,8 +49,13 @@ class EpisodeWeights:
         )
         self.effective_size = float(sizes[self._discounts >= 0.2].min())
 
-    def estimate(self, amounts: Array, method: str, starts: Array | None = None) -> Estimate:
-        """The expected discounted total of `amounts`, plus the mean of the episodes' `starts`."""
+    def estimate(
+        self, amounts: Array, method: str, starts: Array | None = None, span: float = 0
+    ) -> Estimate:
+        """The expected discounted total of `amounts`, plus the mean of the episodes' `starts`.
+
+        Amounts that were not seen may differ from the rest by their range, or by `span`.
+        """
         scale = self._discounts / (self._totals + 1e-300)
         means = np.bincount(self._time, self._weights * amounts) / (self._totals + 1e-300)
         value = float(self._discounts @ means)
@@ -62,7 +69,7 @@ class EpisodeWeights:
                 value + starts.mean(),
                 influence + (starts - starts.mean()) / len(starts),
             )
-        span = np.ptp(amounts if starts is None else amounts * (self._weights > 0))
+        span = max(span, np.ptp(amounts if starts is None else amounts * (self._weights > 0)))
         error = np.hypot(np.linalg.norm(influence), span * np.linalg.norm(self._unseen))
         return Estimate.around(value, error, max(round(self.effective_size), 2), method)
 
@@ -72,31 +79,49 @@ class EpisodeWeights:
         return running + np.cumsum(ended)[:-1]
 
 
-class StreamWeights:
-    """Each step is weighed by its last `window` actions alone: the most that leaves enough data.
+class Windows:
+    """Weighs each step by its last few actions alone, for a policy that acts by `chances`.
 
-    Earlier actions go uncorrected, so the estimate leans toward the logging policy's value.
+    Earlier actions go uncorrected, so a mean by these weights leans toward the logging policy's.
+    `window` is the longest that leaves an ample effective sample, or else the shortest.
     """
 
     def __init__(self, steps: Array, chances: Array) -> None:
-        running = _log_ratios(steps, chances)
-        for window in _WINDOWS:
-            self.window = window
-            earlier = np.where(steps["time"] >= self.window, np.roll(running, self.window), 0)
-            self._weights = np.exp(np.minimum(running - earlier, 300))
-            self.effective_size = _effective(self._weights)
-            if self.effective_size >= _ENOUGH_STEPS:
-                break
+        self.chances, self._time, self._running = (
+            chances,
+            steps["time"],
+            _log_ratios(steps, chances),
+        )
+        self.window = next((n for n in _WINDOWS if self.size(n) >= AMPLE), _WINDOWS[-1])
+        self.weights = self._over(self.window)
+        self.effective_size = _effective(self.weights)
 
-    def estimate(self, amounts: Array, method: str, starts: Array | None = None) -> Estimate:
-        """The expected amount a step, plus the mean of `starts`."""
-        shares = self._weights / (self._weights.sum() + 1e-300)
+    def size(self, window: int) -> float:
+        """The effective number of steps that end `window` actions of the policy's, or a whole
+        episode of them. An episode's first steps would be too easy to match, and are left out."""
+        ends = np.roll(self._time, -1) == 0
+        return _effective(self._over(window)[(self._time + 1 >= window) | ends])
+
+    def _over(self, window: int) -> Array:
+        earlier = np.where(self._time >= window, np.roll(self._running, window), 0)
+        return np.exp(np.minimum(self._running - earlier, 300))
+
+    def estimate(self, amounts: Array, method: str, span: float = 0) -> Estimate:
+        """The expected amount a step, where unseen amounts may differ by their range or `span`."""
+        shares = self.weights / (self.weights.sum() + 1e-300)
         value = shares @ amounts
         influence = np.bincount(
             np.arange(len(shares)) * _BLOCKS // len(shares), shares * (amounts - value)
         )
-        error = np.hypot(np.linalg.norm(influence), np.ptp(amounts) / (1 + self.effective_size))
-        samples = max(min(round(self.effective_size), _BLOCKS), 2)
-        return Estimate.around(
-            value + (0 if starts is None else starts.mean()), error, samples, method
+        error = np.hypot(
+            np.linalg.norm(influence), max(span, np.ptp(amounts)) / (1 + self.effective_size)
         )
+        samples = max(min(round(self.effective_size), _BLOCKS), 2)
+        return Estimate.around(value, error, samples, method)
+
+
+def measured(steps: Array, task: Task, method: str, span: float = 0) -> Estimate:
+    """What some steps earned: the mean return of their episodes, or their average reward."""
+    own = np.broadcast_to(steps["probability"][:, None], (len(steps), len(task.actions)))
+    weights = Windows(steps, own) if task.continuing else EpisodeWeights(steps, own, task.discount)
+    return weights.estimate(steps["reward"], method, span=span)

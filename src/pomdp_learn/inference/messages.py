@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.inference.sequences import OPENING, CodedSteps, Coding
 from pomdp_learn.kernels.jit import kernel, subkernel
 from pomdp_learn.kernels.simd import (
     LANES,
@@ -14,24 +15,23 @@ from pomdp_learn.kernels.simd import (
     mix_rows,
     multiply,
 )
-from pomdp_learn.learners.latent.sequences import OPENING, Coding, Sequences
 
 WINDOW = 1024
-MOVE_PRIOR = 0.3
-VIEW_PRIOR = 0.1
+TRANSITION_PRIOR = 0.3
+EMISSION_PRIOR = 0.1
 
 
 class Tables(NamedTuple):
     """Probabilities or expected counts.
 
-    `moves[event * states + state, next state]` is P(reward class, end, next state | state,
-    action). Endings lead to state 0, and openings leave it. `views[view, state]` is
+    `transitions[event * states + state, next state]` is P(reward class, end, next state | state,
+    action). Endings lead to state 0, and openings leave it. `emissions[view, state]` is
     P(observation | action, state), with a last row for no observation. `residuals` totals the
-    rewards' residuals for each row of `moves`.
+    rewards' residuals for each row of `transitions`.
     """
 
-    moves: Array
-    views: Array
+    transitions: Array
+    emissions: Array
     residuals: Array
 
 
@@ -59,7 +59,7 @@ class Workspace(NamedTuple):
 def expect(
     model: Tables,
     counts: Tables,
-    data: Sequences,
+    data: CodedSteps,
     pieces: Array,
     states: int,
     negligible: float,
@@ -97,21 +97,23 @@ def expect(
 @subkernel
 def _forward(
     model: Tables,
-    data: Sequences,
+    data: CodedSteps,
     begin: int,
     end: int,
     states: int,
     negligible: float,
     work: Workspace,
 ) -> float:
-    width, moves = len(work.future), model.moves
+    width, transitions = len(work.future), model.transitions
     likelihood, product = 0.0, 1.0
     for at in range(end - begin):
-        view = model.views[data.shown[begin + at]]
+        view = model.emissions[data.emission[begin + at]]
         low, high = work.offsets[at], work.offsets[at + 1]
         first, predicted, total = data.event[begin + at] * states * width, work.predicted[at], 1e-30
         for lane in range(0, width, LANES):
-            mix_rows(predicted, lane, moves, first + lane, work.states, work.weights, low, high)
+            mix_rows(
+                predicted, lane, transitions, first + lane, work.states, work.weights, low, high
+            )
             total += multiply(work.products, lane, predicted, lane, view, lane)
         rescale = work.rescale[at] = np.float32(1 / total)
         entry, floor = np.uint64(high), np.float32(negligible * total)
@@ -129,7 +131,7 @@ def _forward(
 def _backward(
     model: Tables,
     counts: Tables,
-    data: Sequences,
+    data: CodedSteps,
     begin: int,
     end: int,
     states: int,
@@ -142,7 +144,7 @@ def _backward(
         future[state] = 1.0
     for at in range(end - begin - 1, -1, -1):
         step = begin + at
-        view, viewed = model.views[data.shown[step]], counts.views[data.shown[step]]
+        view, viewed = model.emissions[data.emission[step]], counts.emissions[data.emission[step]]
         rescale, weight = work.rescale[at], data.weight[step]
         if len(merge_losses):
             _add_merge_losses(work.predicted[at], view, future, rescale, occupancy, merge_losses)
@@ -155,7 +157,9 @@ def _backward(
         for entry in range(np.uint64(work.offsets[at]), np.uint64(work.offsets[at + 1])):
             held = np.uint32(work.states[entry])
             row, share = first + held, work.weights[entry] * rescale * weight
-            onward = dot_and_add(counts.moves, model.moves, row * width, evidence, share)
+            onward = dot_and_add(
+                counts.transitions, model.transitions, row * width, evidence, share
+            )
             future[held] = min(onward * rescale, np.float32(1e15))
             if residual != 0:
                 counts.residuals[row] += share * onward * residual
@@ -167,7 +171,7 @@ def _add_merge_losses(
 ) -> None:
     """The likelihood lost if two states were one at this step alone.
 
-    The merged state mixes their views and, apart, their futures: what it shows no longer says
+    The merged state mixes their emissions and, apart, their futures: what it shows no longer says
     what comes next. See Petrov, Barrett, Thibaux and Klein, "Learning accurate, compact, and
     interpretable tree annotation".
     """
@@ -199,10 +203,15 @@ def _add_merge_losses(
 def maximise(counts: Tables, model: Tables, coding: Coding, sharing: float, room: Array) -> None:
     """Set `model` from `counts`. `room` is [actions + 3, states] of scratch.
 
-    Each action's views are shrunk toward those of all actions, with `sharing` pseudo-counts.
+    Each action's emissions are shrunk toward those of all actions, with `sharing` pseudo-counts.
     """
     states, seen = room.shape[1], len(coding.observations)
-    moved, viewed, moves, views = counts.moves, counts.views, model.moves, model.views
+    moved, viewed, transitions, emissions = (
+        counts.transitions,
+        counts.emissions,
+        model.transitions,
+        model.emissions,
+    )
     arrivals, pooled = room[-2], room[-1]
     for row in range(len(room)):
         for state in range(states):
@@ -213,39 +222,39 @@ def maximise(counts: Tables, model: Tables, coding: Coding, sharing: float, room
             arrivals[state] += viewed[view, state]
     for observation in range(seen):
         for state in range(states):
-            pooled[state] = VIEW_PRIOR * coding.frequency[observation]
+            pooled[state] = EMISSION_PRIOR * coding.frequency[observation]
         for action in range(coding.actions + 1):
             for state in range(states):
                 pooled[state] += viewed[action * seen + observation, state]
         for state in range(states):
-            pooled[state] *= sharing / (arrivals[state] + VIEW_PRIOR)
+            pooled[state] *= sharing / (arrivals[state] + EMISSION_PRIOR)
         for action in range(coding.actions + 1):
             view = action * seen + observation
             for state in range(states):
-                views[view, state] = (viewed[view, state] + pooled[state]) / (
+                emissions[view, state] = (viewed[view, state] + pooled[state]) / (
                     room[action, state] + sharing
                 )
     everywhere = 0.0
     for state in range(states):
-        views[-1, state] = 1.0
+        emissions[-1, state] = 1.0
         everywhere += arrivals[state] + 1
         for action in range(coding.actions + 1):
-            room[action, state] = MOVE_PRIOR
+            room[action, state] = TRANSITION_PRIOR
     for state in range(states):
         arrivals[state] = (arrivals[state] + 1) / everywhere
 
     for row in range(len(moved)):
         total = 0.0
-        for lane in range(0, moves.shape[1], LANES):
-            total += multiply(moves[row], lane, moved[row], lane, views[-1], lane)
+        for lane in range(0, transitions.shape[1], LANES):
+            total += multiply(transitions[row], lane, moved[row], lane, emissions[-1], lane)
         room[coding.action[row // states], row % states] += total
         if coding.ends[row // states]:
             for state in range(states):
-                moves[row, state] = total if state == 0 else 0.0
+                transitions[row, state] = total if state == 0 else 0.0
     for row in range(len(moved)):
-        event, probabilities = row // states, moves[row]
+        event, probabilities = row // states, transitions[row]
         prior, scale = (
-            MOVE_PRIOR * coding.share[event],
+            TRANSITION_PRIOR * coding.share[event],
             1 / room[coding.action[event], row % states],
         )
         if coding.ends[event]:

@@ -1,0 +1,126 @@
+"""A hidden-state model as expected counts, and what it costs to describe."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.inference.messages import EMISSION_PRIOR, TRANSITION_PRIOR
+from pomdp_learn.inference.sequences import OPENING, Coding
+
+SHARINGS = 2.0, 30.0, 1000.0
+"""The strengths with which each action's emissions may be shrunk toward those of all actions."""
+
+
+@storable("expected-counts")
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """`transitions` is [event, state, next state], `emissions` is [action, observation, state] and
+    `residuals` is [event, state]. `evidence` ranks fits to the same data.
+
+    With several `regimes`, the states are that many copies of one model. The copies differ only
+    in their rewards and endings, and take turns whatever is done, so they cost few parameters.
+    """
+
+    coding: Coding
+    transitions: Array
+    emissions: Array
+    residuals: Array
+    sharing: float
+    regimes: int = 1
+    evidence: float = -np.inf
+
+    @property
+    def states(self) -> int:
+        return self.transitions.shape[1]
+
+    @property
+    def visits(self) -> Array:
+        """[state, action]: how often each action was taken in each state."""
+        actions = np.eye(self.coding.actions + 1)[self.coding.action, :-1]
+        return self.transitions.sum(axis=2).T @ actions
+
+    @property
+    def occupancy(self) -> Array:
+        return self.transitions[OPENING + 1 :].sum(axis=(0, 2))
+
+    def reward_evidence(self) -> tuple[Array, Array]:
+        """[event]: the log likelihood that states gain by having their own mean reward within the
+        class, and the variance that is left.
+
+        For normal residuals, of which the states explain the share R^2, the gain is
+        -n/2 ln(1 - R^2). Each mean costs ln(n)/2, and an event that cannot pay for them gains 0.
+        """
+        sizes = self.transitions.sum(axis=2)
+        total = sizes.sum(axis=1) + 1
+        explained = (self.residuals**2 / (sizes + 1)).sum(axis=1) / total
+        left = np.maximum(1 - explained / (self.coding.variance + 1e-300), 1 / total)
+        gain = -(total * np.log(left) + np.log1p(sizes).sum(axis=1)) / 2
+        return np.maximum(gain, 0), left * self.coding.variance
+
+    def reward_uncertainty(self) -> float:
+        """The mean entropy of the event, given the state and the action."""
+        events = self.transitions[OPENING + 1 :].sum(axis=2) + 1e-12
+        visits = self.visits.T[self.coding.action[OPENING + 1 :]] + 1e-9
+        return float(-(events * np.log(events / visits)).sum() / events.sum())
+
+    def tied_counts(self) -> tuple[Array, Array]:
+        """`transitions` and `emissions`, respread so that the regimes agree on all that they share."""
+        within, switches, emissions = self._shared_counts()
+        events = self.transitions.sum(axis=2).reshape(len(self.transitions), self.regimes, -1)
+        within, switches = (
+            part / (part.sum(-1, keepdims=True) + 1e-30) for part in (within, switches)
+        )
+        transitions = np.einsum("ems,est,mn->emsnt", events, within, switches).reshape(
+            self.transitions.shape
+        )
+        transitions[OPENING] = self.transitions[OPENING]
+        return transitions, np.tile(emissions, self.regimes) / self.regimes
+
+    def log_marginals(self) -> dict[float, float]:
+        """The log chance of these counts with the parameters integrated out, for each sharing."""
+        coding, (within, switches, emissions) = self.coding, self._shared_counts()
+        arrivals = emissions.sum(axis=(0, 1)) + 1
+        spread = np.where(coding.ends[:, None], 1, arrivals / arrivals.sum())[:, None]
+        of_event = TRANSITION_PRIOR * coding.share[:, None, None]
+        totals = np.r_[self.visits.ravel(), self.transitions[OPENING].sum()]
+        # The event, then the next state within the regime, then the next regime.
+        transitions = _log_rising(of_event[..., 0], self.transitions.sum(axis=2)) - _log_rising(
+            TRANSITION_PRIOR, totals
+        )
+        transitions += _log_rising(of_event * spread, within) - _log_rising(
+            of_event[..., 0], within.sum(axis=2)
+        )
+        transitions += _log_rising(1 / self.regimes, switches) - _log_rising(
+            1.0, switches.sum(axis=1)
+        )
+        transitions -= self.transitions[OPENING].sum() * np.log(self.regimes)
+
+        pooled, base = emissions.sum(axis=0), EMISSION_PRIOR * coding.frequency[:, None]
+        mean = (pooled + base) / (pooled + base).sum(axis=0)
+        shared = _log_rising(base, pooled) - _log_rising(base.sum(), pooled.sum(axis=0))
+        shared -= (pooled * np.log(mean)).sum()
+        return {
+            k: transitions
+            + shared
+            + _log_rising(k * mean, emissions)
+            - _log_rising(k, emissions.sum(axis=1))
+            for k in SHARINGS
+        }
+
+    def _shared_counts(self) -> tuple[Array, Array, Array]:
+        """The transitions within a regime, the switches between regimes, and the emissions in any."""
+        size = self.regimes, self.states // self.regimes
+        transitions = self.transitions.reshape(-1, *size, *size)
+        goes_on = np.r_[False, ~self.coding.ends[OPENING + 1 :]]
+        emissions = self.emissions.reshape(*self.emissions.shape[:2], *size).sum(axis=2)
+        return transitions.sum(axis=(1, 3)), transitions[goes_on].sum(axis=(0, 2, 4)), emissions
+
+
+def _log_rising(prior: Array | float, counts: Array) -> float:
+    """The sum of ln Gamma(prior + counts) / Gamma(prior)."""
+    used = counts > 1e-9
+    prior = np.broadcast_to(prior, counts.shape)[used]
+    return float((gammaln(prior + counts[used]) - gammaln(prior)).sum())

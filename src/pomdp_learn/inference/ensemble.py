@@ -1,0 +1,42 @@
+"""Other models that the same experience would have allowed."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.inference.em import affordable_passes, full_passes, run_em
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.reshaping import split
+from pomdp_learn.inference.sequences import Sequences
+
+_MEMBERS = 16
+_MOST_TO_SPLIT = 16
+_UPDATES = 60
+
+
+class Member(NamedTuple):
+    """A model refitted with `weights[block]` on the data. If `richer`, it has more states."""
+
+    model: HiddenModel
+    weights: Array
+    richer: bool
+
+
+def ensemble_of(model: HiddenModel, data: Sequences, rng: np.random.Generator) -> list[Member]:
+    """Refits to Bayesian-bootstrap resamples (Rubin, "The Bayesian bootstrap").
+
+    The search merges situations that the data cannot tell apart, and resampling one structure
+    would never show what that hides. So every other member has its busiest states split in two.
+    """
+    members, passes = [], affordable_passes(model.counts, data)
+    busiest = np.argsort(-model.counts.occupancy, kind="stable")[:_MOST_TO_SPLIT]
+    for number in range(_MEMBERS):
+        weights = rng.exponential(size=data.block[-1] + 1)
+        counts, weighted, richer = model.counts, data.weighted(weights[data.block]), number % 2 == 1
+        if richer:
+            counts = run_em(split(counts, busiest, rng), weighted, _UPDATES, rng)
+        refitted = replace(model, counts=full_passes(counts, weighted, passes))
+        members.append(Member(refitted, weights, richer))
+    return members

@@ -1,0 +1,60 @@
+"""A hidden model as an ordinary POMDP, for other tools."""
+
+import numpy as np
+from scipy import sparse
+
+from pomdp_learn.data.symbols import pack, reward_classes
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.sequences import OPENING
+from pomdp_learn.models.model import Model
+
+
+def as_pomdp(model: HiddenModel, show_rewards: bool) -> Model:
+    """A POMDP's observation depends on the next state alone, so here a state is a pair: a hidden
+    state, and the class c of the reward that led to it.
+
+        T((s, c), a, (s', c')) = transitions[event(a, c'), s, s']
+        O(a, (s', c'), (o, c')) = emissions[a, o, s']
+
+    Every ending leads to one last state. Without `show_rewards`, the observation is o alone.
+    """
+    coding, task, states = model.counts.coding, model.task, model.counts.states
+    (transitions, emissions), (first, start) = model.pruned, model.start()
+    event, state, after = np.nonzero(transitions[OPENING + 1 :])
+    event += OPENING + 1
+    # Pairs are numbered c * states + s. Those with c = 0 also serve for the start.
+    arrival = reward_classes(coding.edges, coding.reward)[event] * states + after
+    pairs = np.unique(np.r_[np.arange(states), arrival[~coding.ends[event]]])
+    end, (pair_class, pair_state) = len(pairs), np.divmod(np.r_[pairs, 0], states)
+    target = np.where(coding.ends[event], end, np.searchsorted(pairs, arrival))
+    cells, actions = (coding.action[event] * states + state, target), coding.actions
+    moved = sparse.csr_array((transitions[event, state, after], cells), (actions * states, end + 1))
+    moved = moved[(np.arange(actions)[:, None] * states + pair_state).ravel()].tolil()
+    moved[end :: end + 1] = np.eye(1, end + 1, end)
+
+    classes = len(coding.edges) + 1 if show_rewards else 1
+    seen = np.union1d(coding.observations, first)
+    symbol = pack(
+        np.searchsorted(seen, coding.observations), pair_class[:, None] % classes, classes
+    )
+    emitted = np.zeros((actions + 1, end + 1, len(seen) * classes))
+    emitted[:, np.arange(end + 1)[:, None], symbol] = emissions.transpose(0, 2, 1)[:, pair_state]
+    shows_first = len(first) > 1 and not task.continuing
+    used = np.flatnonzero(emitted[: actions + shows_first].any(axis=(0, 1)))
+    names = [
+        task.observations.names[observation] + (f"-r{reward_class}" if classes > 1 else "")
+        for observation in seen
+        for reward_class in range(classes)
+    ]
+    return Model.build(
+        states=[f"s{pair % states}-r{pair // states}" for pair in pairs] + ["end"],
+        actions=task.actions.names,
+        observations=[names[index] for index in used],
+        transitions=moved,
+        emissions=emitted[:actions][..., used],
+        rewards=np.vstack([model.rewards[pair_state[:end]], np.zeros(actions)]).T,
+        ends=lambda _, __, after, ___: after == end,
+        discount=task.discount,
+        start=np.r_[start.sum(axis=0), np.zeros(end + 1 - states)],
+        first_observations=emitted[actions][:, used] if shows_first else None,
+    )

@@ -1,0 +1,233 @@
+"""The learned hidden-state model, as users, the planner and the estimates meet it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pomdp_learn.core.arrays import Array, spans
+from pomdp_learn.core.discounts import planning_discount
+from pomdp_learn.data.clock import with_clock
+from pomdp_learn.data.experience import Log, episode_starts
+from pomdp_learn.data.symbols import symbols_of
+from pomdp_learn.formats.log_reader import read_log
+from pomdp_learn.inference.counts import Counts
+from pomdp_learn.inference.em import probabilities
+from pomdp_learn.inference.filtering import backward, forward
+from pomdp_learn.inference.messages import TRANSITION_PRIOR
+from pomdp_learn.inference.sequences import OPENING, emission_codes, event_kinds, observed
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.moves import build_moves
+from pomdp_learn.policies.task import Task
+
+_LEAST_CHANCE = 1e-3
+_LEAST_COUNT = 0.3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HiddenModel:
+    """A hidden Markov model driven by actions. With state s, action a and next state s':
+
+        P(event, s', observation | s, a) = transitions[event, s, s'] emissions[a, observation, s']
+
+    An event is an action, the class of its reward, and whether the episode ends; `events` lists
+    them. An episode begins in `initial`, and its first observation has the last row of
+    `emissions`. `reading` holds the options with which logs are read by default.
+    """
+
+    counts: Counts
+    task: Task
+    reading: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<HiddenModel of {self.counts.states} states>"
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        """The states' names."""
+        return tuple(f"s{state}" for state in range(self.counts.states))
+
+    @property
+    def observations(self) -> tuple[str, ...]:
+        """The names of the observations that `emissions` covers, which are those that occurred."""
+        return tuple(self.task.observations.names[at] for at in self.counts.coding.observations)
+
+    @property
+    def events(self) -> list[tuple[str, float, bool]]:
+        """Each event's action, mean reward, and whether it ends the episode."""
+        coding = self.counts.coding
+        listed = (
+            part[OPENING + 1 :].tolist() for part in (coding.action, coding.reward, coding.ends)
+        )
+        names = self.task.actions.names
+        return [(names[action], *rest) for action, *rest in zip(*listed, strict=True)]
+
+    @property
+    def initial(self) -> Array:
+        """[state]. A stream opens only once, so it is taken to start wherever it has been."""
+        if self.task.continuing:
+            return (self.counts.occupancy + 1e-9) / (self.counts.occupancy + 1e-9).sum()
+        return self._probabilities[0][OPENING, 0]
+
+    @property
+    def transitions(self) -> Array:
+        """[event, state, next state]. One action's events sum to 1 for each state."""
+        return self._probabilities[0][OPENING + 1 :]
+
+    @property
+    def emissions(self) -> Array:
+        """[action, observation, state]: what a state shows when it is reached by that action."""
+        return self._probabilities[1]
+
+    @cached_property
+    def rewards(self) -> Array:
+        """[state, action]: the mean reward, shrunk toward the action's own while visits are few."""
+        counts, coding = self.counts, self.counts.coding
+        by_action = np.eye(coding.actions + 1)[coding.action, :-1]
+        usual = (coding.share * coding.reward) @ by_action
+        excess = coding.reward - by_action @ usual
+        totals = (counts.transitions.sum(axis=2) * excess[:, None] + counts.residuals).T @ by_action
+        return usual + totals / (counts.visits + TRANSITION_PRIOR / (1 + counts.visits))
+
+    def filter(self, log: Any, **reading: Any) -> Array:
+        """[row, state]: each row's belief, from what was known before its action.
+
+        log: anything that `read_log` takes. The result follows the order of its own rows.
+        reading: options for `read_log`, such as `columns`; by default those of the fitted log.
+        """
+        read = self._read(log, reading)
+        return read.in_source_order(self.beliefs(read.steps))
+
+    def smooth(self, log: Any, **reading: Any) -> Array:
+        """[row, state]: each row's belief, given its whole episode. Arguments are as for `filter`."""
+        read = self._read(log, reading)
+        tables = self._tables_for(read.steps)
+        beliefs, _ = _filtered(tables, 0.0)
+        backward(*tables, beliefs, *np.ones((2, self.counts.states)))
+        beliefs /= beliefs.sum(axis=1, keepdims=True)
+        return read.in_source_order(beliefs[_before_actions(read.steps)])
+
+    def score(self, log: Any, **reading: Any) -> float:
+        """The mean log likelihood of a row's observation, reward class and end, given the actions.
+
+        Arguments are as for `filter`.
+        """
+        steps = self._read(log, reading).steps
+        return _filtered(self._tables_for(steps), 0.0)[1] / len(steps)
+
+    def beliefs(self, steps: Array, skip: float = 0.0) -> Array:
+        """[step, state]: `filter` for step records. States believed in at most `skip` are dropped."""
+        return _filtered(self._tables_for(steps), skip)[0][_before_actions(steps)]
+
+    def dynamics(self, edges: Array) -> Dynamics:
+        """The model as it is met by a policy that sorts rewards into classes at `edges`."""
+        key = edges.tobytes()
+        if key not in self._dynamics:
+            self._dynamics[key] = self._joined(edges)
+        return self._dynamics[key]
+
+    @cached_property
+    def pruned(self) -> tuple[Array, Array]:
+        """`transitions`, openings included, and `emissions`, less the entries that only smooth.
+
+        Whatever was seen to happen stays, however unlikely: it may be a catastrophe.
+        """
+        counts, (transitions, emissions) = self.counts, map(np.copy, self._probabilities)
+        chances = transitions.sum(axis=2, keepdims=True)
+        likeliest = transitions == transitions.max(axis=2, keepdims=True)
+        seen = counts.transitions > _LEAST_COUNT
+        transitions[(transitions < _LEAST_CHANCE) & ~likeliest & ~seen] = 0
+        # Each event keeps its chance: what is dropped goes to its likelier next states.
+        transitions *= chances / transitions.sum(axis=2, keepdims=True)
+        by_action = np.eye(counts.coding.actions + 1)[counts.coding.action]
+        transitions /= (by_action @ (by_action.T @ transitions.sum(axis=2)))[..., None]
+        unlikely = emissions < _LEAST_CHANCE * emissions.max(axis=1, keepdims=True)
+        emissions[unlikely & (counts.emissions <= _LEAST_COUNT)] = 0
+        return transitions, emissions / emissions.sum(axis=1, keepdims=True)
+
+    def start(self) -> tuple[Array, Array]:
+        """The first observations, and P(first observation, state)."""
+        coding, (transitions, emissions) = self.counts.coding, self.pruned
+        if self.task.continuing:
+            shown = self.counts.emissions.sum(axis=0)
+            shown = np.where(shown > _LEAST_COUNT, shown, 0) + 1e-9 * (shown == shown.max())
+            return coding.observations, shown / shown.sum()
+        if len(coding.first) == 1:
+            return coding.first, transitions[OPENING, :1]
+        return coding.observations, emissions[-1] * transitions[OPENING, 0]
+
+    @cached_property
+    def _probabilities(self) -> tuple[Array, Array]:
+        return probabilities(self.counts)
+
+    @cached_property
+    def _dynamics(self) -> dict[bytes, Dynamics]:
+        return {}
+
+    def _joined(self, edges: Array) -> Dynamics:
+        """Pair each transition that does not end the episode with each observation after it."""
+        coding, states = self.counts.coding, self.counts.states
+        transitions, emissions = self.pruned
+        goes_on = np.r_[False, ~coding.ends[OPENING + 1 :]]
+        event, state, after = np.nonzero(transitions * goes_on[:, None, None])
+        shown = sparse.csr_array(emissions.transpose(0, 2, 1).reshape(-1, emissions.shape[1]))
+        source = coding.action[event] * states + after
+        lengths = np.diff(shown.indptr)[source]
+        picked = spans(shown.indptr[source], lengths)
+        event, state, after = (np.repeat(part, lengths) for part in (event, state, after))
+        symbol = symbols_of(coding.observations[shown.indices[picked]], coding.reward[event], edges)
+        chance = transitions[event, state, after] * shown.data[picked]
+        (first, start), start_row = self.start(), states * coding.actions
+        moves = build_moves(
+            start_row,
+            (state * coding.actions + coding.action[event], symbol, after, chance),
+            (start_row, first[:, None], np.arange(states), start),
+        )
+        return Dynamics(
+            moves, self.rewards, planning_discount(self.task.discount, self.task.continuing)
+        )
+
+    def _read(self, log: Any, reading: dict[str, Any]) -> Log:
+        read = read_log(log, **{"continuing": self.task.continuing, **self.reading, **reading})
+        return read.relabelled(self.task.actions, self.task.observations)
+
+    def _tables_for(self, steps: Array) -> tuple[Array, Array, Array, Array]:
+        """The transitions, emissions, and each coded step's event and emission, for the kernels.
+
+        An event or an observation that the model never met says nothing of the state. It has the
+        chance of something seen once.
+        """
+        coding, states = self.counts.coding, self.counts.states
+        steps, _ = with_clock(steps, self.task.discount, self.task.continuing)
+        opens, novel = episode_starts(steps), 1 / (1 + self.counts.occupancy.sum())
+        known = event_kinds(coding.action, coding.reward, coding.ends, coding.edges)
+        kinds = event_kinds(steps["action"], steps["reward"], steps["terminated"], coding.edges)
+        event = np.argsort(known)[np.searchsorted(np.sort(known), kinds)]
+        event = np.where(known[event] == kinds, event, len(known) + steps["action"])
+        by_action = np.eye(coding.actions + 1)[coding.action[OPENING + 1 :], :-1]
+        transitions = np.concatenate(
+            [
+                np.broadcast_to(self.initial, (1, states, states)),
+                self.transitions,
+                novel * np.tensordot(by_action.T, self.transitions, 1),
+            ]
+        )
+        seen = observed(steps, len(coding.first) > 1 or self.task.continuing)
+        emission = emission_codes(coding, np.insert(steps["action"], opens, coding.actions), seen)
+        emissions = np.vstack(
+            [self.emissions.reshape(-1, states), np.outer([novel, 1], np.ones(states))]
+        )
+        emission[(emission < 0) & (seen >= 0)] = -2
+        return transitions, emissions, np.insert(event, opens, OPENING), emission
+
+
+def _filtered(tables: tuple[Array, Array, Array, Array], skip: float) -> tuple[Array, float]:
+    beliefs = np.zeros((len(tables[2]), tables[1].shape[1]))
+    return beliefs, forward(*tables, beliefs, skip)
+
+
+def _before_actions(steps: Array) -> Array:
+    """For each step, the coded step that comes just before it."""
+    return np.arange(len(steps)) + np.cumsum(steps["time"] == 0) - 1

@@ -1,0 +1,160 @@
+"""Experience coded for the hidden-state model.
+
+Each step is an *event* (the action, the reward's class, and whether the episode ended) and an
+*emission* (the action and the observation that followed). An extra step opens each episode.
+"""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.errors import LimitError
+from pomdp_learn.data.experience import episode_starts
+from pomdp_learn.data.symbols import NO_EDGES, choose_edges, symbols_of
+
+OPENING = 0
+MOST_OBSERVATIONS = 512
+_STRETCH = 500
+_BLOCKS = 200
+_LONGEST_BLOCK = 0.1  # of all the data
+_SINGLE_PRECISION_STEPS = 30_000  # the most whose counts can be summed without losing small ones
+
+
+@storable("coding")
+class Coding(NamedTuple):
+    """The events and the observations that have occurred.
+
+    `action`, `ends`, the mean `reward`, the rewards' `variance` and the `share` of its action's
+    steps are all [event]. Event OPENING has an action of its own, numbered `actions`.
+    `frequency` is the share of each of `observations`, and `first` lists those that began episodes.
+    """
+
+    actions: int
+    action: Array
+    ends: Array
+    reward: Array
+    variance: Array
+    share: Array
+    observations: Array
+    frequency: Array
+    first: Array
+    edges: Array
+
+
+class CodedSteps(NamedTuple):
+    """[step] each. `emission` is `action * observations + observation`, or -1 if nothing was seen.
+
+    `residual` is the reward less its event's mean, and `weight` how much the step counts.
+    """
+
+    event: Array
+    emission: Array
+    residual: Array
+    weight: Array
+
+
+class Sequences:
+    """Coded experience. `block[step]` groups it into the units that are resampled together."""
+
+    def __init__(self, steps: Array, actions: int, needed_edges: Array = NO_EDGES) -> None:
+        """`needed_edges` are those of a policy that is to be judged on the data."""
+        rewards, taken = steps["reward"], steps["action"].astype(np.int64)
+        edges = np.union1d(choose_edges(rewards), needed_edges)
+        kinds = event_kinds(taken, rewards, steps["terminated"], edges)
+        _, example, event, counts = np.unique(
+            kinds, return_index=True, return_inverse=True, return_counts=True
+        )
+        # Summing the differences from one example keeps a class of one value exact.
+        means = rewards[example] + np.bincount(event, rewards - rewards[example][event]) / counts
+        residuals = rewards - means[event]
+
+        opens = episode_starts(steps)
+        first = np.unique(steps["observation"][opens])
+        seen = observed(steps, len(first) > 1)
+        observations, frequency = np.unique(seen[seen >= 0], return_counts=True)
+        if len(observations) > MOST_OBSERVATIONS:
+            raise LimitError(
+                f"too many symbols: {len(observations):,} distinct observations, and latent "
+                f"takes at most {MOST_OBSERVATIONS}; merge or bin them"
+            )
+        if not len(observations):
+            observations, frequency = first, np.ones(1, np.int64)
+        # An action never taken gets one event, with no data, so that the model can speak of it.
+        idle = np.setdiff1d(np.arange(actions), taken)
+        none = np.zeros(len(idle), bool)
+        self.coding = Coding(
+            actions,
+            np.r_[actions, taken[example], idle],
+            np.r_[False, steps["terminated"][example], none],
+            np.r_[means[0], means, none + rewards.min()],
+            np.r_[0, np.bincount(event, residuals**2) / counts, none],
+            np.r_[1.0, counts / np.bincount(taken)[taken[example]], ~none],
+            observations,
+            frequency / frequency.sum(),
+            first,
+            edges,
+        )
+        self.size, self.openings = len(seen), opens + np.arange(len(opens))
+        self.block, self._stretches = self._blocks(), self.pieces(_STRETCH)
+        self.whole = self.pieces(_SINGLE_PRECISION_STEPS)[:, None]
+        self.coded = CodedSteps(
+            np.insert(event + 1, opens, OPENING).astype(np.int32),
+            emission_codes(self.coding, np.insert(taken, opens, actions), seen),
+            np.insert(residuals, opens, 0).astype(np.float32),
+            np.ones(self.size, np.float32),
+        )
+
+    def by_step(self, coded: Array) -> Array:
+        """An array over the coded steps, without the entries that open episodes."""
+        return np.delete(coded, self.openings, axis=0)
+
+    def pieces(self, length: int) -> Array:
+        """[piece, (begin, end)] for all the data."""
+        cuts = np.unique(np.r_[self._to_openings(np.arange(0, self.size, length)), self.size])
+        return np.stack([cuts[:-1], cuts[1:]], axis=1)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        """Random pieces with about `size` steps in all."""
+        if size >= self.size:
+            return np.array([[0, self.size]])
+        count = len(self._stretches)
+        return self._stretches[rng.choice(count, min(size // _STRETCH, count), replace=False)]
+
+    def weighted(self, weights: Array) -> "Sequences":
+        """The same data with a weight on each coded step."""
+        other = copy.copy(self)
+        other.coded = self.coded._replace(weight=weights.astype(np.float32))
+        return other
+
+    def _blocks(self) -> Array:
+        begins = np.zeros(self.size, np.int32)
+        begins[self.pieces(int(np.clip(self.size // _BLOCKS, 1, _STRETCH)))[1:, 0]] = 1
+        return np.cumsum(begins)
+
+    def _to_openings(self, cuts: Array) -> Array:
+        """Move each cut back to its episode's opening, unless the episode is a long one."""
+        episode = np.searchsorted(self.openings, cuts, side="right") - 1
+        lengths = np.diff(np.r_[self.openings, self.size])[episode]
+        return np.where(
+            lengths < min(_STRETCH, self.size * _LONGEST_BLOCK), self.openings[episode], cuts
+        )
+
+
+def event_kinds(actions: Array, rewards: Array, ends: Array, edges: Array) -> Array:
+    """A number that is equal for equal events, and rises with the action."""
+    return 2 * symbols_of(actions, rewards, edges) + ends
+
+
+def observed(steps: Array, first_tells: bool) -> Array:
+    """[coded step]: the observation that followed, or -1. One that always comes first is left out."""
+    opens = episode_starts(steps)
+    seen = np.where(steps["terminated"], -1, steps["next_observation"])
+    return np.insert(seen, opens, steps["observation"][opens] if first_tells else -1)
+
+
+def emission_codes(coding: Coding, actions: Array, seen: Array) -> Array:
+    codes = actions * len(coding.observations) + np.searchsorted(coding.observations, seen)
+    return np.where(np.isin(seen, coding.observations), codes, -1).astype(np.int32)

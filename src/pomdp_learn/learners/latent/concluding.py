@@ -1,0 +1,216 @@
+"""Choosing the policy to hand over, and saying what it is worth."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.errors import LimitError
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.data.contexts import Contexts
+from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.inference.ensemble import Member
+from pomdp_learn.inference.export import as_pomdp
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.sequences import Sequences
+from pomdp_learn.learners.base import Conclusion
+from pomdp_learn.learners.latent.exploring import reward_span
+from pomdp_learn.learners.latent.planner import Planner
+from pomdp_learn.learners.latent.trials import Trial, at_random, earned
+from pomdp_learn.planning.distilling import distil
+from pomdp_learn.planning.extraction import Extraction
+from pomdp_learn.planning.memoryless import best_memoryless
+from pomdp_learn.policies.policy import BeliefPolicy, Policy
+from pomdp_learn.trust.bootstrapping import CountedModel
+from pomdp_learn.trust.corrections import Discrepancy
+from pomdp_learn.trust.improvement import Proposal, optimism_of, safest
+from pomdp_learn.trust.judge import Appraisal, Judge, novelty
+from pomdp_learn.trust.logger import Logger
+from pomdp_learn.trust.review import Review
+
+_RICHER_PLANS = 2
+_TESTED_WINDOW = 8
+
+
+@dataclass
+class Concluding:
+    """The end of a run with these `settings`. `data` codes the `steps`, and `planner` has their model."""
+
+    settings: Any
+    planner: Planner
+    data: Sequences
+    steps: Array
+
+    def __post_init__(self) -> None:
+        self._task, self._losses = self.planner.model.task, {}
+
+    def from_log(self) -> Conclusion:
+        """Of several plans and a copy of the logger, the one that the log can best vouch for."""
+        planner, settings = self.planner, self.settings
+        logger = Logger.of(self.steps, self._task, settings.rewards_visible)
+        review = Review.by(
+            planner.model, self.data, self.steps, planner.horizon, logger, planner.rng
+        )
+        judge = review.judge
+        assert judge
+
+        def plan(model: HiddenModel) -> BeliefPolicy:
+            caution = settings.cautious * reward_span(self.steps) * novelty(model.counts.visits)
+            with suppress(LimitError):
+                return replace(planner, model=model).best(
+                    -caution, logger.guard if settings.cautious else None
+                )
+            return replace(planner, model=model).best(-caution)
+
+        def replan(member: Member) -> Policy:
+            policy = plan(member.model)
+            return Extraction(policy, policy.dynamics()).controller(0.0)
+
+        own, found = Proposal(self._readable(plan(planner.model)), replan), None
+        if settings.cautious:
+            counted = CountedModel(self.steps, logger)
+            richer = [member.model for member in judge.members if member.richer][:_RICHER_PLANS]
+            by_counts = Proposal(
+                counted.improved(np.ones(len(self.steps))),
+                lambda member: counted.improved(member.weights[judge.block]),
+            )
+            others = [Proposal(self._readable(plan(model)), replan) for model in richer]
+            found, optimism = safest(review, [own, by_counts, *others])
+        if found is None or (settings.max_nodes and found.policy.nodes > settings.max_nodes):
+            found = judge.appraise(own.policy)
+            optimism = optimism_of(judge, own, found)
+        evaluation = review.evaluation(found.policy, found, optimism)
+        details = {"optimism": optimism, "copies_logger": found is review.copy}
+        return self._conclusion(
+            judge,
+            found.policy,
+            evaluation.estimate,
+            evaluation.warnings,
+            details,
+            held_out=evaluation,
+        )
+
+    def from_trials(self, plan: Policy, trials: list[Trial]) -> Conclusion:
+        """The last `plan` if experience covers its route, and else the last that had a trial.
+
+        A policy that is known to earn more takes its place: that of any trial, or the random one.
+        """
+        planner, task, steps = self.planner, self._task, self.steps
+        judge = Judge(
+            planner.model, self.data, steps, planner.horizon, Contexts.of(steps, 1, 1), planner.rng
+        )
+        trials = [trial for trial in trials if trial.earned(steps, task)]
+        found = judge.appraise(self._readable(plan))
+        objection = judge.objection(found, _TESTED_WINDOW if trials else 2)
+        if objection and trials:
+            policy, estimate = self._as_tested(judge, trials[-1])
+        else:
+            policy, estimate = found.policy, self._checked(judge, found, trials[-1:])
+        prospect = estimate.interval[0] if objection and not trials else _prospect(estimate)
+        best = max(trials, key=lambda trial: trial.assured(steps, task), default=None)
+        if best and best.assured(steps, task) > prospect:
+            policy, estimate = self._as_tested(judge, best)
+            prospect = best.assured(steps, task)
+        chance = earned(at_random(steps, task), task, steps)
+        warnings = (
+            [f"too little data to estimate a value: {objection}"]
+            if objection and not trials
+            else []
+        )
+        if chance and (chance := judge.bounded(chance)) and _prospect(chance) > prospect:
+            policy, estimate = task.random_policy(), chance
+            warnings.append("no policy that was found is known to beat acting at random")
+        if objection and (not trials or np.ptp(steps["reward"]) == 0):
+            return self._conclusion(
+                judge,
+                policy,
+                None,
+                [f"too little data to estimate a value: {objection}"],
+                {},
+                random=chance,
+            )
+        return self._conclusion(judge, policy, estimate, warnings, {}, random=chance)
+
+    def _checked(self, judge: Judge, found: Appraisal, trials: list[Trial]) -> Estimate:
+        """The model's estimate, corrected by how far it is from what a trial earned.
+
+        Any lead over the policy of that trial is untested, so the interval reaches below it.
+        """
+        gaps, lead = [], 0.0
+        for trial in trials:
+            measured, modelled = (
+                trial.earned(self.steps, self._task),
+                judge.value_in(trial.policy, judge.model),
+            )
+            assert measured
+            gaps.append(Discrepancy.between(measured, modelled))
+            lead = max(found.value - modelled, 0)
+        estimate = judge.estimate(found, gaps)
+        low, high = estimate.interval
+        low = estimate.value - float(np.hypot(estimate.value - low, lead))
+        return judge.bounded(Estimate(estimate.value, (low, high), estimate.method))
+
+    def _as_tested(self, judge: Judge, trial: Trial) -> tuple[Policy, Estimate]:
+        """A trial's policy, as a controller if that acts alike, and the value that was measured."""
+        policy, ran = self._readable(trial.policy), trial.own(self.steps, self._task)
+        agreement = policy.chances_along(ran)[np.arange(len(ran)), ran["action"]].mean()
+        if agreement < 0.99 and self.settings.max_nodes is None:
+            policy = trial.policy
+        elif agreement < 0.99:
+            return policy, self._checked(judge, judge.appraise(policy), [trial])
+        measured = trial.earned(self.steps, self._task)
+        assert measured
+        return policy, judge.bounded(measured)
+
+    def _readable(self, policy: Policy) -> Policy:
+        """The policy as a controller, if that loses little or is what the settings ask for."""
+        if isinstance(policy, BeliefPolicy):
+            most = self.settings.max_nodes
+            distilled = distil(policy, most, only_if_faithful=most is None)
+            if distilled.faithful or most is not None:
+                self._losses[distilled.controller] = max(distilled.loss.value, 0.0)
+                return distilled.controller
+        return policy
+
+    def _conclusion(
+        self,
+        judge: Judge,
+        policy: Policy,
+        estimate: Estimate | None,
+        warnings: Any,
+        details: dict[str, Any],
+        **more: Any,
+    ) -> Conclusion:
+        model, memoryless, baseline = judge.model, None, None
+        details = {"hidden_states": model.counts.states, **details}
+        if policy in self._losses:
+            details["value_lost_by_controller"] = self._losses[policy]
+        if model.counts.states >= self.settings.max_states:
+            warnings = [
+                *warnings,
+                f"the model reached max_states ({model.counts.states}), and may need more",
+            ]
+        if estimate:
+            blind = replace(self.planner, edges=NO_EDGES).dynamics
+            baseline = best_memoryless(blind, **self._task.policy_fields)
+            found = judge.appraise(baseline)
+            memoryless = None if judge.objection(found) else judge.estimate(found)
+        exported = as_pomdp(model, len(self.planner.edges) > 0)
+        return Conclusion(
+            policy,
+            estimate,
+            memoryless,
+            baseline,
+            exported,
+            details,
+            tuple(warnings),
+            model,
+            **more,
+        )
+
+
+def _prospect(estimate: Estimate) -> float:
+    """Half way from the value to its lower bound."""
+    return (estimate.value + estimate.interval[0]) / 2

@@ -1,0 +1,117 @@
+"""Behaviours that gather what the model lacks."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.learners.latent.planner import Planner
+from pomdp_learn.models.moves import OTHER, build_moves
+from pomdp_learn.policies.policy import Controller
+from pomdp_learn.policies.task import Task
+from pomdp_learn.running.runner import Behaviour
+from pomdp_learn.trust.judge import novelty
+
+_TEMPERATURE = 0.8
+_LEAST_NOISE = 1 / 12  # of the rewards' range
+_ANSWERS_A_STATE = 4
+_BLIND_ANSWERS = 200
+_PATTERNS = 32
+_LONGEST_REPEAT = 32
+
+
+def reward_span(steps: Array) -> float:
+    """The range of the rewards, and of the 0 that follows an episode's end."""
+    return float(np.ptp(np.r_[steps["reward"], [0] * bool(steps["terminated"].any())])) or 1.0
+
+
+def optimism(visits: Array) -> Array:
+    """The bonus for a little-tried action, as a share of the rewards' range."""
+    return novelty(visits)
+
+
+def exploring(
+    planner: Planner, steps: Array, answers: Array, scale: float, growth: float
+) -> Behaviour:
+    """Optimism about what is little tried, and second-best actions at a falling cost.
+
+    `answers[state, action]` counts the oracle's, and the batch is `growth` times the data so far.
+    """
+    task, visits = planner.model.task, planner.model.counts.visits
+    rewards, span = steps["reward"], reward_span(steps)
+    policy = planner.with_every_action(span * (optimism(visits) - against_advice(answers, visits)))
+    # Each step gives up about the standard error of a mean reward with this much data.
+    noise = max(rewards[len(rewards) // 2 :].std(), _LEAST_NOISE * span)
+    regret = _TEMPERATURE * scale * noise * np.sqrt(visits.size / len(rewards))
+    temperature = float(regret / max(len(task.actions) - 1, 1))
+    patience = impatience(steps, planner.dynamics.discount)
+    if task.query_cost is None:
+        return Behaviour(policy, temperature=temperature, impatience=patience)
+    if np.ptp(rewards) == 0:  # nothing says yet what is at stake, and the oracle may show it
+        switch = np.full(len(visits), float(answers.sum() < _BLIND_ANSWERS))
+    else:
+        wanted = answers_wanted(planner.action_values(), visits, span, task.query_cost)
+        switch = np.clip((wanted - answers.sum(axis=1)) / (growth * visits.sum(axis=1) + 1), 0, 1)
+    return Behaviour(policy, switch, True, temperature, patience)
+
+
+def impatience(steps: Array, discount: float) -> float:
+    ended, rewards = steps["terminated"], steps["reward"]
+    to_finish = ended.any() and rewards[ended].mean() >= rewards.mean()
+    return 1 / max(discount, 0.9) if to_finish else 1.0
+
+
+def roaming(task: Task, rng: np.random.Generator) -> Behaviour:
+    """Repeats a random pair of actions for a random time, and so travels much further than a
+    random walk. Half of the pairs are one action twice.
+
+    After Dabney, Ostrovski and Barreto, "Temporally-extended epsilon-greedy exploration".
+    """
+    actions, node = len(task.actions), np.arange(2 * _PATTERNS)
+    firsts = rng.permutation(max(actions, _PATTERNS))[:_PATTERNS] % actions
+    seconds = np.where(node[:_PATTERNS] % 2, firsts, rng.integers(actions, size=_PATTERNS))
+    taken = np.c_[firsts, seconds].ravel()
+    # The lengths are spread evenly in their logarithm, and short ones are chosen more often.
+    lengths = np.repeat(np.geomspace(1, _LONGEST_REPEAT, _PATTERNS), 2)
+    chances, row = lengths**-0.5 / (lengths**-0.5).sum(), node * actions + taken
+    moves = build_moves(
+        len(node) * actions,
+        (row, OTHER, node ^ 1, 1 - 1 / lengths),
+        (row[:, None], OTHER, node, chances / lengths[:, None]),
+        (len(node) * actions, OTHER, node, chances),
+    )
+    choices = np.zeros((len(node), actions))
+    choices[node, taken] = 1
+    policy = Controller(moves=moves, choices=choices, reward_edges=NO_EDGES, **task.policy_fields)
+    # A switch makes the runner weigh all the nodes, so that it records true probabilities.
+    return Behaviour(policy, np.zeros(len(node)), exploratory=True)
+
+
+def against_advice(answers: Array, visits: Array) -> Array:
+    """[state, action], from 0 to 1/2: how far the oracle speaks against a little-tried action.
+
+    With n answers in the state, of which k were this action, and v visits to the action:
+
+        (n - k) / (n + 1) * (1 - k / n) / (2 sqrt(1 + v))
+    """
+    asked = answers.sum(axis=1, keepdims=True)
+    against = (asked - answers) / (asked + 1) * (1 - answers / (asked + 1e-9))
+    return against / np.sqrt(1 + visits) / 2
+
+
+def answers_wanted(worth: Array, visits: Array, span: float, cost: float) -> Array:
+    """[state]: how many of the oracle's answers are worth their `cost`.
+
+    An action is g below the best, with error e = span sqrt(1 / (1 + v) + 1 / (1 + v_best)) after
+    v visits. The expected regret of passing it over is e (pdf(g / e) - g / e * cdf(-g / e)). The
+    k-th answer may save the largest such regret on as many visits again as the state has had,
+    divided by (1 + k)^2, and answers are bought until that falls to the cost.
+    """
+    best = worth.argmax(axis=1, keepdims=True)
+    variances = 1 / (1 + visits)
+    errors = span * np.sqrt(variances + np.take_along_axis(variances, best, 1))
+    z = (worth.max(axis=1, keepdims=True) - worth) / errors
+    regrets = errors * (np.exp(-z * z / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z))
+    np.put_along_axis(regrets, best, 0, 1)
+    savings = regrets.max(axis=1) * visits.sum(axis=1)
+    return np.minimum(np.sqrt(savings / (cost + 1e-300)) - 1, _ANSWERS_A_STATE)

@@ -1,0 +1,129 @@
+"""From a hidden model to a policy, planned over as long a horizon as the task needs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics
+from pomdp_learn.planning.horizons import LONG_DISCOUNTS, clock_matters, sufficient_discount
+from pomdp_learn.planning.lower_bound import LowerBound
+from pomdp_learn.planning.rollouts import value_in
+from pomdp_learn.planning.simple_bounds import informed_bound
+from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
+from pomdp_learn.trust.guarding import forbids_nothing, guarded_dynamics
+
+_BELIEFS = 150
+_WANDER = 0.3
+_PRECISION = 1e-4  # of the rewards' range
+_MOST_STATES = 1000
+_SIMULATED_STEPS = 5000
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Plans for a policy that sorts rewards at `edges`, in episodes cut at any `horizon`.
+
+    `work` paces the planning, in the units of `LowerBound.work`.
+    """
+
+    model: HiddenModel
+    edges: Array
+    horizon: int | None
+    work: float
+    rng: np.random.Generator
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        """With the discount that a policy which does not count its steps should plan for."""
+        task, dynamics = self.model.task, self.model.dynamics(self.edges)
+        if task.continuing:
+            dynamics = dynamics.centred()
+        elif self.horizon:
+            return dynamics._replace(discount=min(dynamics.discount, 1 - 1 / (1 + self.horizon)))
+        elif task.discount <= LONG_DISCOUNTS[0]:
+            return dynamics
+        longest = 1 if task.continuing else task.discount
+        return dynamics._replace(
+            discount=min(sufficient_discount(dynamics, task.continuing), longest)
+        )
+
+    def best(self, bonus: Array, guard: Controller | None = None) -> BeliefPolicy:
+        """The greedy policy for the rewards plus `bonus[state, action]`, within any `guard`.
+
+        It counts its steps, or looks further ahead, only where that clearly earns more.
+        """
+        dynamics, task = (
+            self.dynamics._replace(rewards=self.dynamics.rewards + bonus),
+            self.model.task,
+        )
+        if guard and not forbids_nothing(guard):
+            dynamics = guarded_dynamics(dynamics, guard, self.edges, _MOST_STATES)
+        plain, states = self._greedy(dynamics), len(dynamics.rewards) * (self.horizon or UNLIMITED)
+        if not self.horizon or states > _MOST_STATES:
+            return plain
+        if states > _BELIEFS and not clock_matters(dynamics, task.discount, self.horizon):
+            return plain
+        timed = dynamics._replace(discount=min(task.discount, LONG_DISCOUNTS[1])).with_clock(
+            self.horizon
+        )
+        counting = self._greedy(timed)
+        return (
+            counting if self.value(counting).interval[0] > self.value(plain).interval[1] else plain
+        )
+
+    def with_every_action(self, bonus: Array) -> BeliefPolicy:
+        """A policy that knows what each action is worth, not just the best, so it can explore."""
+        dynamics = self.dynamics._replace(rewards=self.dynamics.rewards + bonus)
+        bound = self._bound(dynamics)
+        points = bound.sample_beliefs(_BELIEFS, _WANDER)[:_BELIEFS], np.eye(len(bonus))
+        return self._policy(dynamics, *bound.action_vectors(Beliefs.of(np.concatenate(points))))
+
+    def action_values(self) -> Array:
+        """[state, action]: what each action would be worth if the state were known."""
+        lifetime = 1 / (1 - self.dynamics.discount)
+        return informed_bound(CompactDynamics.of(self.dynamics), lifetime, self.work)
+
+    def value(self, policy: Policy) -> Estimate:
+        """A quick estimate of a policy's value in the model."""
+        task, dynamics = self.model.task, self.model.dynamics(policy.reward_edges)
+        dynamics = dynamics._replace(discount=task.discount)
+        return value_in(policy, dynamics, task.continuing, _SIMULATED_STEPS, 0, self.horizon)
+
+    def _greedy(self, dynamics: Dynamics) -> BeliefPolicy:
+        bound = self._bound(dynamics)
+        corners = Beliefs.of(np.eye(len(dynamics.rewards)))
+        return self._policy(dynamics, *bound.useful_vectors(_SIMULATED_STEPS // 4, also=corners))
+
+    def _bound(self, dynamics: Dynamics) -> LowerBound:
+        """Back up at certain states, at beliefs met by wandering, and along the policy's path."""
+        lifetime = 1 / (1 - dynamics.discount)
+        guide = informed_bound(CompactDynamics.of(dynamics), lifetime, self.work / 4)
+        bound = LowerBound(dynamics, guide, lifetime, stream(int(self.rng.integers(UNLIMITED))))
+        bound.least_gain = _PRECISION * float(np.ptp(np.r_[self.dynamics.rewards.ravel(), 0]))
+        corners = Beliefs.of(np.eye(len(guide)))
+        for _ in range(10):
+            bound.sweep(corners)
+        met = Beliefs.of(bound.sample_beliefs(_BELIEFS, _WANDER)[: 2 * _BELIEFS])
+        gain, until = np.inf, bound.work + self.work
+        while gain > 0 and bound.work < until:
+            before = bound.work
+            gain = max(bound.sweep(corners), bound.sweep(met))
+            bound.run_trials(2 * (bound.work - before))
+        return bound
+
+    def _policy(self, dynamics: Dynamics, values: Array, actions: Array) -> BeliefPolicy:
+        return BeliefPolicy.of(
+            dynamics,
+            values,
+            actions,
+            reward_edges=self.edges,
+            planned_discount=dynamics.discount,
+            **self.model.task.policy_fields,
+        )

@@ -1,0 +1,61 @@
+"""Trials: stretches in which a plan runs just as it would be handed over.
+
+A planner seeks out its model's errors, and a model may miss structure. Resampling shows neither,
+but what a plan earns when it runs shows both.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.data.experience import cut_into_episodes, episode_numbers, episodes_ended
+from pomdp_learn.policies.policy import Policy
+from pomdp_learn.policies.task import Task
+from pomdp_learn.trust.importance import measured
+from pomdp_learn.trust.judge import LEAST_STEPS
+
+_BEST_OF_MANY = 1.5  # margins: the best of many trials has had some luck
+
+
+@storable("trial")
+class Trial(NamedTuple):
+    """`policy` ran for `length` steps, from step `first`."""
+
+    policy: Policy
+    first: int
+    length: int
+
+    def own(self, steps: Array, task: Task) -> Array:
+        """Its steps, less those of an episode that another behaviour began."""
+        ran = steps[self.first : self.first + self.length]
+        return cut_into_episodes(ran) if task.continuing else ran[episode_numbers(ran) >= 0]
+
+    def earned(self, steps: Array, task: Task) -> Estimate | None:
+        return earned(self.own(steps, task), task, steps)
+
+    def assured(self, steps: Array, task: Task) -> float:
+        """What it is worth at least, even if it was picked for having earned most."""
+        found = self.earned(steps, task)
+        return found.value - _BEST_OF_MANY * found.margin if found else -np.inf
+
+
+def earned(ran: Array, task: Task, everything: Array) -> Estimate | None:
+    """The value measured on the steps that `ran`, or None if they are too few to have an interval.
+
+    It allows for rewards that they happened not to meet, as large as any in `everything`.
+    """
+    if len(ran) < LEAST_STEPS // 2 or not (task.continuing or episodes_ended(ran) > 1):
+        return None
+    return measured(ran, task, "measured", float(np.ptp(everything["reward"])))
+
+
+def at_random(steps: Array, task: Task) -> Array:
+    """The episodes, or the stream's steps, in which all actions were equally likely."""
+    even = np.isclose(steps["probability"], 1 / len(task.actions)) & steps["explored"]
+    if not task.continuing:
+        episode = episode_numbers(steps)
+        even = (np.bincount(episode, ~even) == 0)[episode]
+    return cut_into_episodes(steps[even])

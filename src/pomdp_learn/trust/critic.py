@@ -1,0 +1,59 @@
+"""A model's one-step forecasts along recorded steps, and their errors."""
+
+import numpy as np
+
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.discounts import planning_discount
+from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.inference.hidden_model import HiddenModel
+
+
+class Critic:
+    """Values the hidden states under a policy that takes actions as often as `uses[state, action]`.
+
+        v(s) = sum_a share(s, a) Q(s, a),   Q(s, a) = R(s, a) + discount sum_s' P(s' | s, a) v(s')
+
+    `errors[step]` is r + discount b'.v - b.Q(a), for the beliefs b and b' around the step. If the
+    model is right, its mean is 0 after any history. `stakes` says how much worse, and how much
+    better, than usual a step could turn out.
+    """
+
+    def __init__(
+        self, model: HiddenModel, uses: Array, beliefs: Array, steps: Array, horizon: int | None
+    ) -> None:
+        task, (states, actions) = model.task, uses.shape
+        self._steps, self._horizon, self._task = steps, horizon, task
+        usual = float((uses * model.rewards).sum() / uses.sum())
+        offset = usual if task.continuing else 0
+        discount = min(
+            planning_discount(task.discount, task.continuing), planning_discount(1, True)
+        )
+        discount *= 1 - 1 / horizon if horizon else 1
+        moved = model.dynamics(NO_EDGES).state_transitions().toarray().reshape(states, actions, -1)
+        shares = uses + 1e-9 * (model.counts.visits + 1e-9)
+        shares /= shares.sum(axis=1, keepdims=True)
+        chain = np.eye(states) - discount * np.einsum("sa,sat->st", shares, moved)
+        values = np.linalg.solve(chain, (shares * model.rewards).sum(axis=1) - offset)
+        now, ahead = beliefs @ model.rewards, discount * beliefs @ (moved @ values)
+        self._worth, taken = now + ahead, (np.arange(len(steps)), steps["action"])
+        after = discount * np.roll(beliefs @ values, -1) * ~steps["terminated"]
+        # Nothing is known of what follows a truncation, or the last step.
+        self._is_cut = steps["truncated"] | (np.roll(steps["time"], -1) == 0) & ~steps["terminated"]
+        self.errors = steps["reward"] - now[taken] + np.where(self._is_cut, 0, after - ahead[taken])
+
+        typical = uses.sum(axis=1) @ values / uses.sum()
+        futures = np.r_[values, [0.0] * bool(steps["terminated"].any())] * steps["time"].any()
+        typical *= steps["time"].any()
+        self.stakes = (
+            max(usual - steps["reward"].min() + typical - futures.min(), 0),
+            max(steps["reward"].max() - usual + futures.max() - typical, 0),
+        )
+
+    def temporal_differences(self, chances: Array) -> tuple[Array, Array]:
+        """For a policy that acts by `chances[step, action]`: each step's V(h) = sum_a chance Q(h, a),
+        and its r + discount V(h') - Q(h, a)."""
+        steps, values = self._steps, (chances * self._worth).sum(axis=1)
+        ended = steps["terminated"] | (steps["time"] + 1 == self._horizon)
+        errors = steps["reward"] - self._worth[np.arange(len(steps)), steps["action"]]
+        errors += self._task.discount * np.roll(values, -1) * ~ended
+        return values, np.where(self._is_cut & ~ended, self.errors, errors)

@@ -1,0 +1,242 @@
+"""What a policy is worth by experience alone, and how sure that is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.data.contexts import Contexts
+from pomdp_learn.data.experience import episode_starts
+from pomdp_learn.inference.ensemble import ensemble_of
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.sequences import Sequences
+from pomdp_learn.planning.distilling import best_value
+from pomdp_learn.planning.horizons import LONG_DISCOUNTS
+from pomdp_learn.planning.rollouts import Rollout, roll_out
+from pomdp_learn.policies.policy import Policy
+from pomdp_learn.trust.corrections import Discrepancy, corrected
+from pomdp_learn.trust.critic import Critic
+from pomdp_learn.trust.importance import AMPLE, EpisodeWeights, Windows
+
+LEAST_STEPS = 100
+LEAST_SAMPLES = 5
+_MOST_UNTRIED = 0.1
+_SIMULATED_STEPS = 20_000
+_UNSEEN_EVENTS = 2.3  # -ln(0.1): so many can be expected, and none seen, one time in ten
+
+
+def novelty(visits: Array) -> Array:
+    """From 1 for what was never tried, to nearly 0 after ten tries."""
+    return 1 / (1 + visits) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class Appraisal:
+    """A policy's `value` in the model, and `samples[member]` in the ensemble.
+
+    `uses[cell]` is its discounted number of steps in each cell of `Judge.visits`. `influence[block]`
+    totals the model's errors on the steps that follow its route; `followed` says how many do.
+    """
+
+    policy: Policy
+    value: float
+    samples: Array
+    uses: Array
+    critic: Critic
+    gap: float
+    influence: Array
+    followed: Windows
+    optimism: float = 0.0
+
+    @property
+    def lifetime(self) -> float:
+        return float(self.uses.sum() / 2)
+
+    def flattered_by(self, optimism: float) -> "Appraisal":
+        return replace(
+            self, value=self.value - optimism, samples=self.samples - optimism, optimism=optimism
+        )
+
+
+class Judge:
+    """Values policies in a hidden model, its ensemble, and the steps that they were fitted to.
+
+    Experience is counted in cells: each action in each context, and then in each hidden state.
+    """
+
+    def __init__(
+        self,
+        model: HiddenModel,
+        data: Sequences,
+        steps: Array,
+        horizon: int | None,
+        contexts: Contexts,
+        rng: np.random.Generator,
+    ) -> None:
+        """`steps` need their probabilities, and `horizon` is the episodes' time limit, if any."""
+        self.model, self.steps, self.horizon, self.contexts = model, steps, horizon, contexts
+        self.task, self.members = model.task, ensemble_of(model, data, rng)
+        self.block = data.by_step(data.block)
+        self._cell = contexts.locate(steps) * len(self.task.actions) + steps["action"]
+        seen = np.bincount(self._cell, minlength=len(contexts) * len(self.task.actions))
+        self.visits = np.r_[seen, model.counts.visits.ravel()]
+        self._beliefs = model.beliefs(steps, skip=1e-6)
+
+    def appraise(self, policy: Policy) -> Appraisal:
+        rollout = self._roll_out(policy)
+        actions, taken = len(self.task.actions), rollout.steps["action"]
+        cells = self.contexts.locate(rollout.steps), len(self.contexts) + rollout.states
+        uses = sum(
+            np.bincount(at * actions + taken, rollout.weights, len(self.visits)) for at in cells
+        )
+        assert isinstance(uses, np.ndarray)
+        by_state = uses[len(self.contexts) * actions :].reshape(-1, actions)
+        critic = Critic(self.model, by_state, self._beliefs, self.steps, self.horizon)
+        followed = Windows(self.steps, policy.chances_along(self.steps))
+        # Steps that follow the policy are weighed so that each cell counts as it would for the
+        # policy. If the model is right, their errors have a mean of 0.
+        weights = followed.weights
+        weights = (
+            weights * uses[self._cell] / (np.bincount(self._cell, weights)[self._cell] + 1e-300)
+        )
+        gap = float(weights @ critic.errors)
+        influence = np.bincount(self.block, weights * (critic.errors - gap / rollout.weights.sum()))
+        # Every member is simulated with the same random numbers, so their common noise cancels.
+        value = self.value_in(policy, self.model, LEAST_SAMPLES * _SIMULATED_STEPS)
+        samples = np.array([self.value_in(policy, member.model) for member in self.members])
+        samples += value - self.value_in(policy, self.model)
+        return Appraisal(policy, value, samples, uses, critic, gap, influence, followed)
+
+    def value_in(self, policy: Policy, model: HiddenModel, steps: int = _SIMULATED_STEPS) -> float:
+        dynamics = model.dynamics(policy.reward_edges)._replace(discount=self._discount)
+        return best_value(policy, dynamics, self.task.continuing, steps, 0, self.horizon)
+
+    def modelled(self, found: Appraisal) -> Estimate:
+        """The value by the models alone."""
+        method = f"learned model, over {self.horizon} steps" if self.horizon else "learned model"
+        return self.bounded(self._spread(found.value, found.samples, found.uses, found, method))
+
+    def estimate(self, found: Appraisal, more: Sequence[Discrepancy] = ()) -> Estimate:
+        """The value, corrected by measurements, whether or not there is an `objection` to it."""
+        checks = [self._check(found.gap, found.influence, found), *more]
+        if not self.task.continuing and self._weights(found).effective_size >= AMPLE:
+            checks.append(Discrepancy.between(self.doubly_robust(found), found.value))
+        return self.bounded(corrected(self.modelled(found), checks))
+
+    def difference(self, found: Appraisal, other: Appraisal) -> Estimate:
+        """One policy's value less another's. What they share cancels, so this is known better."""
+        value, samples = found.value - other.value, found.samples - other.samples
+        estimate = self._spread(
+            value, samples, found.uses - other.uses, found, "learned model, paired"
+        )
+        check = self._check(found.gap - other.gap, found.influence - other.influence, found)
+        return corrected(estimate, [check])
+
+    def objection(self, found: Appraisal, window: int = 2) -> str | None:
+        """Why the experience cannot vouch for a policy, if it cannot.
+
+        Some of it must have followed the policy for `window` steps in a row.
+        """
+        if len(self.steps) < LEAST_STEPS:
+            return f"there are only {len(self.steps)} steps"
+        rewards, episodes = self.steps["reward"], len(episode_starts(self.steps))
+        if self.task.offline and not self.task.continuing and episodes < LEAST_SAMPLES:
+            return f"there are only {episodes} episodes; is the log continuing?"
+        ends = self.steps["terminated"].any() or self.steps["next_observation"].min() < 0
+        if np.ptp(rewards) == 0 and (self.task.continuing or not (ends and rewards[0])):
+            return "every reward so far has been the same"
+        if (
+            max(map(np.sum, self._halves(found.uses * novelty(self.visits))))
+            > _MOST_UNTRIED * found.lifetime
+        ):
+            return "the policy relies on actions that were hardly tried"
+        if found.followed.size(window) < LEAST_SAMPLES:
+            return "the policy's actions were hardly ever taken in a row"
+        if (
+            self._discount > LONG_DISCOUNTS[-1]
+            and not self.horizon
+            and found.lifetime > self.steps["time"].max() + 1
+        ):
+            return "the policy was not seen to end its episodes, which matters at this discount"
+        return None
+
+    def doubly_robust(self, found: Appraisal) -> Estimate:
+        """The model's value, plus its errors on the steps that follow the policy."""
+        if self.task.continuing:
+            errors = found.followed.estimate(found.critic.errors, "doubly robust")
+            return errors.shifted(found.value)
+        values, differences = found.critic.temporal_differences(found.followed.chances)
+        starts = values[episode_starts(self.steps)] - found.optimism
+        return self._weights(found).estimate(differences, "doubly robust", starts)
+
+    def bounded(self, estimate: Estimate) -> Estimate:
+        """The estimate, kept to what the rewards that were seen make possible."""
+        least, most = self._possible
+        low, value, high = np.clip(
+            [estimate.interval[0], estimate.value, estimate.interval[1]], least, most
+        ).tolist()
+        return Estimate(value, (low, high), estimate.method)
+
+    @cached_property
+    def _possible(self) -> tuple[float, float]:
+        steps, lifetimes = self.steps, [1.0]
+        if not self.task.continuing and (steps["time"].any() or not steps["terminated"].all()):
+            longest = (
+                (self._discount ** np.arange(self.horizon)).sum()
+                if self.horizon
+                else 1 / (1 - self._discount)
+            )
+            lifetimes = (
+                [1.0, longest] if steps["terminated"].any() or not self.horizon else [longest]
+            )
+        totals = np.outer([steps["reward"].min(), steps["reward"].max()], lifetimes)
+        return totals.min(), totals.max()
+
+    @property
+    def _discount(self) -> float:
+        """Just under 1 keeps an undiscounted value finite where no time limit does."""
+        return self.task.discount if self.horizon else min(self.task.discount, 1 - 1e-6)
+
+    def _roll_out(self, policy: Policy) -> Rollout:
+        edges = np.union1d(policy.reward_edges, self.contexts.edges)
+        dynamics = self.model.dynamics(edges)._replace(discount=self._discount)
+        return roll_out(
+            policy, dynamics, self.task.continuing, _SIMULATED_STEPS, 0, self.horizon, edges
+        )
+
+    def _weights(self, found: Appraisal) -> EpisodeWeights:
+        return EpisodeWeights(self.steps, found.followed.chances, self.task.discount)
+
+    def _halves(self, by_cell: Array) -> list[Array]:
+        return np.split(by_cell, [len(self.contexts) * len(self.task.actions)])
+
+    def _spread(
+        self, value: float, samples: Array, uses: Array, found: Appraisal, method: str
+    ) -> Estimate:
+        """The ensemble's interval, widened for what no refit can show: outcomes never seen.
+
+        A cell visited n times may hide a surprise of chance 2.3 / (1 + n). Those are independent
+        between cells, but the doubts about hardly tried cells may all point one way.
+        """
+        margin = Estimate.around(0, float(samples.std(ddof=1)), len(samples), method).margin
+        hidden = np.minimum(_UNSEEN_EVENTS / (1 + self.visits), 1)
+        reaches = []
+        for gained, lost in (found.critic.stakes, found.critic.stakes[::-1]):
+            risk = np.where(uses > 0, uses * gained, -uses * lost)
+            unseen = max(map(np.linalg.norm, self._halves(risk * hidden)))
+            untried = max(map(np.sum, self._halves(risk * novelty(self.visits))))
+            reaches.append(float(np.hypot(margin, max(unseen, untried))))
+        low, high = sorted([value, float(samples.mean())])
+        return Estimate(value, (low - reaches[0], high + reaches[1]), method)
+
+    def _check(self, gap: float, influence: Array, found: Appraisal) -> Discrepancy:
+        """Errors that no step happened to show are allowed for as in `_spread`."""
+        unseen = (
+            np.ptp(found.critic.errors)
+            * found.lifetime
+            / (1 + found.followed.size(found.followed.window))
+        )
+        return Discrepancy(gap, float(np.hypot(np.linalg.norm(influence), unseen)))

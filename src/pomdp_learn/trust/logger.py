@@ -1,0 +1,128 @@
+"""What the policy behind a log did, and so which actions the log can speak for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.limits import TABLE_ENTRIES
+from pomdp_learn.data.contexts import ROOT, Contexts
+from pomdp_learn.data.experience import joined
+from pomdp_learn.data.symbols import NO_EDGES, choose_edges
+from pomdp_learn.policies.context_controllers import Arcs, controller_of
+from pomdp_learn.policies.policy import Controller
+from pomdp_learn.policies.task import Task
+
+SUPPORT = 20
+"""The steps that a log needs of an action in a context, to speak for it."""
+
+_LONGEST = 64  # tokens, which is half as many steps
+_STRENGTHS = 10.0 ** np.arange(-3, 10)
+
+
+@dataclass(frozen=True, eq=False)
+class Logger:
+    """The logging policy, as `choices[context, action]`. `counts` holds the steps behind them.
+
+    Its contexts are the observations, and those longer histories after which it acted otherwise.
+    They are what was observed, so two situations that it told apart are never taken for one.
+    """
+
+    task: Task
+    contexts: Contexts
+    counts: Array
+    choices: Array
+    arcs: Arcs
+    evidence: float
+
+    @classmethod
+    def of(cls, steps: Array, task: Task, sees_rewards: bool = True) -> "Logger":
+        """The logger is taken to act on rewards only if that explains its actions better."""
+        options = [NO_EDGES, choose_edges(steps["reward"])][: 1 + sees_rewards]
+        fits = [_fitted(steps, task, edges) for edges in options]
+        return max(fits, key=lambda fit: fit.evidence - SUPPORT * (len(fit.contexts.edges) > 0))
+
+    @cached_property
+    def controller(self) -> Controller:
+        """A copy of the logging policy."""
+        return controller_of(self.contexts, self.choices, self.arcs, self.task)
+
+    @cached_property
+    def guard(self) -> Controller:
+        """A controller that chooses evenly among the actions that a new policy may take.
+
+        Those are the supported ones, and those that the logger itself usually took.
+        """
+        chances = self.choices * ((self.counts > 0) | ~self.counts.any(axis=1, keepdims=True))
+        allowed = (self.counts >= SUPPORT) | (2 * chances >= chances.max(axis=1, keepdims=True))
+        return controller_of(self.contexts, _shares(1.0 * allowed), self.arcs, self.task)
+
+    def with_probabilities(self, steps: Array) -> Array:
+        """The steps, with any missing probability taken from this model of the logger."""
+        fitted = self.choices[self.contexts.locate(steps), steps["action"]]
+        steps = joined(steps)
+        np.copyto(steps["probability"], fitted, where=np.isnan(steps["probability"]))
+        return steps
+
+
+def has_probabilities(steps: Array) -> bool:
+    return not np.isnan(steps["probability"]).any()
+
+
+def with_probabilities(steps: Array, task: Task) -> Array:
+    """The steps, with estimates for the probabilities that were not recorded."""
+    return steps if has_probabilities(steps) else Logger.of(steps, task).with_probabilities(steps)
+
+
+def least_count(steps: Array, arcs: Arcs, wanted: int) -> int:
+    """`wanted`, or more where that keeps the table of the contexts' successors within bounds."""
+    return max(wanted, SUPPORT * len(steps) * len(arcs.actions) // TABLE_ENTRIES)
+
+
+def _fitted(steps: Array, task: Task, edges: Array) -> Logger:
+    actions, arcs = len(task.actions), Arcs.of(steps, len(task.actions), edges)
+    every = Contexts.of(steps, least_count(steps, arcs, SUPPORT // 4), _LONGEST, edges)
+    totals = every.totals(every.action_counts(steps, actions))
+    # A context is distinct if its own chances explain its actions so much better than those of
+    # its longest distinct suffix that chance would not, among all the contexts of its length.
+    source, evidence = np.zeros(len(every), np.int64), 0.0
+    for level in every.levels():
+        inherited = source[every.suffix[level]]
+        gain = _log_marginal(totals[level], np.full(actions, 1 / actions), 1.0)
+        gain -= xlogy(totals[level], _shares(totals[inherited])).sum(axis=1)
+        source[level] = np.where(gain > np.log(SUPPORT * len(level)), level, inherited)
+    is_distinct = source == np.arange(len(every))
+    contexts, old = every.only(is_distinct | (every.length == 1))
+    counts = contexts.action_counts(steps, actions)
+
+    # Each distinct context, and each observation, pools the steps that no longer one explains.
+    owner = np.arange(len(contexts))
+    for level in list(contexts.levels())[1:]:
+        owner[level] = np.where(is_distinct[old[level]], level, owner[contexts.suffix[level]])
+    pooled = np.zeros_like(counts)
+    np.add.at(pooled, owner, counts)
+    choices = np.tile(_shares(totals[ROOT]), (len(contexts), 1))
+    for level in contexts.levels():
+        # Shrink toward the suffix, as strongly as the evidence at this length supports.
+        own, prior = pooled[level], _shares(totals[every.suffix[old[level]]])
+        fits = [_log_marginal(own, prior, strength).sum() for strength in _STRENGTHS]
+        best = len(fits) - 1 if fits[-1] > max(fits) - 2 else int(np.argmax(fits))
+        shrunk = _shares(own + _STRENGTHS[best] * prior) if best < len(fits) - 1 else prior
+        shrunk = _shares(np.where((own == 0) & (shrunk < _STRENGTHS[0]), 0, shrunk))
+        is_owner = (owner[level] == level)[:, None]
+        choices[level] = np.where(is_owner, shrunk, choices[contexts.suffix[level]])
+        evidence += fits[best]
+    return Logger(task, contexts, counts, choices, arcs, evidence - len(contexts))
+
+
+def _shares(counts: Array) -> Array:
+    return counts / counts.sum(axis=-1, keepdims=True)
+
+
+def _log_marginal(counts: Array, mean: Array, strength: float) -> Array:
+    """[row]: the log chance of a row's sequence of actions, under Dirichlet(strength * mean)."""
+    prior = strength * mean + 1e-12
+    rising = (gammaln(prior + counts) - gammaln(prior)).sum(axis=1)
+    return rising - gammaln(strength + counts.sum(axis=1)) + gammaln(strength)

@@ -1,0 +1,225 @@
+"""All that a log says of a policy: its value, its gain over the logger, and what the log lacks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.errors import LimitError
+from pomdp_learn.core.estimate import Estimate, summary_of
+from pomdp_learn.data.clock import with_clock
+from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.search import Search
+from pomdp_learn.inference.sequences import Sequences
+from pomdp_learn.policies.policy import Policy
+from pomdp_learn.policies.task import Task
+from pomdp_learn.trust.importance import AMPLE, EpisodeWeights, Windows, measured
+from pomdp_learn.trust.judge import LEAST_SAMPLES, Appraisal, Judge
+from pomdp_learn.trust.logger import SUPPORT, Logger, has_probabilities
+
+
+@dataclass(frozen=True)
+class LogEvaluation:
+    """A policy's value by a log. `estimate` is the one to go by, or None if the log cannot say.
+
+    gain: the policy's value less the logging policy's, or None likewise.
+    model_based, importance_sampling, doubly_robust: the value by each method alone.
+    logging_policy: what the log itself earned.
+    effective_sample_size: how many of its episodes, or of a stream's steps, follow the policy.
+    lacking: situations that the log has too little of, in words.
+    actions_matter: False if acting at random was not shown to do worse or better.
+    """
+
+    estimate: Estimate | None
+    gain: Estimate | None
+    model_based: Estimate | None
+    importance_sampling: Estimate
+    doubly_robust: Estimate | None
+    logging_policy: Estimate
+    effective_sample_size: float
+    lacking: tuple[str, ...]
+    actions_matter: bool
+    warnings: tuple[str, ...]
+
+    @property
+    def value(self) -> float | None:
+        return self.estimate.value if self.estimate else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return self.estimate.interval if self.estimate else None
+
+    @property
+    def verdict(self) -> str:
+        """Whether the gain's interval makes the policy "better" or "worse", or it is "not shown"."""
+        low, high = self.gain.interval if self.gain else (0, 0)
+        rounding = 1e-9 * abs(self.logging_policy.value)
+        return "better" if low > rounding else "worse" if high < -rounding else "not shown"
+
+    def summary(self) -> dict[str, Any]:
+        parts = "gain", "model_based", "importance_sampling", "doubly_robust", "logging_policy"
+        return {
+            "verdict": self.verdict,
+            "value": self.value,
+            "interval": self.interval,
+            **{name: summary_of(getattr(self, name)) for name in parts},
+            "effective_sample_size": self.effective_sample_size,
+            "lacking": list(self.lacking),
+            "actions_matter": self.actions_matter,
+            "warnings": list(self.warnings),
+        }
+
+
+@dataclass(eq=False)
+class Review:
+    """A log, with models of its logger and of its world. `steps` have their probabilities, which
+    were `estimated` or logged. There is no `judge` if a hidden model was `refused`."""
+
+    task: Task
+    steps: Array
+    logger: Logger
+    estimated: bool
+    judge: Judge | None
+    refused: str = ""
+
+    @classmethod
+    def of(cls, steps: Array, task: Task, needed_edges: Array = NO_EDGES) -> "Review":
+        """Fit everything. `needed_edges` are those of the policies that will be judged."""
+        steps, horizon = with_clock(steps, task.discount, task.continuing)
+        logger, rng = Logger.of(steps, task), np.random.default_rng([task.seed, 1])
+        try:
+            data = Sequences(steps, len(task.actions), needed_edges)
+        except LimitError as error:
+            filled = logger.with_probabilities(steps)
+            return cls(task, filled, logger, not has_probabilities(steps), None, str(error))
+        model = HiddenModel(Search(data).converge(rng), task)
+        return cls.by(model, data, steps, horizon, logger, rng)
+
+    @classmethod
+    def by(
+        cls,
+        model: HiddenModel,
+        data: Sequences,
+        steps: Array,
+        horizon: int | None,
+        logger: Logger,
+        rng: np.random.Generator,
+    ) -> "Review":
+        """The review by models that have been fitted already."""
+        filled = logger.with_probabilities(steps)
+        judge = Judge(model, data, filled, horizon, logger.contexts, rng)
+        return cls(model.task, filled, logger, not has_probabilities(steps), judge)
+
+    @cached_property
+    def copy(self) -> Appraisal:
+        """That of the controller which copies the logger."""
+        assert self.judge
+        return self.judge.appraise(self.logger.controller)
+
+    def evaluation(self, policy: Policy, found: Appraisal | None, optimism: float) -> LogEvaluation:
+        """`found` is the judge's appraisal, and `optimism` how much this log flatters the policy."""
+        task, steps, judge = self.task, self.steps, self.judge
+        chances = found.followed.chances if found else policy.chances_along(steps)
+        weights = (
+            Windows(steps, chances)
+            if task.continuing
+            else EpisodeWeights(steps, chances, task.discount)
+        )
+        sampled = weights.estimate(steps["reward"], "importance sampling").shifted(-optimism)
+        own, objection = measured(steps, task, "logged"), self.refused
+        estimate = gain = modelled = robust = None
+        lacking, actions_matter = (), True
+        if judge and found:
+            found = found.flattered_by(optimism)
+            objection, lacking = judge.objection(found) or "", self._lacking(found)
+            robust = judge.doubly_robust(found)
+            if not objection:
+                estimate, gain, modelled = (
+                    judge.estimate(found),
+                    self._gain(found),
+                    judge.modelled(found),
+                )
+                actions_matter = gain.interval[0] > 0 or self._actions_matter(found)
+        is_sound = not (self.estimated or task.continuing) and np.ptp(steps["reward"]) > 0
+        if estimate is None and is_sound and weights.effective_size >= AMPLE:
+            estimate = robust or sampled
+            margin = float(np.hypot(estimate.margin, own.margin))
+            gain = Estimate(0, (-margin, margin), estimate.method).shifted(
+                estimate.value - own.value
+            )
+        warnings = self._warnings(weights, "" if estimate else objection)
+        return LogEvaluation(
+            estimate,
+            gain,
+            modelled,
+            sampled,
+            robust,
+            own,
+            weights.effective_size,
+            lacking,
+            actions_matter,
+            warnings,
+        )
+
+    def _gain(self, found: Appraisal) -> Estimate:
+        """The gain over the copy, less what the logger gains over its copy by knowing more.
+
+        The logger's value in the model is what it earned less the model's errors, as those are luck.
+        """
+        assert self.judge
+        paired, steps = self.judge.difference(found, self.copy), self.steps.copy()
+        steps["reward"] -= self.copy.critic.errors
+        logged = measured(steps, self.task, "")
+        lead = logged.value - self.copy.value
+        (low, high), value = paired.interval, paired.value - lead
+        below, above = np.hypot([paired.value - low, high - paired.value], logged.margin).tolist()
+        # A lead below 0 is chance, or a copy's luck, and proves nothing of a policy.
+        low = min(value - below, low)
+        return Estimate(min(value, high), (low, max(value + above, low)), paired.method)
+
+    def _actions_matter(self, found: Appraisal) -> bool:
+        assert self.judge
+        chance = self.judge.appraise(self.task.random_policy())
+        if self.judge.objection(chance) or len(self.task.actions) == 1:
+            return True
+        gains = (self.judge.difference(other, chance).interval for other in (found, self.copy))
+        return any(low > 0 or high < 0 for low, high in gains)
+
+    def _lacking(self, found: Appraisal) -> tuple[str, ...]:
+        """The actions without support, in the contexts where the policy spends most time."""
+        counts, task = self.logger.counts, self.task
+        uses = found.uses[: counts.size].reshape(counts.shape)
+        interest = (counts < SUPPORT) * (uses * len(task.actions) + uses.sum(axis=1, keepdims=True))
+        phrases = []
+        for context in np.argsort(-interest.max(axis=1), kind="stable")[:LEAST_SAMPLES]:
+            order = np.argsort(-interest[context], kind="stable")[:LEAST_SAMPLES]
+            listed = [
+                f"{task.actions.names[action]} ({counts[context, action]:.0f} steps)"
+                for action in order[interest[context, order] > 0]
+            ]
+            history = self.logger.contexts.words(context, task.actions, task.observations)
+            if listed:
+                phrases.append(
+                    f"{', '.join(listed)} after {' > '.join(history) or 'a new observation'}"
+                )
+        return tuple(phrases)
+
+    def _warnings(self, weights: EpisodeWeights | Windows, objection: str) -> tuple[str, ...]:
+        notes = [f"the log is too thin to judge the policy: {objection}"] if objection else []
+        if self.estimated:
+            notes.append(
+                "the log has no probabilities, so they were estimated from its recent history"
+            )
+        if weights.effective_size < AMPLE:
+            notes.append(
+                f"the log seldom acts as the policy would (effective sample size {weights.effective_size:.0f}), "
+                "so importance sampling and the doubly robust estimate say little"
+            )
+        if isinstance(weights, Windows):
+            notes.append(
+                f"in a stream, importance sampling corrects only for the last {weights.window} actions"
+            )
+        return tuple(notes)
