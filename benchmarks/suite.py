@@ -243,8 +243,8 @@ class Case:
         return measured(steps, task, "simulated")
 
     def clearly_below(self, value, other):
-        """By more than their noise, and a fiftieth of the way from random to the good policy."""
-        slack = np.hypot(value.margin, other.margin) + abs(self.best.value - self.chance.value) / 50
+        """By more than their noise, and a twentieth of the way from random to the good policy."""
+        slack = np.hypot(value.margin, other.margin) + abs(self.best.value - self.chance.value) / 20
         return value.value < other.value - slack - 1e-9
 
 

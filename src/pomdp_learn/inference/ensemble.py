@@ -13,6 +13,7 @@ from pomdp_learn.inference.sequences import Sequences
 
 _MEMBERS = 16
 _MOST_TO_SPLIT = 16
+_LEAST_TO_ADD = 2
 _UPDATES = 60
 
 
@@ -31,12 +32,13 @@ def ensemble_of(model: HiddenModel, data: Sequences, rng: np.random.Generator) -
     would never show what that hides. So every other member has its busiest states split in two.
     """
     members, passes = [], affordable_passes(model.counts, data)
-    busiest = np.argsort(-model.counts.occupancy, kind="stable")[:_MOST_TO_SPLIT]
     for number in range(_MEMBERS):
         weights = rng.exponential(size=data.block[-1] + 1)
         counts, weighted, richer = model.counts, data.weighted(weights[data.block]), number % 2 == 1
         if richer:
-            counts = run_em(split(counts, busiest, rng), weighted, _UPDATES, rng)
+            while counts.states < model.counts.states + _LEAST_TO_ADD:
+                busiest = np.argsort(-counts.occupancy, kind="stable")[:_MOST_TO_SPLIT]
+                counts = run_em(split(counts, busiest, rng), weighted, _UPDATES, rng)
         refitted = replace(model, counts=full_passes(counts, weighted, passes))
         members.append(Member(refitted, weights, richer))
     return members

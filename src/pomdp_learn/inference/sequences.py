@@ -18,7 +18,7 @@ from pomdp_learn.data.symbols import NO_EDGES, choose_edges, symbols_of
 OPENING = 0
 MOST_OBSERVATIONS = 512
 _STRETCH = 500
-_BLOCKS = 200
+BLOCKS = 40
 _LONGEST_BLOCK = 0.1  # of all the data
 _SINGLE_PRECISION_STEPS = 30_000  # the most whose counts can be summed without losing small ones
 
@@ -131,7 +131,7 @@ class Sequences:
 
     def _blocks(self) -> Array:
         begins = np.zeros(self.size, np.int32)
-        begins[self.pieces(int(np.clip(self.size // _BLOCKS, 1, _STRETCH)))[1:, 0]] = 1
+        begins[self.pieces(int(np.clip(self.size // BLOCKS, 1, _STRETCH)))[1:, 0]] = 1
         return np.cumsum(begins)
 
     def _to_openings(self, cuts: Array) -> Array:

@@ -9,6 +9,8 @@ from pomdp_learn.core.estimate import Estimate
 ERRORS_IN_MARGIN = 1.645
 """A 90% interval reaches this many standard errors to each side."""
 
+_DOUBTFUL, _CLEAR = 1.5, 2  # standard errors
+
 
 class Discrepancy(NamedTuple):
     """What was measured less what the model says, and the measurement's standard error."""
@@ -26,21 +28,29 @@ class Discrepancy(NamedTuple):
 
 
 def corrected(estimate: Estimate, discrepancies: Sequence[Discrepancy]) -> Estimate:
-    """A gap beyond one standard error stretches the interval toward the measurement. One beyond
-    two moves the value too, and the other end never stays over four errors from the measurement.
+    """A doubtful gap stretches the interval toward the measurement. A clear one moves the value,
+    and the far end follows it, at the distance that both errors together allow.
     """
     (low, high), value = estimate.interval, estimate.value
+    below, above = value - low, high - value
     discrepancies = [found for found in discrepancies if abs(found.gap) > 1e-9 * abs(value)]
     for found in discrepancies:
-        reach = found.credence(1) * (abs(found.gap) + ERRORS_IN_MARGIN * found.error)
+        reach = found.credence(_DOUBTFUL) * (abs(found.gap) + ERRORS_IN_MARGIN * found.error)
         if found.gap < 0:
-            low = min(low, value - math.hypot(value - estimate.interval[0], reach))
+            low = min(low, value - math.hypot(below, reach))
         else:
-            high = max(high, value + math.hypot(estimate.interval[1] - value, reach))
-    clearest = max(discrepancies, key=lambda found: found.credence(2), default=None)
-    if clearest is None or not clearest.credence(2):
+            high = max(high, value + math.hypot(above, reach))
+    clearest = max(discrepancies, key=lambda found: found.credence(_CLEAR), default=None)
+    if clearest is None or not clearest.credence(_CLEAR):
         return Estimate(value, (low, high), estimate.method)
-    measured, reach = value + clearest.gap, math.hypot(4 * clearest.error, estimate.margin)
-    low, high = max(low, measured - reach), min(high, measured + reach)
-    value = min(max(value + clearest.credence(2) * clearest.gap, low), high)
+    value, margin = (
+        value + clearest.credence(_CLEAR) * clearest.gap,
+        ERRORS_IN_MARGIN * clearest.error,
+    )
+    if clearest.gap < 0:
+        high = min(high, value + math.hypot(above, margin))
+        low = min(low, value - below)
+    else:
+        low = max(low, value - math.hypot(below, margin))
+        high = max(high, value + above)
     return Estimate(value, (low, high), f"{estimate.method}, corrected by measured rewards")

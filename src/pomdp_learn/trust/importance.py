@@ -10,11 +10,11 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.experience import episode_numbers, episode_starts, running_totals
+from pomdp_learn.inference.sequences import BLOCKS
 from pomdp_learn.policies.task import Task
 
 _NEVER = -1e4  # the log of a ratio of zero, in a form that can be summed and subtracted
 _WINDOWS = 32, 16, 8, 4, 2
-_BLOCKS = 40
 AMPLE = 30
 """The effective sample size from which importance weights say something."""
 
@@ -111,12 +111,12 @@ class Windows:
         shares = self.weights / (self.weights.sum() + 1e-300)
         value = shares @ amounts
         influence = np.bincount(
-            np.arange(len(shares)) * _BLOCKS // len(shares), shares * (amounts - value)
+            np.arange(len(shares)) * BLOCKS // len(shares), shares * (amounts - value)
         )
         error = np.hypot(
             np.linalg.norm(influence), max(span, np.ptp(amounts)) / (1 + self.effective_size)
         )
-        samples = max(min(round(self.effective_size), _BLOCKS), 2)
+        samples = max(min(round(self.effective_size), BLOCKS), 2)
         return Estimate.around(value, error, samples, method)
 
 

@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pomdp_learn.inference.ensemble import Member
+from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.policies.policy import Policy
-from pomdp_learn.trust.judge import Appraisal, Judge
+from pomdp_learn.trust.judge import Appraisal
 from pomdp_learn.trust.review import Review
 
-_REFITS = 3
+Choice = TypeVar("Choice")
+Data = TypeVar("Data")
 
 
 class Proposal(NamedTuple):
-    """A policy, and how to make it again from a member of the ensemble, if that can be done."""
+    """A policy, and a function that measures how much the log that chose it flatters it."""
 
     policy: Policy
-    remake: Callable[[Member], Policy] | None = None
+    optimism: Callable[[], float]
 
 
 def safest(review: Review, proposals: Sequence[Proposal]) -> tuple[Appraisal, float]:
@@ -31,29 +32,38 @@ def safest(review: Review, proposals: Sequence[Proposal]) -> tuple[Appraisal, fl
     ranked = []
     for proposal in proposals:
         if not judge.objection(found := judge.appraise(proposal.policy)):
-            ranked.append((judge.difference(found, review.copy).interval[0], found, proposal))
+            ranked.append((prospect(judge.difference(found, review.copy)), found, proposal))
     best, chosen = 0.0, (review.copy, 0.0)
     for least, found, proposal in sorted(ranked, key=lambda entry: -entry[0]):
         if least > best:
-            optimism = optimism_of(judge, proposal, found)
+            optimism = proposal.optimism()
             if least - optimism > best:
                 best, chosen = least - optimism, (found, optimism)
     return chosen
 
 
-def optimism_of(judge: Judge, proposal: Proposal, found: Appraisal) -> float:
+def prospect(estimate: Estimate) -> float:
+    """What choices go by: half way from the value down to its lower bound."""
+    return (estimate.value + estimate.interval[0]) / 2
+
+
+def optimism_of(
+    policy: Choice,
+    whole: Data,
+    resamples: Sequence[Data],
+    remake: Callable[[Data], Choice],
+    value: Callable[[Choice, Data], float],
+) -> float:
     """How much a policy is flattered by the data that chose it.
 
-    A policy remade from a resample is flattered by that resample, and the real data shows by how
+    A policy remade from a resample is flattered by that resample, and the whole data shows by how
     much (Efron, "Estimating the error rate of a prediction rule"). A resample holds the data's
     noise as well as its own, so where noise decides, that shows only 1 / sqrt(2) of the whole.
+    The policy's own change is taken off: its mean is 0, and it cancels most of the noise.
     """
-    if proposal.remake is None:
-        return 0.0
-    plain = [pair for pair in zip(judge.members, found.samples, strict=True) if not pair[0].richer]
     excess = []
-    for member, sample in plain[:_REFITS]:
-        remade = proposal.remake(member)
-        flattery = judge.value_in(remade, member.model) - judge.value_in(remade, judge.model)
-        excess.append(flattery - (sample - found.value))
+    for resample in resamples:
+        remade = remake(resample)
+        changes = [value(one, resample) - value(one, whole) for one in (remade, policy)]
+        excess.append(changes[0] - changes[1])
     return math.sqrt(2) * max(float(np.mean(excess)), 0)

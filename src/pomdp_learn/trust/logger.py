@@ -93,6 +93,10 @@ def _fitted(steps: Array, task: Task, edges: Array) -> Logger:
         gain = _log_marginal(totals[level], np.full(actions, 1 / actions), 1.0)
         gain -= xlogy(totals[level], _shares(totals[inherited])).sum(axis=1)
         source[level] = np.where(gain > np.log(SUPPORT * len(level)), level, inherited)
+    if _log_marginal(totals[:1], np.full(actions, 1 / actions), 1.0) < -len(steps) * np.log(
+        actions
+    ):
+        totals[ROOT] = 1
     is_distinct = source == np.arange(len(every))
     contexts, old = every.only(is_distinct | (every.length == 1))
     counts = contexts.action_counts(steps, actions)

@@ -11,7 +11,6 @@ from pomdp_learn.core.errors import LimitError
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.contexts import Contexts
 from pomdp_learn.data.symbols import NO_EDGES
-from pomdp_learn.inference.ensemble import Member
 from pomdp_learn.inference.export import as_pomdp
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.inference.sequences import Sequences
@@ -25,12 +24,13 @@ from pomdp_learn.planning.memoryless import best_memoryless
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.trust.bootstrapping import CountedModel
 from pomdp_learn.trust.corrections import Discrepancy
-from pomdp_learn.trust.improvement import Proposal, optimism_of, safest
+from pomdp_learn.trust.improvement import Proposal, optimism_of, prospect, safest
 from pomdp_learn.trust.judge import Appraisal, Judge, novelty
 from pomdp_learn.trust.logger import Logger
 from pomdp_learn.trust.review import Review
 
 _RICHER_PLANS = 2
+_REPLANS = 3
 _TESTED_WINDOW = 8
 
 
@@ -64,23 +64,29 @@ class Concluding:
                 )
             return replace(planner, model=model).best(-caution)
 
-        def replan(member: Member) -> Policy:
-            policy = plan(member.model)
+        def replan(model: HiddenModel) -> Policy:
+            policy = plan(model)
             return Extraction(policy, policy.dynamics()).controller(0.0)
 
-        own, found = Proposal(self._readable(plan(planner.model)), replan), None
-        if settings.cautious:
-            counted = CountedModel(self.steps, logger)
-            richer = [member.model for member in judge.members if member.richer][:_RICHER_PLANS]
-            by_counts = Proposal(
-                counted.improved(np.ones(len(self.steps))),
-                lambda member: counted.improved(member.weights[judge.block]),
+        def proposal(model: HiddenModel) -> Proposal:
+            policy, others = (
+                self._readable(plan(model)),
+                [member.model for member in plain[:_REPLANS]],
             )
-            others = [Proposal(self._readable(plan(model)), replan) for model in richer]
-            found, optimism = safest(review, [own, by_counts, *others])
+            return Proposal(
+                policy, lambda: optimism_of(policy, judge.model, others, replan, judge.value_in)
+            )
+
+        plain = [member for member in judge.members if not member.richer]
+        own, found = proposal(planner.model), None
+        if settings.cautious:
+            counted = CountedModel(self.steps, logger).proposal(
+                [member.weights[judge.block] for member in plain]
+            )
+            richer = [member.model for member in judge.members if member.richer][:_RICHER_PLANS]
+            found, optimism = safest(review, [own, counted, *map(proposal, richer)])
         if found is None or (settings.max_nodes and found.policy.nodes > settings.max_nodes):
-            found = judge.appraise(own.policy)
-            optimism = optimism_of(judge, own, found)
+            found, optimism = judge.appraise(own.policy), own.optimism()
         evaluation = review.evaluation(found.policy, found, optimism)
         details = {"optimism": optimism, "copies_logger": found is review.copy}
         return self._conclusion(
@@ -108,18 +114,22 @@ class Concluding:
             policy, estimate = self._as_tested(judge, trials[-1])
         else:
             policy, estimate = found.policy, self._checked(judge, found, trials[-1:])
-        prospect = estimate.interval[0] if objection and not trials else _prospect(estimate)
+        bar = estimate.interval[0] if objection and not trials else prospect(estimate)
         best = max(trials, key=lambda trial: trial.assured(steps, task), default=None)
-        if best and best.assured(steps, task) > prospect:
+        if best and best.assured(steps, task) > bar:
             policy, estimate = self._as_tested(judge, best)
-            prospect = best.assured(steps, task)
+            bar = best.assured(steps, task)
         chance = earned(at_random(steps, task), task, steps)
         warnings = (
             [f"too little data to estimate a value: {objection}"]
             if objection and not trials
             else []
         )
-        if chance and (chance := judge.bounded(chance)) and _prospect(chance) > prospect:
+        if (
+            chance
+            and (chance := judge.bounded(chance))
+            and (chance.value if objection else chance.interval[0]) > bar
+        ):
             policy, estimate = task.random_policy(), chance
             warnings.append("no policy that was found is known to beat acting at random")
         if objection and (not trials or np.ptp(steps["reward"]) == 0):
@@ -209,8 +219,3 @@ class Concluding:
             model,
             **more,
         )
-
-
-def _prospect(estimate: Estimate) -> float:
-    """Half way from the value to its lower bound."""
-    return (estimate.value + estimate.interval[0]) / 2

@@ -23,6 +23,7 @@ from pomdp_learn.learners.latent.trials import Trial
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
+from pomdp_learn.trust.improvement import prospect
 from pomdp_learn.trust.judge import LEAST_STEPS
 from pomdp_learn.trust.logger import with_probabilities
 
@@ -186,6 +187,6 @@ class LatentLearner(Learner):
         if barren and (len(rewards) < _ROAMING_STEPS or np.ptp(rewards) == 0):
             return roaming(self.task, rng)
         earned = Trial(self.incumbent, len(steps) - length, length).earned(steps, self.task)
-        if earned and earned.interval[0] <= chance:
+        if earned and prospect(earned) <= chance:
             return Behaviour(self.task.random_policy(), exploratory=True)
         return None
