@@ -42,6 +42,11 @@ class Estimate:
         low, high = self.interval
         return Estimate(self.value + amount, (low + amount, high + amount), self.method)
 
+    def reaching_down(self, loss: float) -> "Estimate":
+        """With room below for a loss of up to this size, independent of the other errors."""
+        low = self.value - float(np.hypot(self.value - self.interval[0], loss))
+        return Estimate(self.value, (low, self.interval[1]), self.method)
+
     def __str__(self) -> str:
         if self.method == "exact":
             return f"{round(self.value, 12) + 0:.4g} (exact)"

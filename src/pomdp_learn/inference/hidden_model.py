@@ -23,7 +23,7 @@ from pomdp_learn.models.moves import build_moves
 from pomdp_learn.policies.task import Task
 
 _LEAST_CHANCE = 1e-3
-_LEAST_COUNT = 0.3
+LEAST_COUNT = 0.3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,14 +137,14 @@ class HiddenModel:
         counts, (transitions, emissions) = self.counts, map(np.copy, self._probabilities)
         chances = transitions.sum(axis=2, keepdims=True)
         likeliest = transitions == transitions.max(axis=2, keepdims=True)
-        seen = counts.transitions > _LEAST_COUNT
+        seen = counts.transitions > LEAST_COUNT
         transitions[(transitions < _LEAST_CHANCE) & ~likeliest & ~seen] = 0
         # Each event keeps its chance: what is dropped goes to its likelier next states.
         transitions *= chances / transitions.sum(axis=2, keepdims=True)
         by_action = np.eye(counts.coding.actions + 1)[counts.coding.action]
         transitions /= (by_action @ (by_action.T @ transitions.sum(axis=2)))[..., None]
         unlikely = emissions < _LEAST_CHANCE * emissions.max(axis=1, keepdims=True)
-        emissions[unlikely & (counts.emissions <= _LEAST_COUNT)] = 0
+        emissions[unlikely & (counts.emissions <= LEAST_COUNT)] = 0
         return transitions, emissions / emissions.sum(axis=1, keepdims=True)
 
     def start(self) -> tuple[Array, Array]:
@@ -152,7 +152,7 @@ class HiddenModel:
         coding, (transitions, emissions) = self.counts.coding, self.pruned
         if self.task.continuing:
             shown = self.counts.emissions.sum(axis=0)
-            shown = np.where(shown > _LEAST_COUNT, shown, 0) + 1e-9 * (shown == shown.max())
+            shown = np.where(shown > LEAST_COUNT, shown, 0) + 1e-9 * (shown == shown.max())
             return coding.observations, shown / shown.sum()
         if len(coding.first) == 1:
             return coding.first, transitions[OPENING, :1]

@@ -19,7 +19,8 @@ from pomdp_learn.policies.context_controllers import controller_of
 from pomdp_learn.trust.improvement import Proposal, optimism_of
 from pomdp_learn.trust.logger import SUPPORT, Logger, least_count
 
-_LENGTH = 4  # tokens, which is two steps
+LENGTHS = 1, 4
+"""The contexts worth trying, in tokens: the observation alone, and the last two steps."""
 
 
 class _Tables(NamedTuple):
@@ -32,18 +33,18 @@ class _Tables(NamedTuple):
 
 
 class CountedModel:
-    """A log's steps, placed in the contexts of the last two steps and in the logger's own."""
+    """A log's steps, placed in the contexts of `length` tokens and in the logger's own."""
 
-    def __init__(self, steps: Array, logger: Logger) -> None:
+    def __init__(self, steps: Array, logger: Logger, length: int) -> None:
         self._steps, self._logger, own = steps, logger, logger.contexts
         least = least_count(steps, logger.arcs, SUPPORT)
-        self._contexts = contexts = Contexts.of(steps, least, _LENGTH, own.edges).joined(own)
+        self._contexts = contexts = Contexts.of(steps, least, length, own.edges).joined(own)
         self._discount = planning_discount(logger.task.discount, logger.task.continuing)
         self._at = contexts.locate(steps)
         self._usual = logger.choices[contexts.within(own)]
         # A history that matches no whole context is rare, which is itself a lack of support.
         begun = (contexts.length % 2 == 0) & (contexts.token == START)
-        whole = (contexts.length >= _LENGTH) | begun
+        whole = (contexts.length >= length) | begun
         counts = contexts.action_counts(steps, len(logger.task.actions))
         self._supported = (counts >= SUPPORT) & whole[:, None]
 

@@ -22,6 +22,12 @@ class Discrepancy(NamedTuple):
     def between(cls, measured: Estimate, modelled: float) -> "Discrepancy":
         return cls(measured.value - modelled, measured.margin / ERRORS_IN_MARGIN)
 
+    @classmethod
+    def pooled(cls, parts: Sequence["Discrepancy"]) -> "Discrepancy":
+        """The mean of independent ones."""
+        gaps, errors = zip(*parts, strict=True)
+        return cls(sum(gaps) / len(parts), math.hypot(*errors) / len(parts))
+
     def credence(self, errors: float) -> float:
         """The share of the gap to believe, 1 - (errors / z)^2: none within that many errors."""
         return max(1 - (errors * self.error / self.gap) ** 2, 0) if self.gap else 0.0

@@ -19,7 +19,7 @@ class Proposal(NamedTuple):
     """A policy, and a function that measures how much the log that chose it flatters it."""
 
     policy: Policy
-    optimism: Callable[[], float]
+    optimism: Callable[[], float] = float
 
 
 def safest(review: Review, proposals: Sequence[Proposal]) -> tuple[Appraisal, float]:
@@ -33,7 +33,7 @@ def safest(review: Review, proposals: Sequence[Proposal]) -> tuple[Appraisal, fl
     for proposal in proposals:
         if not judge.objection(found := judge.appraise(proposal.policy)):
             ranked.append((prospect(judge.difference(found, review.copy)), found, proposal))
-    best, chosen = 0.0, (review.copy, 0.0)
+    best, chosen = 0.0, (review.copy, review.copy.optimism)
     for least, found, proposal in sorted(ranked, key=lambda entry: -entry[0]):
         if least > best:
             optimism = proposal.optimism()

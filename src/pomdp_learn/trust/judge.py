@@ -12,6 +12,7 @@ from pomdp_learn.data.contexts import Contexts
 from pomdp_learn.data.experience import episode_starts
 from pomdp_learn.inference.ensemble import ensemble_of
 from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.messages import TRANSITION_PRIOR
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.planning.distilling import best_value
 from pomdp_learn.planning.horizons import LONG_DISCOUNTS
@@ -56,8 +57,9 @@ class Appraisal:
         return float(self.uses.sum() / 2)
 
     def flattered_by(self, optimism: float) -> "Appraisal":
+        more = optimism - self.optimism
         return replace(
-            self, value=self.value - optimism, samples=self.samples - optimism, optimism=optimism
+            self, value=self.value - more, samples=self.samples - more, optimism=optimism
         )
 
 
@@ -219,15 +221,18 @@ class Judge:
         """The ensemble's interval, widened for what no refit can show: outcomes never seen.
 
         A cell visited n times may hide a surprise of chance 2.3 / (1 + n). Those are independent
-        between cells, but the doubts about hardly tried cells may all point one way.
+        between cells, but the errors in hardly tried cells, and of smoothing, may all point one way.
         """
         margin = Estimate.around(0, float(samples.std(ddof=1)), len(samples), method).margin
         hidden = np.minimum(_UNSEEN_EVENTS / (1 + self.visits), 1)
+        prior = np.maximum(novelty(self.visits), TRANSITION_PRIOR / (1 + self.visits)) * max(
+            found.critic.stakes
+        )
         reaches = []
         for gained, lost in (found.critic.stakes, found.critic.stakes[::-1]):
             risk = np.where(uses > 0, uses * gained, -uses * lost)
             unseen = max(map(np.linalg.norm, self._halves(risk * hidden)))
-            untried = max(map(np.sum, self._halves(risk * novelty(self.visits))))
+            untried = max(map(np.sum, self._halves(np.abs(uses) * prior)))
             reaches.append(float(np.hypot(margin, max(unseen, untried))))
         low, high = sorted([value, float(samples.mean())])
         return Estimate(value, (low - reaches[0], high + reaches[1]), method)

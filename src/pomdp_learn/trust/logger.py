@@ -1,6 +1,6 @@
 """What the policy behind a log did, and so which actions the log can speak for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from pomdp_learn.data.symbols import NO_EDGES, choose_edges
 from pomdp_learn.policies.context_controllers import Arcs, controller_of
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.policies.task import Task
+from pomdp_learn.trust.imitation import Imitation
 
 SUPPORT = 20
 """The steps that a log needs of an action in a context, to speak for it."""
@@ -28,6 +29,7 @@ class Logger:
 
     Its contexts are the observations, and those longer histories after which it acted otherwise.
     They are what was observed, so two situations that it told apart are never taken for one.
+    Where hidden states explain its actions better than contexts do, it has an `imitation` too.
     """
 
     task: Task
@@ -36,18 +38,47 @@ class Logger:
     choices: Array
     arcs: Arcs
     evidence: float
+    imitation: Imitation | None = None
 
     @classmethod
     def of(cls, steps: Array, task: Task, sees_rewards: bool = True) -> "Logger":
         """The logger is taken to act on rewards only if that explains its actions better."""
         options = [NO_EDGES, choose_edges(steps["reward"])][: 1 + sees_rewards]
         fits = [_fitted(steps, task, edges) for edges in options]
-        return max(fits, key=lambda fit: fit.evidence - SUPPORT * (len(fit.contexts.edges) > 0))
+        best = max(fits, key=lambda fit: fit.evidence - SUPPORT * (len(fit.contexts.edges) > 0))
+        fitted = best.choices[best.contexts.locate(steps), steps["action"]]
+        if np.allclose(fitted, 1) or np.allclose(fitted, steps["probability"], rtol=1 / SUPPORT):
+            return best
+        imitation = Imitation.of(steps, task, best.contexts.edges)
+        is_better = imitation and imitation.evidence * len(steps) > best.evidence
+        return replace(best, imitation=imitation) if is_better else best
 
     @cached_property
     def controller(self) -> Controller:
         """A copy of the logging policy."""
+        if self.imitation:
+            return self.imitation.controller()
         return controller_of(self.contexts, self.choices, self.arcs, self.task)
+
+    def without_noise(self) -> list[Controller]:
+        """Copies that always take the logger's usual action, if it has one."""
+        if np.ptp(self.choices) == 0 and not self.imitation:
+            return []
+        usual = 1.0 * (self.choices.argmax(axis=1)[:, None] == np.arange(self.choices.shape[1]))
+        by_memory = [self.imitation.controller(usual=True)] if self.imitation else []
+        return [controller_of(self.contexts, usual, self.arcs, self.task), *by_memory]
+
+    def unexplained(self, steps: Array) -> float:
+        """The share of its actions that may rest on memory which the copy lacks.
+
+        That is the share which the copy gets wrong, but no more than fitting could have hidden.
+        """
+        if not self.imitation and self.contexts.length[-1] == 1:
+            return 0.0
+        cells = np.count_nonzero(self.counts.any(axis=1))
+        if self.imitation:
+            cells = np.prod(self.imitation.chances.shape[:2])
+        return min(1 - float(self._chances(steps).mean()), cells / len(steps))
 
     @cached_property
     def guard(self) -> Controller:
@@ -61,10 +92,19 @@ class Logger:
 
     def with_probabilities(self, steps: Array) -> Array:
         """The steps, with any missing probability taken from this model of the logger."""
-        fitted = self.choices[self.contexts.locate(steps), steps["action"]]
+        if has_probabilities(steps):
+            return steps
         steps = joined(steps)
-        np.copyto(steps["probability"], fitted, where=np.isnan(steps["probability"]))
+        np.copyto(steps["probability"], self._chances(steps), where=np.isnan(steps["probability"]))
         return steps
+
+    def _chances(self, steps: Array) -> Array:
+        """[step]: the chance of the action taken. Contexts stand in where the imitation has none."""
+        counted = self.choices[self.contexts.locate(steps), steps["action"]]
+        if not self.imitation:
+            return counted
+        imitated = self.controller.chances_along(steps)[np.arange(len(steps)), steps["action"]]
+        return np.where(imitated > counted / SUPPORT, imitated, counted)
 
 
 def has_probabilities(steps: Array) -> bool:

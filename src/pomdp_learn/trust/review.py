@@ -16,6 +16,7 @@ from pomdp_learn.inference.search import Search
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
+from pomdp_learn.trust.corrections import Discrepancy
 from pomdp_learn.trust.importance import AMPLE, EpisodeWeights, Windows, measured
 from pomdp_learn.trust.judge import LEAST_SAMPLES, Appraisal, Judge
 from pomdp_learn.trust.logger import SUPPORT, Logger, has_probabilities
@@ -115,9 +116,11 @@ class Review:
 
     @cached_property
     def copy(self) -> Appraisal:
-        """That of the controller which copies the logger."""
+        """That of the controller which copies the logger, and cannot clearly earn more than it did."""
         assert self.judge
-        return self.judge.appraise(self.logger.controller)
+        found = self.judge.appraise(self.logger.controller)
+        excess = Discrepancy.between(measured(self.steps, self.task, ""), found.value)
+        return found.flattered_by(max(-excess.gap, 0) * excess.credence(1))
 
     def evaluation(self, policy: Policy, found: Appraisal | None, optimism: float) -> LogEvaluation:
         """`found` is the judge's appraisal, and `optimism` how much this log flatters the policy."""
@@ -141,6 +144,10 @@ class Review:
                     judge.estimate(found),
                     self._gain(found),
                     judge.modelled(found),
+                )
+                estimate, gain = (
+                    judge.bounded(self._doubted(estimate, found)),
+                    self._doubted(gain, found),
                 )
                 actions_matter = gain.interval[0] > 0 or self._actions_matter(found)
         is_sound = not (self.estimated or task.continuing) and np.ptp(steps["reward"]) > 0
@@ -179,6 +186,23 @@ class Review:
         # A lead below 0 is chance, or a copy's luck, and proves nothing of a policy.
         low = min(value - below, low)
         return Estimate(min(value, high), (low, max(value + above, low)), paired.method)
+
+    def _doubted(self, estimate: Estimate, found: Appraisal) -> Estimate:
+        """Allow for steps in which the logger knew better, and no model of the log can tell.
+
+        Those are where the policy does what the logger never would, and where the logger's memory
+        may not have been found. Each is taken to cost up to two standard deviations of the reward.
+        """
+        steps = self.steps
+        ratios = (
+            found.followed.chances[np.arange(len(steps)), steps["action"]] / steps["probability"]
+        )
+        # Where the logger might take all of the policy's actions, the ratios have a mean of 1.
+        missing = Discrepancy(1 - ratios.mean(), ratios.std() / np.sqrt(len(ratios)))
+        share = max(
+            missing.gap * missing.credence(2), self.estimated * self.logger.unexplained(steps)
+        )
+        return estimate.reaching_down(2 * steps["reward"].std() * share * found.lifetime)
 
     def _actions_matter(self, found: Appraisal) -> bool:
         assert self.judge

@@ -22,7 +22,7 @@ from pomdp_learn.planning.distilling import distil
 from pomdp_learn.planning.extraction import Extraction
 from pomdp_learn.planning.memoryless import best_memoryless
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
-from pomdp_learn.trust.bootstrapping import CountedModel
+from pomdp_learn.trust.bootstrapping import LENGTHS, CountedModel
 from pomdp_learn.trust.corrections import Discrepancy
 from pomdp_learn.trust.improvement import Proposal, optimism_of, prospect, safest
 from pomdp_learn.trust.judge import Appraisal, Judge, novelty
@@ -80,11 +80,20 @@ class Concluding:
         plain = [member for member in judge.members if not member.richer]
         own, found = proposal(planner.model), None
         if settings.cautious:
-            counted = CountedModel(self.steps, logger).proposal(
-                [member.weights[judge.block] for member in plain]
-            )
-            richer = [member.model for member in judge.members if member.richer][:_RICHER_PLANS]
-            found, optimism = safest(review, [own, counted, *map(proposal, richer)])
+            resamples = [member.weights[judge.block] for member in plain]
+            proposals = [
+                own,
+                *[
+                    proposal(member.model)
+                    for member in [m for m in judge.members if m.richer][:_RICHER_PLANS]
+                ],
+                *(
+                    CountedModel(self.steps, logger, length).proposal(resamples)
+                    for length in LENGTHS
+                ),
+                *map(Proposal, logger.without_noise()),
+            ]
+            found, optimism = safest(review, proposals)
         if found is None or (settings.max_nodes and found.policy.nodes > settings.max_nodes):
             found, optimism = judge.appraise(own.policy), own.optimism()
         evaluation = review.evaluation(found.policy, found, optimism)
@@ -113,54 +122,39 @@ class Concluding:
         if objection and trials:
             policy, estimate = self._as_tested(judge, trials[-1])
         else:
-            policy, estimate = found.policy, self._checked(judge, found, trials[-1:])
-        bar = estimate.interval[0] if objection and not trials else prospect(estimate)
+            policy, estimate = found.policy, self._checked(judge, found, trials)
+        is_known = not objection or (bool(trials) and np.ptp(steps["reward"]) > 0)
+        bar = prospect(estimate) if is_known else estimate.interval[0]
         best = max(trials, key=lambda trial: trial.assured(steps, task), default=None)
         if best and best.assured(steps, task) > bar:
             policy, estimate = self._as_tested(judge, best)
             bar = best.assured(steps, task)
+        warnings = [] if is_known else [f"too little data to estimate a value: {objection}"]
         chance = earned(at_random(steps, task), task, steps)
-        warnings = (
-            [f"too little data to estimate a value: {objection}"]
-            if objection and not trials
-            else []
+        chance = (
+            judge.bounded(chance)
+            if chance
+            else judge.estimate(judge.appraise(task.random_policy()))
         )
-        if (
-            chance
-            and (chance := judge.bounded(chance))
-            and (chance.value if objection else chance.interval[0]) > bar
-        ):
+        if (chance.value if objection else chance.interval[0]) >= bar:
             policy, estimate = task.random_policy(), chance
             warnings.append("no policy that was found is known to beat acting at random")
-        if objection and (not trials or np.ptp(steps["reward"]) == 0):
-            return self._conclusion(
-                judge,
-                policy,
-                None,
-                [f"too little data to estimate a value: {objection}"],
-                {},
-                random=chance,
-            )
+        if not is_known:
+            return self._conclusion(judge, policy, None, warnings, {})
         return self._conclusion(judge, policy, estimate, warnings, {}, random=chance)
 
     def _checked(self, judge: Judge, found: Appraisal, trials: list[Trial]) -> Estimate:
-        """The model's estimate, corrected by how far it is from what a trial earned.
+        """The model's estimate, corrected by how far the model is from what the trials earned.
 
-        Any lead over the policy of that trial is untested, so the interval reaches below it.
+        Any lead over the last trial's policy is untested, so the interval reaches below that.
         """
-        gaps, lead = [], 0.0
-        for trial in trials:
-            measured, modelled = (
-                trial.earned(self.steps, self._task),
-                judge.value_in(trial.policy, judge.model),
-            )
-            assert measured
-            gaps.append(Discrepancy.between(measured, modelled))
-            lead = max(found.value - modelled, 0)
-        estimate = judge.estimate(found, gaps)
-        low, high = estimate.interval
-        low = estimate.value - float(np.hypot(estimate.value - low, lead))
-        return judge.bounded(Estimate(estimate.value, (low, high), estimate.method))
+        if not trials:
+            return judge.estimate(found)
+        modelled = [judge.value_in(trial.policy, judge.model) for trial in trials]
+        earnings = filter(None, (trial.earned(self.steps, self._task) for trial in trials))
+        gaps = list(map(Discrepancy.between, earnings, modelled))
+        estimate = judge.estimate(found, [gaps[-1], Discrepancy.pooled(gaps)])
+        return judge.bounded(estimate.reaching_down(max(found.value - modelled[-1], 0)))
 
     def _as_tested(self, judge: Judge, trial: Trial) -> tuple[Policy, Estimate]:
         """A trial's policy, as a controller if that acts alike, and the value that was measured."""
