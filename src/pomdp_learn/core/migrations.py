@@ -71,8 +71,8 @@ def _from_version_1(value: Any, arrays: dict[str, Array]) -> Any:
     tag = _TAGS[value["type"]]
     names = {name: _FIELDS.get(tag, {}).get(name, name) for name in value["fields"]}
     kept = {new: _from_version_1(value["fields"][old], arrays) for old, new in names.items() if new}
-    if tag == "coding":  # both are found afresh at the next refit
-        for name, like in ("variance", "reward"), ("first", "observations"):
+    if tag == "coding":  # these are found afresh at the next refit
+        for name, like in ("variance", "reward"), ("implied", "action"), ("first", "observations"):
             kept[name] = {"array": f"{name}{len(arrays)}"}
             arrays[kept[name]["array"]] = 0 * arrays[kept[like]["array"]]
     return {"tag": tag, "fields": kept}

@@ -1,6 +1,6 @@
 """A hidden-state model as expected counts, and what it costs to describe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaln
@@ -45,6 +45,11 @@ class Counts:
     @property
     def occupancy(self) -> Array:
         return self.transitions[OPENING + 1 :].sum(axis=(0, 2))
+
+    def scaled(self, factor: float) -> "Counts":
+        """As if there were `factor` times the data, against which the priors count for less."""
+        parts = "transitions", "emissions", "residuals"
+        return replace(self, **{name: factor * getattr(self, name) for name in parts})
 
     def reward_evidence(self) -> tuple[Array, Array]:
         """[event]: the log likelihood that states gain by having their own mean reward within the

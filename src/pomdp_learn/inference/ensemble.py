@@ -14,6 +14,7 @@ from pomdp_learn.inference.sequences import Sequences
 _MEMBERS = 16
 _MOST_TO_SPLIT = 16
 _LEAST_TO_ADD = 2
+_SHARPER = 10
 _UPDATES = 60
 
 
@@ -30,6 +31,7 @@ def ensemble_of(model: HiddenModel, data: Sequences, rng: np.random.Generator) -
 
     The search merges situations that the data cannot tell apart, and resampling one structure
     would never show what that hides. So every other member has its busiest states split in two.
+    Nor would it show what smoothing does, so the members have little.
     """
     members, passes = [], affordable_passes(model.counts, data)
     for number in range(_MEMBERS):
@@ -39,6 +41,6 @@ def ensemble_of(model: HiddenModel, data: Sequences, rng: np.random.Generator) -
             while counts.states < model.counts.states + _LEAST_TO_ADD:
                 busiest = np.argsort(-counts.occupancy, kind="stable")[:_MOST_TO_SPLIT]
                 counts = run_em(split(counts, busiest, rng), weighted, _UPDATES, rng)
-        refitted = replace(model, counts=full_passes(counts, weighted, passes))
+        refitted = replace(model, counts=full_passes(counts, weighted, passes).scaled(_SHARPER))
         members.append(Member(refitted, weights, richer))
     return members

@@ -34,7 +34,8 @@ class HiddenModel:
 
     An event is an action, the class of its reward, and whether the episode ends; `events` lists
     them. An episode begins in `initial`, and its first observation has the last row of
-    `emissions`. `reading` holds the options with which logs are read by default.
+    `emissions`. An observation that only repeats its reward is part of the event.
+    `reading` holds the options with which logs are read by default.
     """
 
     counts: Counts
@@ -98,13 +99,15 @@ class HiddenModel:
         reading: options for `read_log`, such as `columns`; by default those of the fitted log.
         """
         read = self._read(log, reading)
-        return read.in_source_order(self.beliefs(read.steps))
+        return read.in_source_order(
+            _filtered(self._tables_for(read.steps))[0][_before_actions(read.steps)]
+        )
 
     def smooth(self, log: Any, **reading: Any) -> Array:
         """[row, state]: each row's belief, given its whole episode. Arguments are as for `filter`."""
         read = self._read(log, reading)
         tables = self._tables_for(read.steps)
-        beliefs, _ = _filtered(tables, 0.0)
+        beliefs, _ = _filtered(tables)
         backward(*tables, beliefs, *np.ones((2, self.counts.states)))
         beliefs /= beliefs.sum(axis=1, keepdims=True)
         return read.in_source_order(beliefs[_before_actions(read.steps)])
@@ -115,11 +118,12 @@ class HiddenModel:
         Arguments are as for `filter`.
         """
         steps = self._read(log, reading).steps
-        return _filtered(self._tables_for(steps), 0.0)[1] / len(steps)
+        return _filtered(self._tables_for(steps))[1] / len(steps)
 
-    def beliefs(self, steps: Array, skip: float = 0.0) -> Array:
-        """[step, state]: `filter` for step records. States believed in at most `skip` are dropped."""
-        return _filtered(self._tables_for(steps), skip)[0][_before_actions(steps)]
+    def beliefs(self, steps: Array) -> Array:
+        """[step, state]: `filter` for step records, in single precision and passing over states
+        that are all but ruled out."""
+        return _filtered(self._tables_for(steps), np.float32, 1e-6)[0][_before_actions(steps)]
 
     def dynamics(self, edges: Array) -> Dynamics:
         """The model as it is met by a policy that sorts rewards into classes at `edges`."""
@@ -147,11 +151,23 @@ class HiddenModel:
         emissions[unlikely & (counts.emissions <= LEAST_COUNT)] = 0
         return transitions, emissions / emissions.sum(axis=1, keepdims=True)
 
+    def emissions_by_event(self) -> tuple[Array, Array]:
+        """Pruned emissions [table, observation, state], and the table that follows each event."""
+        coding, emissions = self.counts.coding, self.pruned[1]
+        implied, which = np.unique(coding.implied, return_inverse=True)
+        certain = (implied[:, None] == coding.observations)[..., None] * np.ones(self.counts.states)
+        tables = np.where(coding.implied < 0, coding.action, len(emissions) + which)
+        return np.concatenate([emissions, certain]), tables
+
     def start(self) -> tuple[Array, Array]:
         """The first observations, and P(first observation, state)."""
         coding, (transitions, emissions) = self.counts.coding, self.pruned
         if self.task.continuing:
-            shown = self.counts.emissions.sum(axis=0)
+            shown, implies = self.counts.emissions.sum(axis=0), coding.implied >= 0
+            arrivals = self.counts.transitions[implies].sum(axis=1)
+            np.add.at(
+                shown, np.searchsorted(coding.observations, coding.implied[implies]), arrivals
+            )
             shown = np.where(shown > LEAST_COUNT, shown, 0) + 1e-9 * (shown == shown.max())
             return coding.observations, shown / shown.sum()
         if len(coding.first) == 1:
@@ -169,11 +185,11 @@ class HiddenModel:
     def _joined(self, edges: Array) -> Dynamics:
         """Pair each transition that does not end the episode with each observation after it."""
         coding, states = self.counts.coding, self.counts.states
-        transitions, emissions = self.pruned
+        transitions, (emissions, table) = self.pruned[0], self.emissions_by_event()
         goes_on = np.r_[False, ~coding.ends[OPENING + 1 :]]
         event, state, after = np.nonzero(transitions * goes_on[:, None, None])
         shown = sparse.csr_array(emissions.transpose(0, 2, 1).reshape(-1, emissions.shape[1]))
-        source = coding.action[event] * states + after
+        source = table[event] * states + after
         lengths = np.diff(shown.indptr)[source]
         picked = spans(shown.indptr[source], lengths)
         event, state, after = (np.repeat(part, lengths) for part in (event, state, after))
@@ -219,12 +235,17 @@ class HiddenModel:
         emissions = np.vstack(
             [self.emissions.reshape(-1, states), np.outer([novel, 1], np.ones(states))]
         )
-        emission[(emission < 0) & (seen >= 0)] = -2
-        return transitions, emissions, np.insert(event, opens, OPENING), emission
+        event = np.insert(event, opens, OPENING)
+        implied = np.r_[coding.implied, np.full(coding.actions, -1)][event]
+        emission[(seen >= 0) & ((emission < 0) | (implied >= 0))] = -2
+        emission[seen == implied] = -1
+        return transitions, emissions, event, emission
 
 
-def _filtered(tables: tuple[Array, Array, Array, Array], skip: float) -> tuple[Array, float]:
-    beliefs = np.zeros((len(tables[2]), tables[1].shape[1]))
+def _filtered(
+    tables: tuple[Array, Array, Array, Array], precision: type = np.float64, skip: float = 0.0
+) -> tuple[Array, float]:
+    beliefs = np.zeros((len(tables[2]), tables[1].shape[1]), precision)
     return beliefs, forward(*tables, beliefs, skip)
 
 

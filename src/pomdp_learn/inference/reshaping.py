@@ -39,7 +39,8 @@ def recent_observations(data: Sequences, most_states: int) -> Counts | None:
     """
     coding, (event, shown, *_) = data.coding, data.coded
     seen, action = len(coding.observations), coding.action[event]
-    latest = np.where(shown < 0, 0, shown % seen)
+    implied = np.searchsorted(coding.observations, coding.implied)[event]
+    latest = np.where(shown < 0, implied, shown % seen)
     window, best, chosen = np.zeros(data.size, np.int64), -np.inf, None
     for length in range(1, _LONGEST_WINDOW + 1):
         earlier = np.where(event == OPENING, 0, np.roll(window, 1) + (length > 1))

@@ -19,6 +19,7 @@ OPENING = 0
 MOST_OBSERVATIONS = 512
 _STRETCH = 500
 BLOCKS = 40
+_LEAST_VARIETY = 10
 _LONGEST_BLOCK = 0.1  # of all the data
 _SINGLE_PRECISION_STEPS = 30_000  # the most whose counts can be summed without losing small ones
 
@@ -29,7 +30,9 @@ class Coding(NamedTuple):
 
     `action`, `ends`, the mean `reward`, the rewards' `variance` and the `share` of its action's
     steps are all [event]. Event OPENING has an action of its own, numbered `actions`.
-    `frequency` is the share of each of `observations`, and `first` lists those that began episodes.
+    `implied[event]` is the observation that it always brings, for an action whose observations
+    only repeat its rewards, and otherwise -1. Those are no emissions, or states would be spent on
+    telling the same thing twice. `frequency` is the share of each of `observations`, and `first` lists those that began episodes.
     """
 
     actions: int
@@ -38,6 +41,7 @@ class Coding(NamedTuple):
     reward: Array
     variance: Array
     share: Array
+    implied: Array
     observations: Array
     frequency: Array
     first: Array
@@ -74,14 +78,19 @@ class Sequences:
         opens = episode_starts(steps)
         first = np.unique(steps["observation"][opens])
         seen = observed(steps, len(first) > 1)
-        observations, frequency = np.unique(seen[seen >= 0], return_counts=True)
+        observations = np.unique(seen[seen >= 0])
         if len(observations) > MOST_OBSERVATIONS:
             raise LimitError(
                 f"too many symbols: {len(observations):,} distinct observations, and latent "
                 f"takes at most {MOST_OBSERVATIONS}; merge or bin them"
             )
         if not len(observations):
-            observations, frequency = first, np.ones(1, np.int64)
+            observations = first
+        implied = _implied(steps, event, taken[example])
+        seen[np.insert(implied[event] >= 0, opens, False)] = -1
+        frequency = 1 + np.bincount(
+            np.searchsorted(observations, seen[seen >= 0]), minlength=len(observations)
+        )
         # An action never taken gets one event, with no data, so that the model can speak of it.
         idle = np.setdiff1d(np.arange(actions), taken)
         none = np.zeros(len(idle), bool)
@@ -92,6 +101,7 @@ class Sequences:
             np.r_[means[0], means, none + rewards.min()],
             np.r_[0, np.bincount(event, residuals**2) / counts, none],
             np.r_[1.0, counts / np.bincount(taken)[taken[example]], ~none],
+            np.r_[-1, implied, none - 1],
             observations,
             frequency / frequency.sum(),
             first,
@@ -141,6 +151,20 @@ class Sequences:
         return np.where(
             lengths < min(_STRETCH, self.size * _LONGEST_BLOCK), self.openings[episode], cuts
         )
+
+
+def _implied(steps: Array, event: Array, action: Array) -> Array:
+    """[event], as in `Coding`. `event` is [step], and `action` is [event]."""
+    known = (steps["next_observation"] >= 0) & ~steps["terminated"]
+    seen, event = steps["next_observation"][known], event[known]
+    last = np.full(len(action), -1)
+    last[event] = seen
+    exceptions = np.bincount(action[event], last[event] != seen, action.max() + 1)
+    # Telling two observations apart by the reward, many times over, is no accident.
+    usual = np.full(len(exceptions), -1)
+    usual[action[event]] = seen
+    variety = np.bincount(action[event], usual[action[event]] != seen, len(exceptions))
+    return np.where(((exceptions == 0) & (variety >= _LEAST_VARIETY))[action], last, -1)
 
 
 def event_kinds(actions: Array, rewards: Array, ends: Array, edges: Array) -> Array:

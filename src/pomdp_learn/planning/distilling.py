@@ -18,7 +18,7 @@ from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 _TOLERANCE = 0.002
 _SIMULATED_STEPS = 60_000
 _FAITHFUL = 0.01
-_EXACT_ENTRIES = 4  # as quick as one simulated step
+_EXACT_ENTRIES = 2  # as quick as one simulated step
 
 
 class Distilled(NamedTuple):

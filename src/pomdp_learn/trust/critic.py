@@ -34,9 +34,13 @@ class Critic:
         shares /= shares.sum(axis=1, keepdims=True)
         chain = np.eye(states) - discount * np.einsum("sa,sat->st", shares, moved)
         values = np.linalg.solve(chain, (shares * model.rewards).sum(axis=1) - offset)
-        now, ahead = beliefs @ model.rewards, discount * beliefs @ (moved @ values)
+        # Beliefs are in single precision, so what all states share is added apart from them.
+        now = usual + (beliefs @ (model.rewards - usual).astype(beliefs.dtype)).astype(float)
+        ahead = discount * (beliefs @ (moved @ values).astype(beliefs.dtype))
         self._worth, taken = now + ahead, (np.arange(len(steps)), steps["action"])
-        after = discount * np.roll(beliefs @ values, -1) * ~steps["terminated"]
+        after = (
+            discount * np.roll(beliefs @ values.astype(beliefs.dtype), -1) * ~steps["terminated"]
+        )
         # Nothing is known of what follows a truncation, or the last step.
         self._is_cut = steps["truncated"] | (np.roll(steps["time"], -1) == 0) & ~steps["terminated"]
         self.errors = steps["reward"] - now[taken] + np.where(self._is_cut, 0, after - ahead[taken])

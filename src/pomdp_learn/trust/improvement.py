@@ -31,12 +31,13 @@ def safest(review: Review, proposals: Sequence[Proposal]) -> tuple[Appraisal, fl
     assert judge
     ranked = []
     for proposal in proposals:
-        if not judge.objection(found := judge.appraise(proposal.policy)):
+        found = judge.appraise(proposal.policy)
+        if not (judge.objection(found) or judge.ventures_beyond(found, review.copy)):
             ranked.append((prospect(judge.difference(found, review.copy)), found, proposal))
     best, chosen = 0.0, (review.copy, review.copy.optimism)
     for least, found, proposal in sorted(ranked, key=lambda entry: -entry[0]):
         if least > best:
-            optimism = proposal.optimism()
+            optimism = min(proposal.optimism(), judge.most_optimism(found))
             if least - optimism > best:
                 best, chosen = least - optimism, (found, optimism)
     return chosen

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
@@ -12,7 +13,6 @@ from pomdp_learn.data.contexts import Contexts
 from pomdp_learn.data.experience import episode_starts
 from pomdp_learn.inference.ensemble import ensemble_of
 from pomdp_learn.inference.hidden_model import HiddenModel
-from pomdp_learn.inference.messages import TRANSITION_PRIOR
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.planning.distilling import best_value
 from pomdp_learn.planning.horizons import LONG_DISCOUNTS
@@ -38,8 +38,9 @@ def novelty(visits: Array) -> Array:
 class Appraisal:
     """A policy's `value` in the model, and `samples[member]` in the ensemble.
 
-    `uses[cell]` is its discounted number of steps in each cell of `Judge.visits`. `influence[block]`
-    totals the model's errors on the steps that follow its route; `followed` says how many do.
+    `uses[context, action, state]` is its discounted number of steps in each cell. `gap` is the
+    model's error on the steps that have `followed` its route, and `influence[block]` each block's
+    part in the error of that. `optimism` has been taken off the values.
     """
 
     policy: Policy
@@ -54,7 +55,7 @@ class Appraisal:
 
     @property
     def lifetime(self) -> float:
-        return float(self.uses.sum() / 2)
+        return float(self.uses.sum())
 
     def flattered_by(self, optimism: float) -> "Appraisal":
         more = optimism - self.optimism
@@ -66,7 +67,8 @@ class Appraisal:
 class Judge:
     """Values policies in a hidden model, its ensemble, and the steps that they were fitted to.
 
-    Experience is counted in cells: each action in each context, and then in each hidden state.
+    `visits[context, action, state]` counts experience in cells. A context is what was observed,
+    so an action tried in one situation never counts for another that the model merged with it.
     """
 
     def __init__(
@@ -82,28 +84,24 @@ class Judge:
         self.model, self.steps, self.horizon, self.contexts = model, steps, horizon, contexts
         self.task, self.members = model.task, ensemble_of(model, data, rng)
         self.block = data.by_step(data.block)
-        self._cell = contexts.locate(steps) * len(self.task.actions) + steps["action"]
-        seen = np.bincount(self._cell, minlength=len(contexts) * len(self.task.actions))
-        self.visits = np.r_[seen, model.counts.visits.ravel()]
-        self._beliefs = model.beliefs(steps, skip=1e-6)
+        self._pair = contexts.locate(steps) * len(self.task.actions) + steps["action"]
+        self._beliefs = model.beliefs(steps)
+        by_pair = sparse.csr_array(
+            (np.ones(len(steps), np.float32), (self._pair, np.arange(len(steps)))),
+            (len(contexts) * len(self.task.actions), len(steps)),
+        )
+        self.visits = (by_pair @ self._beliefs).reshape(len(contexts), len(self.task.actions), -1)
 
     def appraise(self, policy: Policy) -> Appraisal:
-        rollout = self._roll_out(policy)
-        actions, taken = len(self.task.actions), rollout.steps["action"]
-        cells = self.contexts.locate(rollout.steps), len(self.contexts) + rollout.states
-        uses = sum(
-            np.bincount(at * actions + taken, rollout.weights, len(self.visits)) for at in cells
-        )
-        assert isinstance(uses, np.ndarray)
-        by_state = uses[len(self.contexts) * actions :].reshape(-1, actions)
-        critic = Critic(self.model, by_state, self._beliefs, self.steps, self.horizon)
+        rollout, uses = self._roll_out(policy), np.zeros(self.visits.shape)
+        cells = self.contexts.locate(rollout.steps), rollout.steps["action"], rollout.states
+        np.add.at(uses, cells, rollout.weights)
+        critic = Critic(self.model, uses.sum(axis=0).T, self._beliefs, self.steps, self.horizon)
         followed = Windows(self.steps, policy.chances_along(self.steps))
-        # Steps that follow the policy are weighed so that each cell counts as it would for the
-        # policy. If the model is right, their errors have a mean of 0.
-        weights = followed.weights
-        weights = (
-            weights * uses[self._cell] / (np.bincount(self._cell, weights)[self._cell] + 1e-300)
-        )
+        # Steps that follow the policy are weighed so that each action in each context counts as
+        # it would for the policy. If the model is right, their errors have a mean of 0.
+        totals = np.bincount(self._pair, followed.weights)[self._pair] + 1e-300
+        weights = followed.weights * uses.sum(axis=2).ravel()[self._pair] / totals
         gap = float(weights @ critic.errors)
         influence = np.bincount(self.block, weights * (critic.errors - gap / rollout.weights.sum()))
         # Every member is simulated with the same random numbers, so their common noise cancels.
@@ -129,10 +127,13 @@ class Judge:
         return self.bounded(corrected(self.modelled(found), checks))
 
     def difference(self, found: Appraisal, other: Appraisal) -> Estimate:
-        """One policy's value less another's. What they share cancels, so this is known better."""
+        """A policy's value less that of one which the experience followed.
+
+        What they share cancels, so this is known better than either value.
+        """
         value, samples = found.value - other.value, found.samples - other.samples
         estimate = self._spread(
-            value, samples, found.uses - other.uses, found, "learned model, paired"
+            value, samples, np.maximum(found.uses - other.uses, 0), found, "learned model, paired"
         )
         check = self._check(found.gap - other.gap, found.influence - other.influence, found)
         return corrected(estimate, [check])
@@ -150,10 +151,7 @@ class Judge:
         ends = self.steps["terminated"].any() or self.steps["next_observation"].min() < 0
         if np.ptp(rewards) == 0 and (self.task.continuing or not (ends and rewards[0])):
             return "every reward so far has been the same"
-        if (
-            max(map(np.sum, self._halves(found.uses * novelty(self.visits))))
-            > _MOST_UNTRIED * found.lifetime
-        ):
+        if (found.uses * novelty(self.visits)).sum() > _MOST_UNTRIED * found.lifetime:
             return "the policy relies on actions that were hardly tried"
         if found.followed.size(window) < LEAST_SAMPLES:
             return "the policy's actions were hardly ever taken in a row"
@@ -164,6 +162,19 @@ class Judge:
         ):
             return "the policy was not seen to end its episodes, which matters at this discount"
         return None
+
+    def ventures_beyond(self, found: Appraisal, other: Appraisal) -> bool:
+        """Whether a policy often takes a hardly tried step that `other` does not.
+
+        One an episode is enough for a plan to have found a flaw in the model and built on it.
+        """
+        return (np.maximum(found.uses - other.uses, 0) * novelty(self.visits)).sum() > _MOST_UNTRIED
+
+    def most_optimism(self, found: Appraisal) -> float:
+        """As much as choosing a policy can have flattered it: two errors for each of its choices."""
+        error = np.hypot(found.samples.std(ddof=1), np.linalg.norm(found.influence))
+        choices = found.uses.sum(axis=1)
+        return float(2 * error * choices.sum() / np.linalg.norm(choices))
 
     def doubly_robust(self, found: Appraisal) -> Estimate:
         """The model's value, plus its errors on the steps that follow the policy."""
@@ -212,28 +223,18 @@ class Judge:
     def _weights(self, found: Appraisal) -> EpisodeWeights:
         return EpisodeWeights(self.steps, found.followed.chances, self.task.discount)
 
-    def _halves(self, by_cell: Array) -> list[Array]:
-        return np.split(by_cell, [len(self.contexts) * len(self.task.actions)])
-
     def _spread(
         self, value: float, samples: Array, uses: Array, found: Appraisal, method: str
     ) -> Estimate:
         """The ensemble's interval, widened for what no refit can show: outcomes never seen.
 
         A cell visited n times may hide a surprise of chance 2.3 / (1 + n). Those are independent
-        between cells, but the errors in hardly tried cells, and of smoothing, may all point one way.
+        between cells, but the errors in hardly tried cells may all point one way.
         """
         margin = Estimate.around(0, float(samples.std(ddof=1)), len(samples), method).margin
-        hidden = np.minimum(_UNSEEN_EVENTS / (1 + self.visits), 1)
-        prior = np.maximum(novelty(self.visits), TRANSITION_PRIOR / (1 + self.visits)) * max(
-            found.critic.stakes
-        )
-        reaches = []
-        for gained, lost in (found.critic.stakes, found.critic.stakes[::-1]):
-            risk = np.where(uses > 0, uses * gained, -uses * lost)
-            unseen = max(map(np.linalg.norm, self._halves(risk * hidden)))
-            untried = max(map(np.sum, self._halves(np.abs(uses) * prior)))
-            reaches.append(float(np.hypot(margin, max(unseen, untried))))
+        unseen = np.linalg.norm(uses * np.minimum(_UNSEEN_EVENTS / (1 + self.visits), 1))
+        doubt = max(unseen, (uses * novelty(self.visits)).sum())
+        reaches = np.hypot(margin, doubt * np.array(found.critic.stakes)).tolist()
         low, high = sorted([value, float(samples.mean())])
         return Estimate(value, (low - reaches[0], high + reaches[1]), method)
 

@@ -215,7 +215,7 @@ class Review:
     def _lacking(self, found: Appraisal) -> tuple[str, ...]:
         """The actions without support, in the contexts where the policy spends most time."""
         counts, task = self.logger.counts, self.task
-        uses = found.uses[: counts.size].reshape(counts.shape)
+        uses = found.uses.sum(axis=2)
         interest = (counts < SUPPORT) * (uses * len(task.actions) + uses.sum(axis=1, keepdims=True))
         phrases = []
         for context in np.argsort(-interest.max(axis=1), kind="stable")[:LEAST_SAMPLES]:

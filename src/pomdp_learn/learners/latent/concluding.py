@@ -29,7 +29,7 @@ from pomdp_learn.trust.judge import Appraisal, Judge, novelty
 from pomdp_learn.trust.logger import Logger
 from pomdp_learn.trust.review import Review
 
-_RICHER_PLANS = 2
+_RICHER_PLANS = 1
 _REPLANS = 3
 _TESTED_WINDOW = 8
 
