@@ -8,6 +8,7 @@ from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.log_writer import write_log
 from pomdp_learn.formats.pomdp_reader import read_pomdp
 from pomdp_learn.formats.pomdp_writer import write_pomdp
+from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.homing.settings import HomingSearch, HomingTree
 from pomdp_learn.learners.latent.settings import Latent
 from pomdp_learn.learners.rpr.settings import RPR, DualRPR
@@ -32,6 +33,7 @@ __all__ = [
     "Controller",
     "DualRPR",
     "Estimate",
+    "HiddenModel",
     "HomingSearch",
     "HomingTree",
     "Latent",

@@ -18,7 +18,6 @@ import pomdp_learn as pl
 from pomdp_learn.core import archive
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.validation import conformed
-from pomdp_learn.learners.latent.learner import LatentLearner
 from pomdp_learn.running.snapshots import restore_generator
 from pomdp_learn.workflows.agent import Agent
 
@@ -34,10 +33,7 @@ LATENT_FILES = "agent.npz", "latent.npz", "live/live.npz"
 EDITS = os.environ.get("POMDP_LEARN_EDITS")  # how many to try on each file, or "all"
 MISSING = object()
 
-unchecked = pytest.mark.skipif(not hasattr(LatentLearner, "validate"), reason="no checks to test")
-each_file = pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[unchecked] * (name in LATENT_FILES)) for name in FILES]
-)
+each_file = pytest.mark.parametrize("name", FILES)
 
 
 def unpacked(name):

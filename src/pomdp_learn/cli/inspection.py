@@ -10,6 +10,7 @@ from pomdp_learn.cli.printing import (
     log_evaluation_facts,
     print_facts,
     print_json,
+    print_lines,
     progress_bar,
     warn,
 )
@@ -33,6 +34,7 @@ def evaluate(
     """Give POLICY's value on PROBLEM, or on a log."""
     from pomdp_learn.core.estimate import Estimate, summary_of
     from pomdp_learn.evaluation import dispatch
+    from pomdp_learn.report.verdict import log_verdict
     from pomdp_learn.running.environment import make
     from pomdp_learn.workflows import files
 
@@ -44,6 +46,8 @@ def evaluate(
         summary, facts = summary_of(found), [("value", found)]
     else:
         summary, facts = found.summary(), log_evaluation_facts(found)
+        if not as_json:
+            print_lines(log_verdict(found))
         for message in found.warnings:
             warn(message)
     if as_json:

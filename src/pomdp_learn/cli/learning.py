@@ -104,9 +104,8 @@ def learn(
 @click.option(
     "--holdout",
     type=float,
-    default=0.4,
-    show_default=True,
-    help="The share kept back to judge the policy.",
+    default=0.0,
+    help="A share to keep back and judge the policy on; by default none is needed.",
 )
 @options.seed
 @options.run_folder

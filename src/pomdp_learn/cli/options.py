@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from pomdp_learn.cli.printing import warn
 from pomdp_learn.core.errors import PomdpError
 
 
@@ -124,8 +123,6 @@ def with_starting_log(given: dict[str, Any]) -> dict[str, Any]:
     reading = {name: rest.pop(name) for name in ("columns", "label_case", "one_step")}
     if rest["log"]:
         rest["log"] = read_log(rest["log"], continuing=bool(rest["continuing"]), **reading)
-        for note in rest["log"].notes:
-            warn(note)
     return rest
 
 

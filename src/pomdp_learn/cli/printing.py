@@ -19,6 +19,11 @@ def print_json(content: Any) -> None:
     click.echo(json.dumps(content, allow_nan=False))
 
 
+def print_lines(lines: Iterable[str]) -> None:
+    """A paragraph, and a blank line after it."""
+    click.echo("".join(f"{printable(line)}\n" for line in lines))
+
+
 def print_facts(facts: Iterable[tuple[str, Any]]) -> None:
     """One line a fact, leaving out those that are None."""
     known = [(name, cell_text(value)) for name, value in facts if value is not None]

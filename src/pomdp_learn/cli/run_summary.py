@@ -9,6 +9,7 @@ from pomdp_learn.cli.printing import (
     log_evaluation_facts,
     print_facts,
     print_json,
+    print_lines,
     print_table,
     warn,
 )
@@ -27,10 +28,17 @@ _DETAILS_PRINTED = {
 
 def print_run(run: Any, folder: Path, as_json: bool) -> None:
     from pomdp_learn.report.text import describe
+    from pomdp_learn.report.verdict import log_verdict, run_verdict
 
+    summary, copies = run.summary(), run.details.get("copies_logger", False)
+    if not as_json:
+        print_lines(
+            log_verdict(run.held_out, copies)
+            if run.held_out
+            else run_verdict(run.estimate, run.random)
+        )
     for message in run.warnings:
         warn(message)
-    summary = run.summary()
     if as_json:
         print_json(summary | {"folder": str(folder)})
         return

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from pomdp_learn.core.arrays import Array
 
 # Version 1 stored class names.
@@ -75,4 +77,13 @@ def _from_version_1(value: Any, arrays: dict[str, Array]) -> Any:
         for name, like in ("variance", "reward"), ("implied", "action"), ("first", "observations"):
             kept[name] = {"array": f"{name}{len(arrays)}"}
             arrays[kept[name]["array"]] = 0 * arrays[kept[like]["array"]]
+    if tag == "latent-learner":
+        kept["logged"] = _logged_steps(arrays[kept["steps"]["array"]])
     return {"tag": tag, "fields": kept}
+
+
+def _logged_steps(steps: Array) -> int:
+    """Version 1 did not note where a log ended, but only a log has steps with no known outcome
+    or probability."""
+    from_log = np.flatnonzero((steps["next_observation"] < 0) | np.isnan(steps["probability"]))
+    return int(from_log.max(initial=-1)) + 1

@@ -69,6 +69,12 @@ class Log:
         if found := self.beyond_labels():
             raise PomdpError(f"the log has {found}, which learning and evaluation cannot use")
 
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """The notes, and what else a user must know to read results from this log."""
+        costs = "the log has costs, so each value is minus a cost: the higher, the cheaper"
+        return (*self.notes, costs) if self.costs else self.notes
+
     def in_source_order(self, values: Array) -> Array:
         """`values` [step, ...] as [row, ...], in the order of the user's table."""
         return values if self.source_rows is None else values[np.argsort(self.source_rows)]

@@ -1,5 +1,7 @@
 """A policy's value from a log of another policy's decisions."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pomdp_learn.core.errors import PomdpError
@@ -21,7 +23,10 @@ def evaluate_on_log(
     policy = policy.relabelled(actions, observations)
     task = Task(actions, observations, discount, continuing, offline=True, seed=seed)
     review = Review.of(log.relabelled(actions, observations).steps, task, policy.reward_edges)
-    return review.evaluation(policy, review.judge and review.judge.appraise(policy), optimism)
+    found = review.evaluation(
+        policy, review.judge.appraise(policy) if review.judge else None, optimism
+    )
+    return replace(found, warnings=(*log.remarks, *found.warnings))
 
 
 def _extended(own: Alphabet, logged: Alphabet, kind: str) -> Alphabet:

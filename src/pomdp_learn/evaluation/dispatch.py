@@ -29,9 +29,18 @@ def evaluate(
 ) -> Estimate | LogEvaluation:
     """The policy's discounted return from the start or, if continuing, its average reward.
 
-    On a `problem` the value is exact where it can be, and otherwise comes from `steps` simulated
-    steps. On a `log` (see `read_log`) it is estimated in several ways. Both results have `value`
-    and `interval`. What is not given comes from the problem, and then from the policy.
+    On a problem the value is exact where it can be, and otherwise simulated. On a log it is
+    estimated, and the result also has the `verdict` and `gain` against the logging policy. Both
+    results have `value` and `interval`.
+
+    policy: a controller or a belief policy.
+    problem: a name, a model, a file or an environment, as for `make`.
+    log: in place of a problem, anything that `read_log` takes.
+    continuing: whether to give average reward; by default as the problem, then the policy, has it.
+    discount: by default the problem's, then the policy's, then 0.95.
+    steps: how long to simulate, where the value cannot be exact.
+    columns, label_case, one_step: how to read the log, as for `read_log`.
+    seed: the same seed gives the same result.
     """
     if not isinstance(policy, Policy):
         raise PomdpError(f"expected a policy, not {policy!r}")

@@ -7,6 +7,8 @@ from scipy.special import gammaln
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.inference.messages import EMISSION_PRIOR, TRANSITION_PRIOR
 from pomdp_learn.inference.sequences import OPENING, Coding
 
@@ -31,6 +33,18 @@ class Counts:
     sharing: float
     regimes: int = 1
     evidence: float = -np.inf
+
+    def validate(self) -> None:
+        coding, most = self.coding, float(UNLIMITED)
+        check_array("residuals", self.residuals, np.float64, (len(coding.action), None))
+        states = self.residuals.shape[1]
+        check_array(
+            "transitions", self.transitions, np.float64, (*self.residuals.shape, states), 0, most
+        )
+        shape = coding.actions + 1, len(coding.observations), states
+        check_array("emissions", self.emissions, np.float64, shape, 0, most)
+        require(states and self.sharing in SHARINGS, "its model has no states, or an unknown prior")
+        require(self.regimes > 0 and states % self.regimes == 0, "its regimes do not fit")
 
     @property
     def states(self) -> int:

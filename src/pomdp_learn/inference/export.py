@@ -39,10 +39,10 @@ def as_pomdp(model: HiddenModel, show_rewards: bool) -> Model:
     )
     emitted = np.zeros((actions + 1, end + 1, len(seen) * classes))
     emitted[:, np.arange(end + 1)[:, None], symbol] = emissions.transpose(0, 2, 1)[:, pair_state]
-    for event in np.flatnonzero(coding.implied >= 0):
-        own = reward_classes(coding.edges, coding.reward[event])
-        shown = pack(np.searchsorted(seen, coding.implied[event]), own % classes, classes)
-        emitted[coding.action[event], pair_class == own] = np.eye(1, emitted.shape[2], shown)
+    for kind in np.flatnonzero(coding.implied >= 0):
+        own = reward_classes(coding.edges, coding.reward[kind])
+        shown = pack(np.searchsorted(seen, coding.implied[kind]), own % classes, classes)
+        emitted[coding.action[kind], pair_class == own] = np.eye(1, emitted.shape[2], shown)
     shows_first = len(first) > 1 and not task.continuing
     used = np.flatnonzero(emitted[: actions + shows_first].any(axis=(0, 1)))
     names = [

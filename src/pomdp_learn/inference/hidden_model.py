@@ -245,7 +245,7 @@ class HiddenModel:
 def _filtered(
     tables: tuple[Array, Array, Array, Array], precision: type = np.float64, skip: float = 0.0
 ) -> tuple[Array, float]:
-    beliefs = np.zeros((len(tables[2]), tables[1].shape[1]), precision)
+    beliefs: Array = np.zeros((len(tables[2]), tables[1].shape[1]), precision)
     return beliefs, forward(*tables, beliefs, skip)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError
+from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.data.experience import episode_starts
 from pomdp_learn.data.symbols import NO_EDGES, choose_edges, symbols_of
 
@@ -46,6 +47,21 @@ class Coding(NamedTuple):
     frequency: Array
     first: Array
     edges: Array
+
+    def validate(self) -> None:
+        events, seen = (len(self.action),), (len(self.observations),)
+        check_array("the events' actions", self.action, np.int64, events, 0, self.actions)
+        check_array("ends", self.ends, np.bool_, events)
+        check_array("rewards", self.reward, np.float64, events)
+        check_array("edges", self.edges, np.float64, (None,))
+        for name in ("variance", "share"):
+            check_array(name, getattr(self, name), np.float64, events, 0)
+        check_array("frequency", self.frequency, np.float64, seen, 0, 1)
+        for name in ("implied", "observations", "first"):
+            require(
+                getattr(self, name).ndim == 1 and getattr(self, name).dtype.kind == "i",
+                f"{name} must be indices",
+            )
 
 
 class CodedSteps(NamedTuple):

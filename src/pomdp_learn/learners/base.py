@@ -78,7 +78,6 @@ class Method(ABC):
     takes_logs: ClassVar[bool] = True
     takes_oracle: ClassVar[bool] = True
     needs_connected: ClassVar[bool] = False
-    usual_holdout: ClassVar[float] = 0.4
     usual_budget: ClassVar[dict[str, int]] = {"steps": 10_000}
 
     @abstractmethod

@@ -190,6 +190,7 @@ class BeliefPolicy(Policy):
             and 0 <= chosen.min() <= chosen.max() < len(self.actions)
             and self.rewards.shape == (len(self.vectors), len(self.actions))
             and self.rewards.dtype == np.float64
+            and np.isfinite(self.rewards).all()
             and (self.moves.symbol != OTHER).all()
         ):
             raise PomdpError("the alpha vectors do not fit the model's states and actions")

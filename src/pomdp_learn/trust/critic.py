@@ -45,13 +45,9 @@ class Critic:
         self._is_cut = steps["truncated"] | (np.roll(steps["time"], -1) == 0) & ~steps["terminated"]
         self.errors = steps["reward"] - now[taken] + np.where(self._is_cut, 0, after - ahead[taken])
 
-        typical = uses.sum(axis=1) @ values / uses.sum()
-        futures = np.r_[values, [0.0] * bool(steps["terminated"].any())] * steps["time"].any()
-        typical *= steps["time"].any()
-        self.stakes = (
-            max(usual - steps["reward"].min() + typical - futures.min(), 0),
-            max(steps["reward"].max() - usual + futures.max() - typical, 0),
-        )
+        futures = (values - uses.sum(axis=1) @ values / uses.sum()) * steps["time"].any()
+        surprises = np.r_[steps["reward"].min() - usual, steps["reward"].max() - usual, futures]
+        self.stakes = np.maximum([-surprises.min(), surprises.max()], 0)
 
     def temporal_differences(self, chances: Array) -> tuple[Array, Array]:
         """For a policy that acts by `chances[step, action]`: each step's V(h) = sum_a chance Q(h, a),

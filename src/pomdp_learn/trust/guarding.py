@@ -54,7 +54,7 @@ def guarded(policy: Controller, guard: Controller) -> Controller:
     choices = np.where(choices.any(axis=1, keepdims=True), choices, guard.choices[node])
     observations, edges = np.arange(len(policy.observations)), guard.reward_edges
     symbols = symbols_of(observations[:, None], class_examples(edges), edges).ravel()
-    check_limit("guarded moves", np.count_nonzero(choices) * len(symbols), TABLE_ENTRIES)
+    check_limit("guarded moves", int(np.count_nonzero(choices)) * len(symbols), TABLE_ENTRIES)
     pair, action, symbol = np.broadcast_arrays(*(at[:, None] for at in choices.nonzero()), symbols)
     pair, action, symbol = pair.ravel(), action.ravel(), symbol.ravel()
     mine, theirs = Successors(policy), Successors(guard)

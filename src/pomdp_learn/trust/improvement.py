@@ -22,10 +22,10 @@ class Proposal(NamedTuple):
     optimism: Callable[[], float] = float
 
 
-def safest(review: Review, proposals: Sequence[Proposal]) -> tuple[Appraisal, float]:
-    """The proposal whose gain over the logger's copy has the highest lower bound, with its optimism.
+def safest(review: Review, proposals: Sequence[Proposal]) -> Appraisal:
+    """The proposal with the best prospect of a gain over the logger's copy, less its optimism.
 
-    If none is shown to gain, the answer is that copy.
+    If none has any, the answer is that copy.
     """
     judge = review.judge
     assert judge
@@ -34,12 +34,12 @@ def safest(review: Review, proposals: Sequence[Proposal]) -> tuple[Appraisal, fl
         found = judge.appraise(proposal.policy)
         if not (judge.objection(found) or judge.ventures_beyond(found, review.copy)):
             ranked.append((prospect(judge.difference(found, review.copy)), found, proposal))
-    best, chosen = 0.0, (review.copy, review.copy.optimism)
+    best, chosen = 0.0, review.copy
     for least, found, proposal in sorted(ranked, key=lambda entry: -entry[0]):
         if least > best:
             optimism = min(proposal.optimism(), judge.most_optimism(found))
             if least - optimism > best:
-                best, chosen = least - optimism, (found, optimism)
+                best, chosen = least - optimism, found.flattered_by(optimism)
     return chosen
 
 

@@ -228,13 +228,13 @@ class Judge:
     ) -> Estimate:
         """The ensemble's interval, widened for what no refit can show: outcomes never seen.
 
-        A cell visited n times may hide a surprise of chance 2.3 / (1 + n). Those are independent
-        between cells, but the errors in hardly tried cells may all point one way.
+        A cell visited n times may hide a surprise of chance 2.3 / (1 + n), and one such is allowed
+        for. The errors in hardly tried cells may all point one way, so they are summed.
         """
         margin = Estimate.around(0, float(samples.std(ddof=1)), len(samples), method).margin
-        unseen = np.linalg.norm(uses * np.minimum(_UNSEEN_EVENTS / (1 + self.visits), 1))
+        unseen = (uses * np.minimum(_UNSEEN_EVENTS / (1 + self.visits), 1)).max()
         doubt = max(unseen, (uses * novelty(self.visits)).sum())
-        reaches = np.hypot(margin, doubt * np.array(found.critic.stakes)).tolist()
+        reaches = np.hypot(margin, doubt * found.critic.stakes).tolist()
         low, high = sorted([value, float(samples.mean())])
         return Estimate(value, (low - reaches[0], high + reaches[1]), method)
 

@@ -32,6 +32,7 @@ class LogEvaluation:
     effective_sample_size: how many of its episodes, or of a stream's steps, follow the policy.
     lacking: situations that the log has too little of, in words.
     actions_matter: False if acting at random was not shown to do worse or better.
+    optimism: what was taken off the values, because the policy was chosen on this log.
     """
 
     estimate: Estimate | None
@@ -43,6 +44,7 @@ class LogEvaluation:
     effective_sample_size: float
     lacking: tuple[str, ...]
     actions_matter: bool
+    optimism: float
     warnings: tuple[str, ...]
 
     @property
@@ -70,6 +72,7 @@ class LogEvaluation:
             "effective_sample_size": self.effective_sample_size,
             "lacking": list(self.lacking),
             "actions_matter": self.actions_matter,
+            "optimism": self.optimism,
             "warnings": list(self.warnings),
         }
 
@@ -122,8 +125,12 @@ class Review:
         excess = Discrepancy.between(measured(self.steps, self.task, ""), found.value)
         return found.flattered_by(max(-excess.gap, 0) * excess.credence(1))
 
-    def evaluation(self, policy: Policy, found: Appraisal | None, optimism: float) -> LogEvaluation:
-        """`found` is the judge's appraisal, and `optimism` how much this log flatters the policy."""
+    def evaluation(
+        self, policy: Policy, found: Appraisal | None, optimism: float = 0.0
+    ) -> LogEvaluation:
+        """`found` is the judge's appraisal. This log flatters the policy by `optimism`, or by as
+        much as the appraisal already allows for."""
+        optimism = max(optimism, found.optimism if found else 0)
         task, steps, judge = self.task, self.steps, self.judge
         chances = found.followed.chances if found else policy.chances_along(steps)
         weights = (
@@ -134,7 +141,8 @@ class Review:
         sampled = weights.estimate(steps["reward"], "importance sampling").shifted(-optimism)
         own, objection = measured(steps, task, "logged"), self.refused
         estimate = gain = modelled = robust = None
-        lacking, actions_matter = (), True
+        lacking: tuple[str, ...] = ()
+        actions_matter = True
         if judge and found:
             found = found.flattered_by(optimism)
             objection, lacking = judge.objection(found) or "", self._lacking(found)
@@ -168,6 +176,7 @@ class Review:
             weights.effective_size,
             lacking,
             actions_matter,
+            optimism,
             warnings,
         )
 

@@ -20,14 +20,13 @@ from pomdp_learn.core.errors import (
 )
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.data.symbols import finite_reward
-from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.registry import as_method
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.spaces import alphabet_of
 from pomdp_learn.running.stepping import FILLED
 from pomdp_learn.workflows.run import Run
-from pomdp_learn.workflows.session import Session
+from pomdp_learn.workflows.session import Session, starting_steps
 
 
 @storable("agent")
@@ -83,13 +82,7 @@ class Agent:
             query_cost,
             seed=seed,
         )
-        if log is not None:
-            log = (
-                read_log(log, continuing=continuing)
-                .relabelled(task.actions, task.observations)
-                .steps
-            )
-        self.state = AgentState(Session.of(method, task, query_budget, log))
+        self.state = AgentState(Session.of(method, task, query_budget, starting_steps(log, task)))
 
     @classmethod
     def load(cls, path: PathLike) -> "Agent":

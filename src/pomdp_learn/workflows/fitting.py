@@ -1,4 +1,4 @@
-"""Learning from a log, and judging the result on a part of it that was kept back."""
+"""Learning from a log, with no further experience."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -39,7 +39,7 @@ def fit(
     discount: float = DEFAULT_DISCOUNT,
     label_case: str | None = None,
     one_step: bool = False,
-    holdout: float | None = None,
+    holdout: float = 0.0,
     seed: int = 0,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -53,15 +53,14 @@ def fit(
     columns, label_case, one_step: how to read the log, as for `read_log`.
     continuing: whether the aim is average reward, in streams that never end.
     discount: that of an episode's return.
-    holdout: the share of the log to keep back for judging the policy. By default `Latent` keeps
-        none and measures its own optimism by resampling, and the RPR learners keep 0.4.
+    holdout: a share of the log to keep back, and judge the policy on. By default all is learned
+        from, and resampling measures how much that flatters the policy.
     seed: the same seed gives the same result.
     out: a folder for the results.
     overwrite: whether to replace a run that is already there.
     """
     method = as_method(learner)
     method.check(continuing, log=True)
-    holdout = method.usual_holdout if holdout is None else holdout
     check_number("holdout", holdout, 0, 0.9)
     whole = read_log(
         log, columns=columns, continuing=continuing, label_case=label_case, one_step=one_step
@@ -73,6 +72,7 @@ def fit(
             "the log is one unbroken stream: give --continuing (in Python, continuing=True), "
             "name the column that holds the episode with --column episode=NAME, or give "
             "--one-step (one_step=True) if each row is a decision of its own"
+            + "".join(f". Note: {note}" for note in whole.notes)
         )
     kept_back = _kept_back(whole.steps, holdout, continuing, seed)
     with ExitStack() as stack:
@@ -95,9 +95,15 @@ def _fitted(method: Method, task: Task, log: Log, kept_back: Array, reading: dic
     learner.take_log(cut_into_episodes(log.steps[~kept_back]))
     episodes = len(episode_starts(log.steps))
     run = Run(**vars(learner.conclude(no_steps())), steps=len(log.steps), episodes=episodes)
-    optimism = run.details.pop("optimism", 0.0)
+    optimism = run.held_out.optimism if run.held_out else 0.0
     if kept_back.any():
-        rest = replace(log, steps=cut_into_episodes(log.steps[kept_back]))
+        rest = replace(
+            log,
+            notes=(),
+            costs=False,
+            source_rows=None,
+            steps=cut_into_episodes(log.steps[kept_back]),
+        )
         own, run.held_out = (
             run.held_out,
             evaluate_on_log(run.policy, rest, task.discount, task.continuing, task.seed),
@@ -112,10 +118,7 @@ def _fitted(method: Method, task: Task, log: Log, kept_back: Array, reading: dic
         log = replace(log, steps=cut_into_episodes(log.steps[~kept_back]))
     run.policy = replace(run.policy, provenance=Provenance.of(log, optimism))
     run.hidden_model = run.hidden_model and replace(run.hidden_model, reading=reading)
-    costs = [
-        "the log has costs, so each value is minus a cost: the higher, the cheaper"
-    ] * log.costs
-    run.warnings = *log.notes, *costs, *run.warnings
+    run.warnings = *log.remarks, *run.warnings
     return run
 
 

@@ -13,7 +13,6 @@ from pomdp_learn.core.discounts import chosen_discount, planning_discount
 from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, unknown
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.evaluation.homing import disconnection
-from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.registry import as_method, settings_of
 from pomdp_learn.policies.policy import Policy
@@ -34,7 +33,7 @@ from pomdp_learn.running.environment import (
 from pomdp_learn.running.oracles import Oracle, planner_policy
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
-from pomdp_learn.workflows.session import Session
+from pomdp_learn.workflows.session import Session, starting_steps
 from pomdp_learn.workflows.trainer import Job, ProgressCallback, Trainer
 
 
@@ -102,10 +101,7 @@ def learn(
             _check_connected(env)
         adviser = _adviser(oracle, env, task)
         connection, simulator = Connection(env, seed, adviser), bare_simulator(env)
-        logged = None
-        if log is not None:
-            log = read_log(log, continuing=continuing)
-            logged = log.relabelled(task.actions, task.observations).steps
+        logged = starting_steps(log, task)
         job = Job(
             steps,
             episodes,

@@ -89,9 +89,9 @@ class Run:
         return self.held_out.gain if self.held_out else None
 
     @property
-    def verdict(self) -> str:
-        """By the interval of `gain`, the policy is "better", "worse", or that is "not shown"."""
-        return self.held_out.verdict if self.held_out else "not shown"
+    def verdict(self) -> str | None:
+        """For `fit`: "better", "not shown" or "worse", by the interval of `gain`."""
+        return self.held_out.verdict if self.held_out else None
 
     def summary(self) -> dict[str, Any]:
         """Everything but the policy, model and curve, as JSON can carry it."""

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +11,11 @@ from threadpoolctl import ThreadpoolController
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.errors import LimitError, PomdpError, check_count
+from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, check_count
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.validation import check_range
 from pomdp_learn.data.validation import check_alphabet, check_same_labels
+from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Method, Task
 from pomdp_learn.running.runner import Behaviour, Runner
 from pomdp_learn.running.stepping import FILLED
@@ -28,6 +30,16 @@ def one_blas_thread() -> Any:
 @functools.cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
+
+
+def starting_steps(log: Any, task: Task) -> Array | None:
+    """The steps of a log to start from, if there is one. What its reader noted is warned of."""
+    if log is None:
+        return None
+    read = read_log(log, continuing=task.continuing)
+    for note in read.remarks:
+        warnings.warn(note, PomdpWarning, stacklevel=3)
+    return read.relabelled(task.actions, task.observations).steps
 
 
 @storable("session")

@@ -9,6 +9,7 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.data.contexts import Contexts
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.export import as_pomdp
@@ -44,7 +45,8 @@ class Concluding:
     steps: Array
 
     def __post_init__(self) -> None:
-        self._task, self._losses = self.planner.model.task, {}
+        self._task = self.planner.model.task
+        self._losses: dict[Policy, float] = {}
 
     def from_log(self) -> Conclusion:
         """Of several plans and a copy of the logger, the one that the log can best vouch for."""
@@ -93,11 +95,13 @@ class Concluding:
                 ),
                 *map(Proposal, logger.without_noise()),
             ]
-            found, optimism = safest(review, proposals)
-        if found is None or (settings.max_nodes and found.policy.nodes > settings.max_nodes):
-            found, optimism = judge.appraise(own.policy), own.optimism()
-        evaluation = review.evaluation(found.policy, found, optimism)
-        details = {"optimism": optimism, "copies_logger": found is review.copy}
+            found = safest(review, proposals)
+        if found is None or (
+            settings.max_nodes and getattr(found.policy, "nodes", UNLIMITED) > settings.max_nodes
+        ):
+            found = judge.appraise(own.policy).flattered_by(own.optimism())
+        evaluation = review.evaluation(found.policy, found)
+        details = {"copies_logger": found is review.copy}
         return self._conclusion(
             judge,
             found.policy,

@@ -7,9 +7,12 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.validation import check_range, require
 from pomdp_learn.data.clock import with_clock
 from pomdp_learn.data.experience import episode_starts, joined, no_steps
 from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.data.validation import check_same_labels, check_steps
 from pomdp_learn.inference.counts import Counts
 from pomdp_learn.inference.em import full_passes
 from pomdp_learn.inference.hidden_model import HiddenModel
@@ -56,6 +59,26 @@ class LatentLearner(Learner):
     trials: list[Trial] = field(default_factory=list)
     queued: Behaviour | None = None
 
+    def validate(self) -> None:
+        task, size = self.task, len(self.steps)
+        require(hasattr(self.settings, "max_states"), "its settings are another learner's")
+        check_steps("steps", self.steps, len(task.actions), len(task.observations))
+        require(
+            self.counts is None or self.counts.coding.actions == len(task.actions),
+            "its model is for other actions",
+        )
+        check_range("its counters", [self.turns, self.steady, self.steady_since], 0, UNLIMITED)
+        check_range("logged", self.logged, 0, size)
+        check_same_labels(self.incumbent, task)
+        for trial in self.trials:
+            check_same_labels(trial.policy, task)
+            check_range("a trial's place", [trial.first, trial.length - 1], 0, size + LEAST_STEPS)
+        if self.queued:
+            require(self.trials, "a behaviour is queued behind no trial")
+            check_same_labels(self.queued.policy, task)
+        recorded = self.steps["probability"][self.logged :]
+        require(not np.isnan(recorded).any(), "a step has no probability")
+
     def first_batch(self) -> Batch:
         return Batch(Behaviour(self.incumbent, exploratory=True), LEAST_STEPS)
 
@@ -64,7 +87,7 @@ class LatentLearner(Learner):
         if self.task.offline:  # there is no batch to choose, so the work can wait for `conclude`
             self.steps = steps
             return self.first_batch()
-        return self.update(with_probabilities(steps, self.task))
+        return self.update(steps)
 
     def update(self, steps: Array) -> Batch:
         self.steps = joined(self.steps, steps)
@@ -127,6 +150,8 @@ class LatentLearner(Learner):
 
     def _refit(self, turns: int) -> Concluding:
         rng, task = np.random.default_rng([self.task.seed, self.turns]), self.task
+        if not task.offline:
+            self.steps = with_probabilities(self.steps, task)
         steps, horizon = with_clock(self.steps, task.discount, task.continuing)
         data = Sequences(steps, len(task.actions))
         search = Search(data, self.settings.max_states, self.settings.threads)

@@ -24,7 +24,6 @@ class Latent(Method):
     """
 
     name: ClassVar[str] = "latent"
-    usual_holdout: ClassVar[float] = 0.0
 
     max_states: int = MOST_STATES
     max_nodes: int | None = None

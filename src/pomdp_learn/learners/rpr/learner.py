@@ -1,6 +1,6 @@
 """The RPR learners' loop: gather episodes, refit, and say how to explore next."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from pomdp_learn.learners.rpr.variational import (
     under_normalised,
     variational_update,
 )
+from pomdp_learn.learners.rpr.vouching import vouched
 from pomdp_learn.models.moves import build_moves
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.running.runner import Behaviour
@@ -102,7 +103,10 @@ class RPRLearner(Learner):
 
     def take_log(self, steps: Array) -> Batch:
         self.logged = len(steps)
-        return self.update(steps)
+        batch = self.update(steps)
+        if self.task.offline:  # `conclude` needs the log as it was, whatever the update keeps
+            self.steps = steps
+        return batch
 
     def policy(self) -> Controller:
         start, choices, transitions = self._acting_parameters()
@@ -123,13 +127,26 @@ class RPRLearner(Learner):
             self.update(steps)
         details: dict[str, Any] = {}
         if len(self.steps):
-            episodes, theta = self._episodes(self.steps), self._acting_parameters()
+            episodes, theta = (
+                self._episodes(with_probabilities(self.steps, self.task)),
+                self._acting_parameters(),
+            )
             bound = lower_bound(self.posterior, _prior(self.settings, self.task), episodes)
             details["lower_bound"] = bound if np.isfinite(bound) else None
             details["effective_episodes"] = episodes.effective_episodes(theta)
             if self.task.discount < 1 and not self.task.offline:
                 details |= lemma_terms(theta, self._switch(), episodes)
-        return Conclusion(self.policy(), self._recent_return(), details=details)
+        if not 0 < len(self.steps) < 2 * self.logged:
+            return Conclusion(self.policy(), self._recent_return(), details=details)
+        # While most of the experience is another policy's, this one needs its support.
+        found = vouched(self._fitted_to, self.policy(), self.steps, self.task)
+        held_out = found.held_out if self.task.offline else None
+        return replace(found, details=details | found.details, held_out=held_out)
+
+    def _fitted_to(self, log: Array) -> Controller:
+        learner = RPRLearner.of(self.settings, self.task)
+        learner.take_log(log)
+        return learner.policy()
 
     def _refit(self) -> None:
         episodes = self._episodes(self.steps, self.settings.cap, _NEGLIGIBLE_RATIO)
