@@ -169,7 +169,10 @@ class HiddenModel:
                 shown, np.searchsorted(coding.observations, coding.implied[implies]), arrivals
             )
             shown = np.where(shown > LEAST_COUNT, shown, 0) + 1e-9 * (shown == shown.max())
-            return coding.observations, shown / shown.sum()
+            # An observation that only ever came first says nothing of where the stream is.
+            blind = np.setdiff1d(coding.first, coding.observations[shown.any(axis=1)])
+            shown = np.vstack([shown, np.tile(shown.sum(axis=0), (len(blind), 1))])
+            return np.r_[coding.observations, blind], shown / shown.sum()
         if len(coding.first) == 1:
             return coding.first, transitions[OPENING, :1]
         return coding.observations, emissions[-1] * transitions[OPENING, 0]

@@ -82,25 +82,31 @@ class EpisodeWeights:
 class Windows:
     """Weighs each step by its last few actions alone, for a policy that acts by `chances`.
 
-    Earlier actions go uncorrected, so a mean by these weights leans toward the logging policy's.
-    `window` is the longest that leaves an ample effective sample, or else the shortest.
+    Earlier actions go uncorrected, and a few huge weights are cut down, so a mean by these weights
+    leans toward the logging policy's. `window` is the longest that ample steps have followed, or
+    else the shortest.
     """
 
     def __init__(self, steps: Array, chances: Array) -> None:
-        self.chances, self._time, self._running = (
-            chances,
-            steps["time"],
-            _log_ratios(steps, chances),
+        self.chances, self._time = chances, steps["time"]
+        self._running = _log_ratios(steps, chances)
+        self.window = next((n for n in _WINDOWS if self.count(n) >= AMPLE), _WINDOWS[-1])
+        weights = self._over(self.window)
+        typical = (
+            np.minimum(weights, 1)
+            @ np.log(weights + 1e-300)
+            / (np.minimum(weights, 1).sum() + 1e-300)
         )
-        self.window = next((n for n in _WINDOWS if self.size(n) >= AMPLE), _WINDOWS[-1])
-        self.weights = self._over(self.window)
-        self.effective_size = _effective(self.weights)
+        self.weights = np.minimum(weights, AMPLE * np.exp(typical))
+        self.effective_size = _effective(self.weights[self._is_whole(self.window)])
 
-    def size(self, window: int) -> float:
-        """The effective number of steps that end `window` actions of the policy's, or a whole
-        episode of them. An episode's first steps would be too easy to match, and are left out."""
-        ends = np.roll(self._time, -1) == 0
-        return _effective(self._over(window)[(self._time + 1 >= window) | ends])
+    def count(self, window: int) -> float:
+        """The number of steps that end `window` of the policy's actions, or an episode of them."""
+        return float(np.minimum(self._over(window)[self._is_whole(window)], 1).sum())
+
+    def _is_whole(self, window: int) -> Array:
+        """An episode's first steps are too easy to match to count."""
+        return (self._time + 1 >= window) | (np.roll(self._time, -1) == 0)
 
     def _over(self, window: int) -> Array:
         earlier = np.where(self._time >= window, np.roll(self._running, window), 0)

@@ -153,7 +153,7 @@ class Judge:
             return "every reward so far has been the same"
         if (found.uses * novelty(self.visits)).sum() > _MOST_UNTRIED * found.lifetime:
             return "the policy relies on actions that were hardly tried"
-        if found.followed.size(window) < LEAST_SAMPLES:
+        if found.followed.count(window) < LEAST_SAMPLES:
             return "the policy's actions were hardly ever taken in a row"
         if (
             self._discount > LONG_DISCOUNTS[-1]
@@ -231,6 +231,8 @@ class Judge:
         A cell visited n times may hide a surprise of chance 2.3 / (1 + n), and one such is allowed
         for. The errors in hardly tried cells may all point one way, so they are summed.
         """
+        # A 90% interval need not hold the most extreme member on either side.
+        samples = np.clip(samples, *np.sort(samples)[[1, -2]])
         margin = Estimate.around(0, float(samples.std(ddof=1)), len(samples), method).margin
         unseen = (uses * np.minimum(_UNSEEN_EVENTS / (1 + self.visits), 1)).max()
         doubt = max(unseen, (uses * novelty(self.visits)).sum())
@@ -240,9 +242,5 @@ class Judge:
 
     def _check(self, gap: float, influence: Array, found: Appraisal) -> Discrepancy:
         """Errors that no step happened to show are allowed for as in `_spread`."""
-        unseen = (
-            np.ptp(found.critic.errors)
-            * found.lifetime
-            / (1 + found.followed.size(found.followed.window))
-        )
+        unseen = np.ptp(found.critic.errors) * found.lifetime / (1 + found.followed.effective_size)
         return Discrepancy(gap, float(np.hypot(np.linalg.norm(influence), unseen)))

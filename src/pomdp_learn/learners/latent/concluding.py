@@ -26,7 +26,7 @@ from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.trust.bootstrapping import LENGTHS, CountedModel
 from pomdp_learn.trust.corrections import Discrepancy
 from pomdp_learn.trust.improvement import Proposal, optimism_of, prospect, safest
-from pomdp_learn.trust.judge import Appraisal, Judge, novelty
+from pomdp_learn.trust.judge import LEAST_SAMPLES, Appraisal, Judge, novelty
 from pomdp_learn.trust.logger import Logger
 from pomdp_learn.trust.review import Review
 
@@ -129,9 +129,11 @@ class Concluding:
             policy, estimate = found.policy, self._checked(judge, found, trials)
         is_known = not objection or (bool(trials) and np.ptp(steps["reward"]) > 0)
         bar = prospect(estimate) if is_known else estimate.interval[0]
+        if not trials and found.followed.count(2) < LEAST_SAMPLES:  # its model is all that speaks for it
+            bar = -np.inf
         best = max(trials, key=lambda trial: trial.assured(steps, task), default=None)
         if best and best.assured(steps, task) > bar:
-            policy, estimate = self._as_tested(judge, best)
+            policy, estimate = self._as_tested(judge, best, is_picked=True)
             bar = best.assured(steps, task)
         warnings = [] if is_known else [f"too little data to estimate a value: {objection}"]
         chance = earned(at_random(steps, task), task, steps)
@@ -154,13 +156,16 @@ class Concluding:
         """
         if not trials:
             return judge.estimate(found)
+        trials = trials[-2:]  # any before those is kept for its luck
         modelled = [judge.value_in(trial.policy, judge.model) for trial in trials]
         earnings = filter(None, (trial.earned(self.steps, self._task) for trial in trials))
         gaps = list(map(Discrepancy.between, earnings, modelled))
-        estimate = judge.estimate(found, [gaps[-1], Discrepancy.pooled(gaps)])
+        estimate = judge.estimate(found, [Discrepancy.pooled(gaps)])
         return judge.bounded(estimate.reaching_down(max(found.value - modelled[-1], 0)))
 
-    def _as_tested(self, judge: Judge, trial: Trial) -> tuple[Policy, Estimate]:
+    def _as_tested(
+        self, judge: Judge, trial: Trial, is_picked: bool = False
+    ) -> tuple[Policy, Estimate]:
         """A trial's policy, as a controller if that acts alike, and the value that was measured."""
         policy, ran = self._readable(trial.policy), trial.own(self.steps, self._task)
         agreement = policy.chances_along(ran)[np.arange(len(ran)), ran["action"]].mean()
@@ -170,6 +175,10 @@ class Concluding:
             return policy, self._checked(judge, judge.appraise(policy), [trial])
         measured = trial.earned(self.steps, self._task)
         assert measured
+        if is_picked:
+            measured = measured.reaching_down(
+                measured.value - trial.assured(self.steps, self._task)
+            )
         return policy, judge.bounded(measured)
 
     def _readable(self, policy: Policy) -> Policy:

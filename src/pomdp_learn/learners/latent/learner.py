@@ -93,14 +93,14 @@ class LatentLearner(Learner):
         self.steps = joined(self.steps, steps)
         if self.queued:
             behaviour, self.queued = self.queued, None
-            return Batch(behaviour, round(self.trials[-1].length * (1 / _TRIAL_SHARE - 1)))
+            return Batch(behaviour, max(_batch_size(self.trials[-1].first) - len(steps), LEAST_STEPS))
         stage = self._refit(1)
         answers, chance = self._answers(stage), stage.planner.value(self.task.random_policy()).value
         if self._leans_on_log:
             self.incumbent = stage.from_log().policy
         else:
             self._replan(stage.planner, answers, chance)
-        size = max(LEAST_STEPS, int(_GROWTH * len(self.steps)))
+        size = _batch_size(len(self.steps))
         behaviour = self._wanderer(len(steps), chance, stage.planner.rng) or exploring(
             replace(stage.planner, work=stage.planner.work / 2),
             stage.steps,
@@ -108,11 +108,9 @@ class LatentLearner(Learner):
             self.settings.exploration,
             size / len(self.steps),
         )
-        length = int(_TRIAL_SHARE * size)
         episode = 0 if self.task.continuing else len(self.steps) / len(episode_starts(self.steps))
-        if len(self.steps) == self.logged:  # begin with what the log vouches for
-            length = max(length, LEAST_STEPS)
-        elif length < max(LEAST_STEPS, 2 * episode):
+        length = int(max(_TRIAL_SHARE * size, LEAST_STEPS, 3 * episode))
+        if 2 * length > size and len(self.steps) > self.logged:  # a log's policy is always tried
             return Batch(behaviour, size)
         self._begin_trial(length)
         self.queued = behaviour
@@ -215,3 +213,8 @@ class LatentLearner(Learner):
         if earned and prospect(earned) <= chance:
             return Behaviour(self.task.random_policy(), exploratory=True)
         return None
+
+
+def _batch_size(steps: int) -> int:
+    """The steps from one refit to the next, a trial included."""
+    return max(LEAST_STEPS, int(_GROWTH * steps))

@@ -21,6 +21,7 @@ from pomdp_learn.trust.guarding import forbids_nothing, guarded_dynamics
 
 _BELIEFS = 150
 _WANDER = 0.3
+_IDLE_ROUNDS = 4
 _PRECISION = 1e-4  # of the rewards' range
 _MOST_STATES = 1000
 _SIMULATED_STEPS = 5000
@@ -110,12 +111,13 @@ class Planner:
         corners = Beliefs.of(np.eye(len(guide)))
         for _ in range(10):
             bound.sweep(corners)
-        met = Beliefs.of(bound.sample_beliefs(_BELIEFS, _WANDER)[: 2 * _BELIEFS])
-        gain, until = np.inf, bound.work + self.work
-        while gain > 0 and bound.work < until:
+        idle, until = 0, bound.work + self.work
+        while idle < _IDLE_ROUNDS and bound.work < until:
             before = bound.work
+            met = Beliefs.of(bound.sample_beliefs(_BELIEFS, self.rng.random())[:_BELIEFS])
             gain = max(bound.sweep(corners), bound.sweep(met))
-            bound.run_trials(2 * (bound.work - before))
+            bound.run_trials(bound.work - before)
+            idle = 0 if gain else idle + 1
         return bound
 
     def _policy(self, dynamics: Dynamics, values: Array, actions: Array) -> BeliefPolicy:

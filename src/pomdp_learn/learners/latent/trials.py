@@ -17,7 +17,7 @@ from pomdp_learn.policies.task import Task
 from pomdp_learn.trust.importance import measured
 from pomdp_learn.trust.judge import LEAST_STEPS
 
-_BEST_OF_MANY = 1.5  # margins: the best of many trials has had some luck
+_BEST_OF_MANY = 2  # margins: the best of many trials has had some luck
 
 
 @storable("trial")
