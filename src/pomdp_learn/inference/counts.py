@@ -9,8 +9,11 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.validation import check_array, require
-from pomdp_learn.inference.messages import EMISSION_PRIOR, TRANSITION_PRIOR
+from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.sequences import OPENING, Coding
+
+STEPS_A_STATE = 10
+"""The least that a state must be met, to count as one."""
 
 SHARINGS = 2.0, 30.0, 1000.0
 """The strengths with which each action's emissions may be shrunk toward those of all actions."""
@@ -19,8 +22,11 @@ SHARINGS = 2.0, 30.0, 1000.0
 @storable("expected-counts")
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """`transitions` is [event, state, next state], `emissions` is [action, observation, state] and
-    `residuals` is [event, state]. `evidence` ranks fits to the same data.
+    """A model as the expected counts of the E step, from which its probabilities follow.
+
+    `transitions` is [event, state, next state] and `emissions` is [action, observation, state].
+    `residuals[event, state]` totals the rewards less their event's mean. `sharing` is one of
+    SHARINGS, and `evidence` ranks models of the same data.
 
     With several `regimes`, the states are that many copies of one model. The copies differ only
     in their rewards and endings, and take turns whatever is done, so they cost few parameters.
@@ -79,14 +85,14 @@ class Counts:
         gain = -(total * np.log(left) + np.log1p(sizes).sum(axis=1)) / 2
         return np.maximum(gain, 0), left * self.coding.variance
 
-    def reward_uncertainty(self) -> float:
+    def event_entropy(self) -> float:
         """The mean entropy of the event, given the state and the action."""
         events = self.transitions[OPENING + 1 :].sum(axis=2) + 1e-12
         visits = self.visits.T[self.coding.action[OPENING + 1 :]] + 1e-9
         return float(-(events * np.log(events / visits)).sum() / events.sum())
 
-    def tied_counts(self) -> tuple[Array, Array]:
-        """`transitions` and `emissions`, respread so that the regimes agree on all that they share."""
+    def tied(self) -> tuple[Array, Array]:
+        """`transitions` and `emissions`, respread so that the regimes agree on all they share."""
         within, switches, emissions = self._shared_counts()
         events = self.transitions.sum(axis=2).reshape(len(self.transitions), self.regimes, -1)
         within, switches = (
@@ -99,15 +105,20 @@ class Counts:
         return transitions, np.tile(emissions, self.regimes) / self.regimes
 
     def log_marginals(self) -> dict[float, float]:
-        """The log chance of these counts with the parameters integrated out, for each sharing."""
+        """The log chance of these counts with the parameters integrated out, for each sharing.
+
+        A distribution with Dirichlet prior a and counts n gives
+        sum_i ln Gamma(a_i + n_i) / Gamma(a_i) - ln Gamma(sum a + sum n) / Gamma(sum a).
+        The priors are those of `messages.maximise`.
+        """
         coding, (within, switches, emissions) = self.coding, self._shared_counts()
         arrivals = emissions.sum(axis=(0, 1)) + 1
         spread = np.where(coding.ends[:, None], 1, arrivals / arrivals.sum())[:, None]
-        of_event = TRANSITION_PRIOR * coding.share[:, None, None]
+        of_event = PRIOR * coding.share[:, None, None]
         totals = np.r_[self.visits.ravel(), self.transitions[OPENING].sum()]
         # The event, then the next state within the regime, then the next regime.
         transitions = _log_rising(of_event[..., 0], self.transitions.sum(axis=2)) - _log_rising(
-            TRANSITION_PRIOR, totals
+            PRIOR, totals
         )
         transitions += _log_rising(of_event * spread, within) - _log_rising(
             of_event[..., 0], within.sum(axis=2)
@@ -117,7 +128,7 @@ class Counts:
         )
         transitions -= self.transitions[OPENING].sum() * np.log(self.regimes)
 
-        pooled, base = emissions.sum(axis=0), EMISSION_PRIOR * coding.frequency[:, None]
+        pooled, base = emissions.sum(axis=0), PRIOR * coding.frequency[:, None]
         mean = (pooled + base) / (pooled + base).sum(axis=0)
         shared = _log_rising(base, pooled) - _log_rising(base.sum(), pooled.sum(axis=0))
         shared -= (pooled * np.log(mean)).sum()
@@ -130,7 +141,7 @@ class Counts:
         }
 
     def _shared_counts(self) -> tuple[Array, Array, Array]:
-        """The transitions within a regime, the switches between regimes, and the emissions in any."""
+        """The transitions within a regime, the switches between them, and the emissions in any."""
         size = self.regimes, self.states // self.regimes
         transitions = self.transitions.reshape(-1, *size, *size)
         goes_on = np.r_[False, ~self.coding.ends[OPENING + 1 :]]

@@ -6,125 +6,147 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.inference.counts import Counts
+from pomdp_learn.inference.counts import STEPS_A_STATE, Counts
 from pomdp_learn.inference.messages import Tables, Workspace, expect, maximise
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.kernels.simd import aligned_zeros, padded
 
-_NEGLIGIBLE_BELIEF = 1e-4
-_OCCAM_WEIGHT = 0.6
+LEAST_BATCH = 2000
+_BATCH_A_PAIR = 30  # steps for each state and action
+_UPDATES = 40
 _STEPWISE_RATE = 0.7
+_PASS_WORK, _LEAST_PASSES, _MOST_PASSES = 2e6, 3, 20
+_NEGLIGIBLE = 1e-4
+_MERGE_BATCHES = 6
+_OCCAM_WEIGHT = 0.6
 _NO_LOSSES, _NO_OCCUPANCY = np.zeros((0, 0), np.float32), np.zeros(0, np.float32)
 
 
-def batch_size(fit: Counts) -> int:
-    return max(2000, 30 * fit.states * fit.coding.actions)
+def run_em(
+    counts: Counts, data: Sequences, rng: np.random.Generator, updates: int | None = None
+) -> Counts:
+    """Improve a model. On long data each update takes in only a sample of it (stepwise EM):
 
+        counts <- (1 - rate) counts + rate * (the sample's counts, scaled up to the whole)
 
-def run_em(fit: Counts, data: Sequences, updates: int, rng: np.random.Generator) -> Counts:
-    """Improve a fit. On long data each update takes in only a sample (stepwise EM)."""
-    estimator = _Estimator(fit)
-    batch = batch_size(fit)
+    By default there are more `updates` the smaller a share of the data each one sees.
+    """
+    estimator, batch = _Estimator(counts), _batch_size(counts)
+    if updates is None:
+        updates = _UPDATES + min(
+            _UPDATES * data.size // (batch * (2 + counts.states // 8)), 3 * _UPDATES
+        )
     for done in range(updates):
-        if data.size <= 1.5 * batch:
+        if data.size <= batch:
             estimator.full_pass(data)
             continue
-        # The last quarter of the samples are averaged, to quieten their noise.
-        rate = 1 / (1 / _STEPWISE_RATE + max(0, done - 0.75 * updates))
+        # The last samples are averaged, to quieten their noise.
+        rate = 1 / (1 / _STEPWISE_RATE + max(0, done - _STEPWISE_RATE * updates))
         pieces = data.sample(batch, rng)
         estimator.gather(data, pieces)
-        estimator.counts *= 1 - rate
-        estimator.counts += estimator.gathered * float(rate * data.size / np.diff(pieces).sum())
+        estimator.totals *= 1 - rate
+        estimator.totals += estimator.gathered * float(rate * data.size / np.diff(pieces).sum())
     return estimator.result()
 
 
-def affordable_passes(fit: Counts, data: Sequences) -> int:
-    return int(np.clip(2e6 / (data.size * (2 + fit.states)), 3, 20))
+def affordable_passes(counts: Counts, data: Sequences) -> int:
+    return int(np.clip(_PASS_WORK / (data.size * (2 + counts.states)), _LEAST_PASSES, _MOST_PASSES))
 
 
-def full_passes(fit: Counts, data: Sequences, passes: int) -> Counts:
+def full_passes(counts: Counts, data: Sequences, passes: int) -> Counts:
     """Batch EM, with momentum on the counts' logarithms, since plain EM crawls near an optimum."""
-    estimator, before = _Estimator(fit), None
-    counts = estimator.counts[: -fit.residuals.size]
+    estimator, before = _Estimator(counts), None
+    totals = estimator.totals[: -counts.residuals.size]
     for done in range(passes):
         estimator.full_pass(data)
-        latest = counts + 1e-3
+        latest = totals + _NEGLIGIBLE
         if before is not None and done < passes - 1:
-            counts *= np.clip(latest / before, 0.5, 2) ** np.float32(min(done / (done + 2), 0.85))
+            totals *= np.clip(latest / before, 1 / 2, 2) ** np.float32(done / (done + 2))
         before = latest
     return estimator.result()
 
 
-def scored(fit: Counts, data: Sequences) -> Counts:
-    """The fit after one more pass, with its evidence and the sharing that suits it best.
+def scored(counts: Counts, data: Sequences) -> Counts:
+    """The model after one more pass, with its evidence and the sharing that suits it best.
 
     The evidence is the log likelihood less part of the Occam factor in the evidence approximation
     of Cheeseman and Stutz, "Bayesian classification (AutoClass)". The whole factor is too
     strict, as it takes the hidden states to be known.
     """
-    estimator = _Estimator(fit)
+    estimator = _Estimator(counts)
     likelihood = estimator.full_pass(data)
-    fit, (transitions, emissions, _) = estimator.result(), _unpacked(estimator.model, fit)
-    marginals = fit.log_marginals()
-    complete = xlogy(fit.transitions, transitions).sum() + xlogy(fit.emissions, emissions).sum()
-    # Any renumbering of the states in use is as good, and shares in the evidence.
-    in_use = np.count_nonzero(fit.occupancy >= 10) // fit.regimes
-    occam = complete - marginals[fit.sharing] - gammaln(in_use + 1)
-    evidence = float(
-        likelihood + fit.reward_evidence()[0].sum() - _OCCAM_WEIGHT * occam - fit.states
+    counts, (transitions, emissions, _) = estimator.result(), _unpacked(estimator.model, counts)
+    marginals = counts.log_marginals()
+    complete = (
+        xlogy(counts.transitions, transitions).sum() + xlogy(counts.emissions, emissions).sum()
     )
-    return replace(fit, evidence=evidence, sharing=max(marginals, key=marginals.__getitem__))
+    # Any renumbering of the states in use is as good, and shares in the evidence.
+    in_use = np.count_nonzero(counts.occupancy >= STEPS_A_STATE) // counts.regimes
+    occam = complete - marginals[counts.sharing] - gammaln(in_use + 1)
+    evidence = float(
+        likelihood + counts.reward_evidence()[0].sum() - _OCCAM_WEIGHT * occam - counts.states
+    )
+    return replace(counts, evidence=evidence, sharing=max(marginals, key=marginals.__getitem__))
 
 
-def probabilities(fit: Counts) -> tuple[Array, Array]:
-    """A fit's `transitions` and `emissions` as smoothed probabilities."""
-    estimator = _Estimator(fit)
+def probabilities(counts: Counts) -> tuple[Array, Array]:
+    """A model's `transitions` and `emissions` as smoothed probabilities."""
+    estimator = _Estimator(counts)
     estimator.maximise()
-    return _unpacked(estimator.model, fit)[:2]
+    return _unpacked(estimator.model, counts)[:2]
 
 
-def merge_losses(fit: Counts, data: Sequences, rng: np.random.Generator) -> Array:
+def merge_losses(counts: Counts, data: Sequences, rng: np.random.Generator) -> Array:
     """[state, state]: about how much log likelihood merging each pair would lose."""
-    losses, pieces = np.zeros((fit.states, fit.states), np.float32), data.sample(12_000, rng)
-    _Estimator(fit).gather(data, pieces, losses)
+    losses, pieces = (
+        np.zeros((counts.states, counts.states), np.float32),
+        data.sample(_MERGE_BATCHES * LEAST_BATCH, rng),
+    )
+    _Estimator(counts).gather(data, pieces, losses)
     total = (losses + losses.T) * data.size / np.diff(pieces).sum()
     # Pooling two mean rewards loses n1 n2 / (n1 + n2) (m1 - m2)^2 / (2 variance).
-    gains, variances = fit.reward_evidence()
+    gains, variances = counts.reward_evidence()
     for event in np.flatnonzero(gains):
-        sizes = fit.transitions[event].sum(axis=1) + 1e-9
-        means = fit.residuals[event] / sizes
+        sizes = counts.transitions[event].sum(axis=1) + 1e-9
+        means = counts.residuals[event] / sizes
         pooled = 1 / np.add.outer(1 / sizes, 1 / sizes)
         total += pooled * np.subtract.outer(means, means) ** 2 / (2 * variances[event])
     return total
 
 
-class _Estimator:
-    """A fit in the kernels' layout. Counts are flat, so that they can be blended at once."""
+def _batch_size(counts: Counts) -> int:
+    return max(LEAST_BATCH, _BATCH_A_PAIR * counts.states * counts.coding.actions)
 
-    def __init__(self, fit: Counts) -> None:
-        self._fit = fit
-        self.counts, self._count_tables = self._blank()
+
+class _Estimator:
+    """A model in the kernels' layout. Counts are flat, so that they can be blended at once."""
+
+    def __init__(self, counts: Counts) -> None:
+        self._given = counts
+        self.totals, self._count_tables = self._blank()
         self.gathered, self._gathered_tables = self._blank()
         self.model = self._blank()[1]
-        _pack(fit.transitions, fit.emissions, self._count_tables)
-        self._count_tables.residuals[:] = fit.residuals.ravel()
-        self.work = Workspace.allocate(padded(fit.states))
-        self._room = np.zeros((fit.coding.actions + 3, fit.states))
+        _pack(counts.transitions, counts.emissions, self._count_tables)
+        self._count_tables.residuals[:] = counts.residuals.ravel()
+        self.work = Workspace.allocate(padded(counts.states))
+        self._scratch = np.zeros((counts.coding.actions + 3, counts.states))
 
     def maximise(self) -> None:
-        counts = self._count_tables
-        if self._fit.regimes > 1:
-            counts = self._blank()[1]
-            _pack(*self.result().tied_counts(), counts)
-        maximise(counts, self.model, self._fit.coding, self._fit.sharing, self._room)
+        tables = self._count_tables
+        if self._given.regimes > 1:
+            tables = self._blank()[1]
+            _pack(*self.result().tied(), tables)
+        maximise(tables, self.model, self._given.coding, self._given.sharing, self._scratch)
 
     def expect(self, data: Sequences, pieces: Array, losses: Array = _NO_LOSSES) -> float:
         """Add the pieces' expected counts to `gathered`, and return their log likelihood."""
         merging = len(losses) > 0
-        occupancy = (self._fit.occupancy + 1e-3).astype(np.float32) if merging else _NO_OCCUPANCY
+        occupancy = (
+            (self._given.occupancy + _NEGLIGIBLE).astype(np.float32) if merging else _NO_OCCUPANCY
+        )
         details = (
-            self._fit.states,
-            0.0 if merging else _NEGLIGIBLE_BELIEF,
+            self._given.states,
+            0.0 if merging else _NEGLIGIBLE,
             self.work,
             losses,
             occupancy,
@@ -138,17 +160,17 @@ class _Estimator:
 
     def full_pass(self, data: Sequences) -> float:
         self.maximise()
-        self.counts[:], likelihood = 0, 0.0
+        self.totals[:], likelihood = 0, 0.0
         for pieces in data.whole:
             self.gathered[:] = 0
             likelihood += self.expect(data, pieces)
-            self.counts += self.gathered
+            self.totals += self.gathered
         return likelihood
 
     def result(self) -> Counts:
-        transitions, emissions, residuals = _unpacked(self._count_tables, self._fit)
+        transitions, emissions, residuals = _unpacked(self._count_tables, self._given)
         return replace(
-            self._fit,
+            self._given,
             transitions=transitions,
             emissions=emissions,
             residuals=residuals,
@@ -156,8 +178,8 @@ class _Estimator:
         )
 
     def _blank(self) -> tuple[Array, Tables]:
-        fit, width = self._fit, padded(self._fit.states)
-        rows, emissions = fit.residuals.size, fit.emissions.size // fit.states + 1
+        counts, width = self._given, padded(self._given.states)
+        rows, emissions = counts.residuals.size, counts.emissions.size // counts.states + 1
         flat = aligned_zeros((rows + emissions) * width + rows)
         transitions, shown, residuals = np.split(flat, [rows * width, (rows + emissions) * width])
         return flat, Tables(

@@ -9,13 +9,12 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.inference.em import affordable_passes, full_passes, run_em
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.inference.reshaping import split
+from pomdp_learn.inference.search import GROWTH
 from pomdp_learn.inference.sequences import Sequences
 
 _MEMBERS = 16
-_MOST_TO_SPLIT = 16
 _LEAST_TO_ADD = 2
 _SHARPER = 10
-_UPDATES = 60
 
 
 class Member(NamedTuple):
@@ -39,8 +38,8 @@ def ensemble_of(model: HiddenModel, data: Sequences, rng: np.random.Generator) -
         counts, weighted, richer = model.counts, data.weighted(weights[data.block]), number % 2 == 1
         if richer:
             while counts.states < model.counts.states + _LEAST_TO_ADD:
-                busiest = np.argsort(-counts.occupancy, kind="stable")[:_MOST_TO_SPLIT]
-                counts = run_em(split(counts, busiest, rng), weighted, _UPDATES, rng)
+                busiest = np.argsort(-counts.occupancy, kind="stable")[:GROWTH]
+                counts = run_em(split(counts, busiest, rng), weighted, rng)
         refitted = replace(model, counts=full_passes(counts, weighted, passes).scaled(_SHARPER))
         members.append(Member(refitted, weights, richer))
     return members

@@ -16,14 +16,13 @@ from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.inference.counts import Counts
 from pomdp_learn.inference.em import probabilities
 from pomdp_learn.inference.filtering import backward, forward
-from pomdp_learn.inference.messages import TRANSITION_PRIOR
+from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.sequences import OPENING, emission_codes, event_kinds, observed
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.moves import build_moves
 from pomdp_learn.policies.task import Task
 
 _LEAST_CHANCE = 1e-3
-LEAST_COUNT = 0.3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +89,7 @@ class HiddenModel:
         usual = (coding.share * coding.reward) @ by_action
         excess = coding.reward - by_action @ usual
         totals = (counts.transitions.sum(axis=2) * excess[:, None] + counts.residuals).T @ by_action
-        return usual + totals / (counts.visits + TRANSITION_PRIOR / (1 + counts.visits))
+        return usual + totals / (counts.visits + PRIOR / (1 + counts.visits))
 
     def filter(self, log: Any, **reading: Any) -> Array:
         """[row, state]: each row's belief, from what was known before its action.
@@ -141,14 +140,14 @@ class HiddenModel:
         counts, (transitions, emissions) = self.counts, map(np.copy, self._probabilities)
         chances = transitions.sum(axis=2, keepdims=True)
         likeliest = transitions == transitions.max(axis=2, keepdims=True)
-        seen = counts.transitions > LEAST_COUNT
+        seen = counts.transitions > PRIOR
         transitions[(transitions < _LEAST_CHANCE) & ~likeliest & ~seen] = 0
         # Each event keeps its chance: what is dropped goes to its likelier next states.
         transitions *= chances / transitions.sum(axis=2, keepdims=True)
         by_action = np.eye(counts.coding.actions + 1)[counts.coding.action]
         transitions /= (by_action @ (by_action.T @ transitions.sum(axis=2)))[..., None]
         unlikely = emissions < _LEAST_CHANCE * emissions.max(axis=1, keepdims=True)
-        emissions[unlikely & (counts.emissions <= LEAST_COUNT)] = 0
+        emissions[unlikely & (counts.emissions <= PRIOR)] = 0
         return transitions, emissions / emissions.sum(axis=1, keepdims=True)
 
     def emissions_by_event(self) -> tuple[Array, Array]:
@@ -168,7 +167,7 @@ class HiddenModel:
             np.add.at(
                 shown, np.searchsorted(coding.observations, coding.implied[implies]), arrivals
             )
-            shown = np.where(shown > LEAST_COUNT, shown, 0) + 1e-9 * (shown == shown.max())
+            shown = np.where(shown > PRIOR, shown, 0) + 1e-9 * (shown == shown.max())
             # An observation that only ever came first says nothing of where the stream is.
             blind = np.setdiff1d(coding.first, coding.observations[shown.any(axis=1)])
             shown = np.vstack([shown, np.tile(shown.sum(axis=0), (len(blind), 1))])

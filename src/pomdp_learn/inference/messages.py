@@ -1,4 +1,4 @@
-"""The kernels of EM for the hidden-state model. Rows over states are padded for `core.simd`."""
+"""The kernels of EM for the hidden-state model. Rows over states are padded for `kernels.simd`."""
 
 from typing import NamedTuple
 
@@ -17,15 +17,17 @@ from pomdp_learn.kernels.simd import (
 )
 
 WINDOW = 1024
-TRANSITION_PRIOR = 0.3
-EMISSION_PRIOR = 0.1
+PRIOR = 0.3
+"""The pseudo-count of each distribution, spread as the data's own frequencies are."""
+
+_SLIGHT = 0.02
 
 
 class Tables(NamedTuple):
     """Probabilities or expected counts.
 
     `transitions[event * states + state, next state]` is P(reward class, end, next state | state,
-    action). Endings lead to state 0, and openings leave it. `emissions[view, state]` is
+    action). Endings lead to state 0, and openings leave it. `emissions[emission, state]` is
     P(observation | action, state), with a last row for no observation. `residuals` totals the
     rewards' residuals for each row of `transitions`.
     """
@@ -36,7 +38,9 @@ class Tables(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """For each step of a window: the states believed in before it, and the prediction after it."""
+    """Scratch for a window of steps. The belief before step t has `weights` on `states`, from
+    `offsets[t]` to `offsets[t + 1]`. `predicted[t, state]` is the belief after its event, and
+    `rescale[t]` is 1 / P(step t | earlier steps). The rest are [state]."""
 
     offsets: Array
     states: Array
@@ -44,7 +48,7 @@ class Workspace(NamedTuple):
     predicted: Array
     rescale: Array
     future: Array
-    evidence: Array
+    ahead: Array
     products: Array
 
     @classmethod
@@ -104,17 +108,18 @@ def _forward(
     negligible: float,
     work: Workspace,
 ) -> float:
+    """predicted[t] = belief[t] @ transitions[event]; belief[t + 1] ~ predicted[t] * emission."""
     width, transitions = len(work.future), model.transitions
     likelihood, product = 0.0, 1.0
     for at in range(end - begin):
-        view = model.emissions[data.emission[begin + at]]
+        emission = model.emissions[data.emission[begin + at]]
         low, high = work.offsets[at], work.offsets[at + 1]
         first, predicted, total = data.event[begin + at] * states * width, work.predicted[at], 1e-30
         for lane in range(0, width, LANES):
             mix_rows(
                 predicted, lane, transitions, first + lane, work.states, work.weights, low, high
             )
-            total += multiply(work.products, lane, predicted, lane, view, lane)
+            total += multiply(work.products, lane, predicted, lane, emission, lane)
         rescale = work.rescale[at] = np.float32(1 / total)
         entry, floor = np.uint64(high), np.float32(negligible * total)
         for state in range(np.uint64(states)):
@@ -139,27 +144,36 @@ def _backward(
     merge_losses: Array,
     occupancy: Array,
 ) -> None:
-    width, future, evidence, products = len(work.future), work.future, work.evidence, work.products
+    """With ahead = emission * future[t + 1], the chance that step t went from i to j is
+
+        belief[t, i] * transitions[event, i, j] * ahead[j] * rescale[t]
+
+    Its sums over i and over j give the emissions' counts, and future[t, i] * belief[t, i].
+    """
+    width, future, ahead, products = len(work.future), work.future, work.ahead, work.products
     for state in range(width):
         future[state] = 1.0
     for at in range(end - begin - 1, -1, -1):
         step = begin + at
-        view, viewed = model.emissions[data.emission[step]], counts.emissions[data.emission[step]]
+        emission, emitted = (
+            model.emissions[data.emission[step]],
+            counts.emissions[data.emission[step]],
+        )
         rescale, weight = work.rescale[at], data.weight[step]
         if len(merge_losses):
-            _add_merge_losses(work.predicted[at], view, future, rescale, occupancy, merge_losses)
+            _add_merge_losses(
+                work.predicted[at], emission, future, rescale, occupancy, merge_losses
+            )
         for lane in range(0, width, LANES):
-            multiply(evidence, lane, view, lane, future, lane)
-            multiply(products, lane, evidence, lane, work.predicted[at], lane)
-            add_scaled(viewed, lane, products, lane, weight * rescale)
+            multiply(ahead, lane, emission, lane, future, lane)
+            multiply(products, lane, ahead, lane, work.predicted[at], lane)
+            add_scaled(emitted, lane, products, lane, weight * rescale)
             add_scaled(future, lane, future, lane, np.float32(-1))
         first, residual = data.event[step] * states, data.residual[step]
         for entry in range(np.uint64(work.offsets[at]), np.uint64(work.offsets[at + 1])):
             held = np.uint32(work.states[entry])
             row, share = first + held, work.weights[entry] * rescale * weight
-            onward = dot_and_add(
-                counts.transitions, model.transitions, row * width, evidence, share
-            )
+            onward = dot_and_add(counts.transitions, model.transitions, row * width, ahead, share)
             future[held] = min(onward * rescale, np.float32(1e15))
             if residual != 0:
                 counts.residuals[row] += share * onward * residual
@@ -167,7 +181,12 @@ def _backward(
 
 @subkernel
 def _add_merge_losses(
-    predicted: Array, view: Array, future: Array, rescale: float, occupancy: Array, losses: Array
+    predicted: Array,
+    emission: Array,
+    future: Array,
+    rescale: float,
+    occupancy: Array,
+    losses: Array,
 ) -> None:
     """The likelihood lost if two states were one at this step alone.
 
@@ -177,69 +196,73 @@ def _add_merge_losses(
     """
     unit, tie = np.float32(1), np.float32(1e-6)
     for one in range(len(losses)):
-        chance, shown, ahead = predicted[one], view[one], future[one] * rescale
+        chance, shown, ahead = predicted[one], emission[one], future[one] * rescale
         posterior, size, row = chance * shown * ahead, occupancy[one], losses[one]
-        if chance + posterior < 0.02:
+        if chance + posterior < _SLIGHT:
             continue
         for other in range(len(losses)):
             share, other_ahead = (
                 occupancy[other] / (size + occupancy[other]),
                 future[other] * rescale,
             )
-            other_posterior = predicted[other] * view[other] * other_ahead
-            mixed = (shown + share * (view[other] - shown)) * (
+            other_posterior = predicted[other] * emission[other] * other_ahead
+            mixed = (shown + share * (emission[other] - shown)) * (
                 ahead + share * (other_ahead - ahead)
             )
             change = (chance + predicted[other]) * mixed - posterior - other_posterior
             # x / sqrt(1 + x) is ln(1 + x) to second order, and can be vectorised.
-            change = min(change, np.float32(20))
-            loss = -change / np.sqrt(max(unit + change, np.float32(0.01)))
+            change = min(change, np.float32(1 / _SLIGHT))
+            loss = -change / np.sqrt(max(unit + change, np.float32(_SLIGHT)))
             # Each pair is counted once, from the side of the likelier state.
             counted = predicted[other] + other_posterior < chance + posterior + tie * (other > one)
             row[other] += loss if counted else np.float32(0)
 
 
 @kernel
-def maximise(counts: Tables, model: Tables, coding: Coding, sharing: float, room: Array) -> None:
-    """Set `model` from `counts`. `room` is [actions + 3, states] of scratch.
+def maximise(counts: Tables, model: Tables, coding: Coding, sharing: float, scratch: Array) -> None:
+    """Set `model` from `counts`. `scratch` is [actions + 3, states] of scratch.
 
-    Each action's emissions are shrunk toward those of all actions, with `sharing` pseudo-counts.
+        transitions[e, s, s'] = (n(e, s, s') + PRIOR share(e) arrivals(s')) / (n(a, s) + PRIOR)
+        pooled[o, s] = (n(o, s) + PRIOR frequency(o)) / (n(s) + PRIOR)
+        emissions[a, o, s] = (n(a, o, s) + sharing pooled[o, s]) / (n(a, s) + sharing)
+
+    So each action's emissions are shrunk toward those of all actions.
     """
-    states, seen = room.shape[1], len(coding.observations)
-    moved, viewed, transitions, emissions = (
+    states, seen = scratch.shape[1], len(coding.observations)
+    moved, emitted, transitions, emissions = (
         counts.transitions,
         counts.emissions,
         model.transitions,
         model.emissions,
     )
-    arrivals, pooled = room[-2], room[-1]
-    for row in range(len(room)):
+    arrivals, pooled = scratch[-2], scratch[-1]
+    for row in range(len(scratch)):
         for state in range(states):
-            room[row, state] = 0.0
-    for view in range(len(viewed) - 1):
+            scratch[row, state] = 0.0
+    for emission in range(len(emitted) - 1):
         for state in range(states):
-            room[view // seen, state] += viewed[view, state]
-            arrivals[state] += viewed[view, state]
+            scratch[emission // seen, state] += emitted[emission, state]
+            arrivals[state] += emitted[emission, state]
     for observation in range(seen):
         for state in range(states):
-            pooled[state] = EMISSION_PRIOR * coding.frequency[observation]
+            pooled[state] = PRIOR * coding.frequency[observation]
         for action in range(coding.actions + 1):
             for state in range(states):
-                pooled[state] += viewed[action * seen + observation, state]
+                pooled[state] += emitted[action * seen + observation, state]
         for state in range(states):
-            pooled[state] *= sharing / (arrivals[state] + EMISSION_PRIOR)
+            pooled[state] *= sharing / (arrivals[state] + PRIOR)
         for action in range(coding.actions + 1):
-            view = action * seen + observation
+            emission = action * seen + observation
             for state in range(states):
-                emissions[view, state] = (viewed[view, state] + pooled[state]) / (
-                    room[action, state] + sharing
+                emissions[emission, state] = (emitted[emission, state] + pooled[state]) / (
+                    scratch[action, state] + sharing
                 )
     everywhere = 0.0
     for state in range(states):
         emissions[-1, state] = 1.0
         everywhere += arrivals[state] + 1
         for action in range(coding.actions + 1):
-            room[action, state] = TRANSITION_PRIOR
+            scratch[action, state] = PRIOR
     for state in range(states):
         arrivals[state] = (arrivals[state] + 1) / everywhere
 
@@ -247,15 +270,15 @@ def maximise(counts: Tables, model: Tables, coding: Coding, sharing: float, room
         total = 0.0
         for lane in range(0, transitions.shape[1], LANES):
             total += multiply(transitions[row], lane, moved[row], lane, emissions[-1], lane)
-        room[coding.action[row // states], row % states] += total
+        scratch[coding.action[row // states], row % states] += total
         if coding.ends[row // states]:
             for state in range(states):
                 transitions[row, state] = total if state == 0 else 0.0
     for row in range(len(moved)):
         event, probabilities = row // states, transitions[row]
         prior, scale = (
-            TRANSITION_PRIOR * coding.share[event],
-            1 / room[coding.action[event], row % states],
+            PRIOR * coding.share[event],
+            1 / scratch[coding.action[event], row % states],
         )
         if coding.ends[event]:
             probabilities[0] = (probabilities[0] + prior) * scale

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import repeat
+from operator import attrgetter
 
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.inference import reshaping
-from pomdp_learn.inference.counts import SHARINGS, Counts
+from pomdp_learn.inference.counts import SHARINGS, STEPS_A_STATE, Counts
 from pomdp_learn.inference.em import (
+    LEAST_BATCH,
     affordable_passes,
-    batch_size,
     full_passes,
     merge_losses,
     run_em,
@@ -21,16 +22,20 @@ from pomdp_learn.inference.em import (
 from pomdp_learn.inference.sequences import Sequences
 
 Generator = np.random.Generator
+Challenge = Callable[[Counts, Generator], Counts]
 
 MOST_STATES = 520
 THREADS = 2
-_MERGE_TOLERANCES = 4, 12, 40, 160
-_GROWTH = 16  # challengers have a multiple of this many states
-_MOST_REGIMES = 4
-_LARGE_GAIN = 50
-_WORTH_THREADS = 5000
-_MOST_TURNS = 18
+GROWTH = 16
+"""The states that a challenger may add."""
+
 _MOST_TO_DOUBLE = 64
+_MOST_REGIMES = 4
+_DRIFTING_ENTROPY = 0.25
+_MERGE_LOSS = 4
+_UPDATES_AFTER_MERGING = 4
+_PATIENCE, _MOST_TURNS = 3, 18
+_evidence = attrgetter("evidence")
 
 
 @dataclass(frozen=True)
@@ -42,121 +47,103 @@ class Search:
     threads: int = THREADS
 
     def improve(self, incumbent: Counts | None, turns: range, rng: Generator) -> Counts:
-        """Bring the incumbent up to date, then let challengers try in each turn.
-
-        A large gain suggests that there is more to find, and earns one more turn.
-        """
+        """Bring the incumbent up to date, then let challengers try in each turn."""
         data = self.data
         if incumbent is None:
             incumbent = reshaping.cloned_observations(data.coding, 1, SHARINGS[0], rng)
         passes = affordable_passes(incumbent, data)
         best = scored(full_passes(reshaping.recoded(incumbent, data.coding), data, passes), data)
-        if any(turn % 3 == 0 for turn in turns):
-            windows = reshaping.recent_observations(data, self.most_states)
-            if windows is not None and (windows := scored(windows, data)).evidence > best.evidence:
-                best = max(windows, self._shrunk(windows, rng), key=lambda fit: fit.evidence)
-        schedule = (
-            (self._split, self._fresh),
-            (self._memory_bit, self._split),
-            (self._split, self._fresh_with_memory_bit),
-        )
+        schedule = self._fresh, self._memory_bit, self._fresh_with_memory_bit
         with ThreadPoolExecutor(self.threads) as pool:
-            run = pool.map if self.threads > 1 and data.size > _WORTH_THREADS else map
-            before = best.evidence
-            for turn in range(turns.start, turns.stop + 1):
-                if turn == turns.stop and best.evidence - before < _LARGE_GAIN:
-                    break
-                transitions = list(schedule[turn % len(schedule)])
+            run = pool.map if self.threads > 1 and data.size > 2 * LEAST_BATCH else map
+            for turn in turns:
+                if turn % len(schedule) == 0:
+                    best = self._or_recent_observations(best, rng)
+                challenges: list[Challenge] = [self._split, schedule[turn % len(schedule)]]
                 if self._may_drift(best):
-                    transitions.append(self._regimes)
-                challengers = run(
-                    self._challenger, transitions, repeat(best), rng.spawn(len(transitions))
-                )
-                best = max(best, *challengers, key=lambda fit: fit.evidence)
+                    challenges.append(self._regimes)
+                rivals = run(self._challenger, challenges, repeat(best), rng.spawn(len(challenges)))
+                best = max(best, *rivals, key=_evidence)
         return best
 
     def converge(self, rng: Generator) -> Counts:
-        """Search from nothing, until a whole round of challengers has failed."""
+        """Search from nothing, until several turns in a row have gained next to nothing."""
         best, failures = self.improve(None, range(1), rng), 0
         for turn in range(1, _MOST_TURNS):
             before, best = best, self.improve(best, range(turn, turn + 1), rng)
-            gained = best.evidence - before.evidence > 2 + 2e-4 * self.data.size
+            gained = best.evidence - before.evidence > 1 + self.data.size / LEAST_BATCH
             failures = 0 if gained else failures + 1
-            if failures == 3:
+            if failures == _PATIENCE:
                 break
         return best
 
-    def _challenger(
-        self, move: Callable[[Counts, Generator], Counts], best: Counts, rng: Generator
-    ) -> Counts:
-        fit = move(best, rng)
-        cost = min(batch_size(fit), self.data.size) * (1 + fit.states / _GROWTH)
-        updates = int(np.clip((6e4 + 30 * self.data.size) / cost, 40, 150))
-        if fit.regimes > 1:  # their signal is faint, and sampling would drown it
-            return scored(
-                full_passes(fit, self.data, 2 * affordable_passes(fit, self.data)), self.data
-            )
-        return self._shrunk(run_em(fit, self.data, updates, rng), rng)
+    def _challenger(self, challenge: Challenge, best: Counts, rng: Generator) -> Counts:
+        counts, data = challenge(best, rng), self.data
+        if counts.regimes > 1:  # their signal is faint, and sampling would drown it
+            return scored(full_passes(counts, data, 2 * affordable_passes(counts, data)), data)
+        return self._shrunk(run_em(counts, data, rng), rng)
 
-    def _may_drift(self, fit: Counts) -> bool:
-        room = min(_GROWTH, self.most_states // _MOST_REGIMES)
-        return fit.states // fit.regimes <= room and fit.reward_uncertainty() > 0.25
+    def _or_recent_observations(self, best: Counts, rng: Generator) -> Counts:
+        windows = reshaping.recent_observations(self.data, self._affordable(self.most_states))
+        if windows is None or (windows := scored(windows, self.data)).evidence <= best.evidence:
+            return best
+        return self._shrunk(windows, rng)
 
-    def _regimes(self, fit: Counts, rng: Generator) -> Counts:
-        return reshaping.with_regimes(
-            fit, min(int(rng.integers(2, fit.regimes + 2)), _MOST_REGIMES), rng
-        )
+    def _may_drift(self, counts: Counts) -> bool:
+        is_small = counts.states // counts.regimes <= min(GROWTH, self.most_states // _MOST_REGIMES)
+        return is_small and counts.event_entropy() > _DRIFTING_ENTROPY
 
-    def _split(self, fit: Counts, rng: Generator) -> Counts:
-        count = min(
-            fit.states,
-            self.most_states - fit.states,
-            _rounded_up(fit.states + _GROWTH // 2) - fit.states,
-        )
-        if count < 1:
-            return self._fresh(fit, rng)
-        weights = fit.occupancy + 1e-9
-        chosen = rng.choice(fit.states, count, replace=False, p=weights / weights.sum())
-        return reshaping.split(fit, chosen, rng)
+    def _regimes(self, counts: Counts, rng: Generator) -> Counts:
+        regimes = min(int(rng.integers(2, counts.regimes + 2)), _MOST_REGIMES)
+        return reshaping.with_regimes(counts, regimes, rng)
 
-    def _memory_bit(self, fit: Counts, rng: Generator) -> Counts:
-        if fit.states > min(self.most_states // 2, _MOST_TO_DOUBLE):
-            return self._split(fit, rng)
-        return reshaping.with_memory_bit(fit, rng)
+    def _split(self, counts: Counts, rng: Generator) -> Counts:
+        number = min(counts.states, GROWTH, self.most_states - counts.states)
+        if number < 1:
+            return self._fresh(counts, rng)
+        weights = counts.occupancy + 1e-9
+        chosen = rng.choice(counts.states, number, replace=False, p=weights / weights.sum())
+        return reshaping.split(counts, chosen, rng)
 
-    def _fresh(self, fit: Counts, rng: Generator) -> Counts:
-        seen = min(len(self.data.coding.observations), self.data.size // 10)
-        wanted = _rounded_up(max(fit.states + _GROWTH // 4, seen))
-        sharing = float(rng.choice([SHARINGS[0], SHARINGS[-1]]))
+    def _memory_bit(self, counts: Counts, rng: Generator) -> Counts:
+        if counts.states > min(self.most_states // 2, _MOST_TO_DOUBLE):
+            return self._split(counts, rng)
+        return reshaping.with_memory_bit(counts, rng)
+
+    def _fresh(self, counts: Counts, rng: Generator) -> Counts:
+        least = max(counts.states + 2, self._affordable(len(counts.coding.observations)))
+        states = min(-(-least // GROWTH) * GROWTH, self.most_states)
         return reshaping.cloned_observations(
-            fit.coding, min(wanted, self.most_states), sharing, rng
+            counts.coding, states, float(rng.choice(SHARINGS[::2])), rng
         )
 
-    def _fresh_with_memory_bit(self, fit: Counts, rng: Generator) -> Counts:
+    def _fresh_with_memory_bit(self, counts: Counts, rng: Generator) -> Counts:
         """A half-built memory can block a whole one, so this begins again with none."""
-        states = min(len(fit.coding.observations), self.most_states, 1 + self.data.size // 10)
-        plain = reshaping.cloned_observations(fit.coding, states, SHARINGS[0], rng, blur=0.02)
-        return self._memory_bit(run_em(plain, self.data, 5, rng), rng)
+        states = self._affordable(len(counts.coding.observations))
+        plain = reshaping.cloned_observations(counts.coding, states, SHARINGS[0], rng, sharp=True)
+        return self._memory_bit(run_em(plain, self.data, rng, _UPDATES_AFTER_MERGING), rng)
 
-    def _shrunk(self, fit: Counts, rng: Generator) -> Counts:
+    def _affordable(self, states: int) -> int:
+        return min(states, self.most_states, 1 + self.data.size // STEPS_A_STATE)
+
+    def _shrunk(self, counts: Counts, rng: Generator) -> Counts:
         """Merge states, the least useful pairs first, for as long as the evidence rises."""
-        data = self.data
-        best, losses = scored(fit, data), merge_losses(fit, data, rng)
-        for tolerance in _MERGE_TOLERANCES:
-            before = fit.states
+        data, tolerance = self.data, _MERGE_LOSS
+        best, losses = scored(counts, data), merge_losses(counts, data, rng)
+        # A merge cannot gain more than about ln(steps) for each of a state's parameters.
+        parameters = len(data.coding.action) + len(data.coding.observations)
+        while tolerance < _MERGE_LOSS * parameters * np.log(data.size) / 2:
+            before = counts.states
             while (groups := _cheap_merges(losses, tolerance)) is not None:
-                fit = run_em(reshaping.merged(fit, groups), data, 4, rng)
-                losses = merge_losses(fit, data, rng)
-            if fit.states < before:
-                fit = scored(full_passes(fit, data, 2), data)
-                if fit.evidence < best.evidence:
+                counts = run_em(reshaping.merged(counts, groups), data, rng, _UPDATES_AFTER_MERGING)
+                losses = merge_losses(counts, data, rng)
+            if counts.states < before:
+                counts = scored(full_passes(counts, data, 2), data)
+                if counts.evidence < best.evidence:
                     break
-                best = fit
+                best = counts
+            tolerance *= _MERGE_LOSS
         return best
-
-
-def _rounded_up(states: int) -> int:
-    return -(-states // _GROWTH) * _GROWTH
 
 
 def _cheap_merges(losses: Array, tolerance: float) -> Array | None:

@@ -21,7 +21,6 @@ MOST_OBSERVATIONS = 512
 _STRETCH = 500
 BLOCKS = 40
 _LEAST_VARIETY = 10
-_LONGEST_BLOCK = 0.1  # of all the data
 _SINGLE_PRECISION_STEPS = 30_000  # the most whose counts can be summed without losing small ones
 
 
@@ -165,7 +164,7 @@ class Sequences:
         episode = np.searchsorted(self.openings, cuts, side="right") - 1
         lengths = np.diff(np.r_[self.openings, self.size])[episode]
         return np.where(
-            lengths < min(_STRETCH, self.size * _LONGEST_BLOCK), self.openings[episode], cuts
+            lengths < min(_STRETCH, self.size / np.sqrt(BLOCKS)), self.openings[episode], cuts
         )
 
 

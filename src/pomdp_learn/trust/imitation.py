@@ -13,7 +13,8 @@ from scipy.sparse import csgraph
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.experience import joined
 from pomdp_learn.data.symbols import symbols_of, unpack
-from pomdp_learn.inference.hidden_model import LEAST_COUNT, HiddenModel
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.search import Search
 from pomdp_learn.inference.sequences import OPENING, Sequences
 from pomdp_learn.models.moves import build_moves
@@ -60,11 +61,11 @@ class Imitation:
         cells = coding.action[OPENING + 1 :], slice(None), coding.reward[OPENING + 1 :].astype(int)
         chances[cells], seen_often[cells] = (
             model.transitions,
-            counts.transitions[OPENING + 1 :] > LEAST_COUNT,
+            counts.transitions[OPENING + 1 :] > PRIOR,
         )
         chances *= np.where(seen_often.any(axis=(2, 3), keepdims=True), seen_often, 1)
         chances /= chances.sum(axis=(2, 3), keepdims=True)
-        initial = model.initial * (model.initial * counts.states > LEAST_COUNT)
+        initial = model.initial * (model.initial * counts.states > PRIOR)
         return cls(task, edges, symbols, initial, chances, counts.evidence / len(steps))
 
     def controller(self, usual: bool = False) -> Controller:

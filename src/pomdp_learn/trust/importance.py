@@ -14,6 +14,7 @@ from pomdp_learn.inference.sequences import BLOCKS
 from pomdp_learn.policies.task import Task
 
 _NEVER = -1e4  # the log of a ratio of zero, in a form that can be summed and subtracted
+_MOST = 300  # the largest log of a weight whose square is finite
 _WINDOWS = 32, 16, 8, 4, 2
 AMPLE = 30
 """The effective sample size from which importance weights say something."""
@@ -34,7 +35,7 @@ class EpisodeWeights:
 
     def __init__(self, steps: Array, chances: Array, discount: float) -> None:
         self._time, self._episode = steps["time"], episode_numbers(steps)
-        self._weights = np.exp(np.minimum(_log_ratios(steps, chances), 300))
+        self._weights = np.exp(np.minimum(_log_ratios(steps, chances), _MOST))
         self._last = np.r_[episode_starts(steps)[1:], len(steps)] - 1
         self._kept = self._weights[self._last] * steps["terminated"][self._last]
         self._discounts = discount ** np.arange(self._time.max() + 1.0)
@@ -110,7 +111,7 @@ class Windows:
 
     def _over(self, window: int) -> Array:
         earlier = np.where(self._time >= window, np.roll(self._running, window), 0)
-        return np.exp(np.minimum(self._running - earlier, 300))
+        return np.exp(np.minimum(self._running - earlier, _MOST))
 
     def estimate(self, amounts: Array, method: str, span: float = 0) -> Estimate:
         """The expected amount a step, where unseen amounts may differ by their range or `span`."""

@@ -33,6 +33,7 @@ from pomdp_learn.trust.review import Review
 _RICHER_PLANS = 1
 _REPLANS = 3
 _TESTED_WINDOW = 8
+_AGREEMENT = 0.99
 
 
 @dataclass
@@ -129,7 +130,9 @@ class Concluding:
             policy, estimate = found.policy, self._checked(judge, found, trials)
         is_known = not objection or (bool(trials) and np.ptp(steps["reward"]) > 0)
         bar = prospect(estimate) if is_known else estimate.interval[0]
-        if not trials and found.followed.count(2) < LEAST_SAMPLES:  # its model is all that speaks for it
+        if (
+            not trials and found.followed.count(2) < LEAST_SAMPLES
+        ):  # its model is all that speaks for it
             bar = -np.inf
         best = max(trials, key=lambda trial: trial.assured(steps, task), default=None)
         if best and best.assured(steps, task) > bar:
@@ -169,9 +172,9 @@ class Concluding:
         """A trial's policy, as a controller if that acts alike, and the value that was measured."""
         policy, ran = self._readable(trial.policy), trial.own(self.steps, self._task)
         agreement = policy.chances_along(ran)[np.arange(len(ran)), ran["action"]].mean()
-        if agreement < 0.99 and self.settings.max_nodes is None:
+        if agreement < _AGREEMENT and self.settings.max_nodes is None:
             policy = trial.policy
-        elif agreement < 0.99:
+        elif agreement < _AGREEMENT:
             return policy, self._checked(judge, judge.appraise(policy), [trial])
         measured = trial.earned(self.steps, self._task)
         assert measured

@@ -17,7 +17,6 @@ _LEAST_NOISE = 1 / 12  # of the rewards' range
 _ANSWERS_A_STATE = 4
 _BLIND_ANSWERS = 200
 _PATTERNS = 32
-_LONGEST_REPEAT = 32
 
 
 def reward_span(steps: Array) -> float:
@@ -44,21 +43,14 @@ def exploring(
     noise = max(rewards[len(rewards) // 2 :].std(), _LEAST_NOISE * span)
     regret = _TEMPERATURE * scale * noise * np.sqrt(visits.size / len(rewards))
     temperature = float(regret / max(len(task.actions) - 1, 1))
-    patience = impatience(steps, planner.dynamics.discount)
     if task.query_cost is None:
-        return Behaviour(policy, temperature=temperature, impatience=patience)
+        return Behaviour(policy, temperature=temperature)
     if np.ptp(rewards) == 0:  # nothing says yet what is at stake, and the oracle may show it
         switch = np.full(len(visits), float(answers.sum() < _BLIND_ANSWERS))
     else:
         wanted = answers_wanted(planner.action_values(), visits, span, task.query_cost)
         switch = np.clip((wanted - answers.sum(axis=1)) / (growth * visits.sum(axis=1) + 1), 0, 1)
-    return Behaviour(policy, switch, True, temperature, patience)
-
-
-def impatience(steps: Array, discount: float) -> float:
-    ended, rewards = steps["terminated"], steps["reward"]
-    to_finish = ended.any() and rewards[ended].mean() >= rewards.mean()
-    return 1 / max(discount, 0.9) if to_finish else 1.0
+    return Behaviour(policy, switch, True, temperature)
 
 
 def roaming(task: Task, rng: np.random.Generator) -> Behaviour:
@@ -72,8 +64,8 @@ def roaming(task: Task, rng: np.random.Generator) -> Behaviour:
     seconds = np.where(node[:_PATTERNS] % 2, firsts, rng.integers(actions, size=_PATTERNS))
     taken = np.c_[firsts, seconds].ravel()
     # The lengths are spread evenly in their logarithm, and short ones are chosen more often.
-    lengths = np.repeat(np.geomspace(1, _LONGEST_REPEAT, _PATTERNS), 2)
-    chances, row = lengths**-0.5 / (lengths**-0.5).sum(), node * actions + taken
+    lengths = np.repeat(np.geomspace(1, _PATTERNS, _PATTERNS), 2)
+    chances, row = 1 / np.sqrt(lengths) / (1 / np.sqrt(lengths)).sum(), node * actions + taken
     moves = build_moves(
         len(node) * actions,
         (row, OTHER, node ^ 1, 1 - 1 / lengths),

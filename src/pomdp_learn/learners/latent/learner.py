@@ -14,7 +14,7 @@ from pomdp_learn.data.experience import episode_starts, joined, no_steps
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.data.validation import check_same_labels, check_steps
 from pomdp_learn.inference.counts import Counts
-from pomdp_learn.inference.em import full_passes
+from pomdp_learn.inference.em import LEAST_BATCH, full_passes
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.inference.search import Search
 from pomdp_learn.inference.sequences import Sequences
@@ -35,7 +35,7 @@ _TRIAL_SHARE = 0.25
 _STEADY_REFITS = 6
 _ROAMING_STEPS = 20_000
 _WORK_A_STEP = 1500
-_STEPS_TO_PACE = 3000, 200_000
+_MOST_WORK = 3e8
 
 
 @storable("latent-learner")
@@ -93,7 +93,9 @@ class LatentLearner(Learner):
         self.steps = joined(self.steps, steps)
         if self.queued:
             behaviour, self.queued = self.queued, None
-            return Batch(behaviour, max(_batch_size(self.trials[-1].first) - len(steps), LEAST_STEPS))
+            return Batch(
+                behaviour, max(_batch_size(self.trials[-1].first) - len(steps), LEAST_STEPS)
+            )
         stage = self._refit(1)
         answers, chance = self._answers(stage), stage.planner.value(self.task.random_policy()).value
         if self._leans_on_log:
@@ -159,7 +161,7 @@ class LatentLearner(Learner):
             self.counts = search.improve(self.counts, range(self.turns, self.turns + turns), rng)
         self.turns += turns
         edges = data.coding.edges if self.settings.rewards_visible else NO_EDGES
-        work = _WORK_A_STEP * min(_STEPS_TO_PACE[0] + len(steps), _STEPS_TO_PACE[1])
+        work = min(_WORK_A_STEP * (LEAST_BATCH + len(steps)), _MOST_WORK)
         planner = Planner(HiddenModel(self.counts, task), edges, horizon, work, rng)
         return Concluding(self.settings, planner, data, steps)
 
@@ -180,9 +182,7 @@ class LatentLearner(Learner):
         if gain >= -margin or not isinstance(self.incumbent, BeliefPolicy):
             self.incumbent = challenger
         lead = new.value - chance
-        settled = (
-            gain <= margin + 0.01 * lead and lead > 3 * margin and visits.mean() > LEAST_STEPS / 2
-        )
+        settled = gain <= margin and lead > 2 * margin and visits.mean() > LEAST_STEPS / 2
         self.steady = self.steady + 1 if settled else 0
         if self.steady == 1:
             self.steady_since = len(self.steps)

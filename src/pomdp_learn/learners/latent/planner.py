@@ -20,9 +20,10 @@ from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.trust.guarding import forbids_nothing, guarded_dynamics
 
 _BELIEFS = 150
-_WANDER = 0.3
+_FIRST_SWEEPS = 10
 _IDLE_ROUNDS = 4
 _PRECISION = 1e-4  # of the rewards' range
+_STEPS_A_WORK = 1e-5
 _MOST_STATES = 1000
 _SIMULATED_STEPS = 5000
 
@@ -83,7 +84,7 @@ class Planner:
         """A policy that knows what each action is worth, not just the best, so it can explore."""
         dynamics = self.dynamics._replace(rewards=self.dynamics.rewards + bonus)
         bound = self._bound(dynamics)
-        points = bound.sample_beliefs(_BELIEFS, _WANDER)[:_BELIEFS], np.eye(len(bonus))
+        points = bound.sample_beliefs(_BELIEFS, 1 / 2)[:_BELIEFS], np.eye(len(bonus))
         return self._policy(dynamics, *bound.action_vectors(Beliefs.of(np.concatenate(points))))
 
     def action_values(self) -> Array:
@@ -100,16 +101,19 @@ class Planner:
     def _greedy(self, dynamics: Dynamics) -> BeliefPolicy:
         bound = self._bound(dynamics)
         corners = Beliefs.of(np.eye(len(dynamics.rewards)))
-        return self._policy(dynamics, *bound.useful_vectors(_SIMULATED_STEPS // 4, also=corners))
+        return self._policy(
+            dynamics,
+            *bound.useful_vectors(2 * _BELIEFS + int(self.work * _STEPS_A_WORK), also=corners),
+        )
 
     def _bound(self, dynamics: Dynamics) -> LowerBound:
         """Back up at certain states, at beliefs met by wandering, and along the policy's path."""
         lifetime = 1 / (1 - dynamics.discount)
-        guide = informed_bound(CompactDynamics.of(dynamics), lifetime, self.work / 4)
+        guide = informed_bound(CompactDynamics.of(dynamics), lifetime, self.work / 2)
         bound = LowerBound(dynamics, guide, lifetime, stream(int(self.rng.integers(UNLIMITED))))
         bound.least_gain = _PRECISION * float(np.ptp(np.r_[self.dynamics.rewards.ravel(), 0]))
         corners = Beliefs.of(np.eye(len(guide)))
-        for _ in range(10):
+        for _ in range(_FIRST_SWEEPS):
             bound.sweep(corners)
         idle, until = 0, bound.work + self.work
         while idle < _IDLE_ROUNDS and bound.work < until:
