@@ -93,3 +93,25 @@ def drive(agent, env, steps, seed=None):
         if terminated or truncated:
             agent.start(env.reset()[0])
     return taken
+
+
+def decisions(observation, action, reward, **more):
+    """A log in which each row is an episode of its own."""
+    columns = {"observation": observation, "action": action, "reward": 1.0 * np.asarray(reward)}
+    return {"episode": np.arange(len(action)), **columns, **more}
+
+
+def first_actions(policy, observations):
+    return [policy.actor().reset(seen) for seen in observations]
+
+
+def visible_model(transitions, rewards, **options):
+    """A model that shows its state, and starts in the first. `rewards` is [action, state]."""
+    actions, states = np.shape(rewards)
+    eye = np.eye(states)
+    tables = {"transitions": transitions, "emissions": [eye] * actions, "rewards": rewards}
+    return model_from(tables, start=eye[0], first_observations=eye, **options)
+
+
+def covers(estimate, truth):
+    return estimate.interval[0] - 1e-9 <= truth <= estimate.interval[1] + 1e-9

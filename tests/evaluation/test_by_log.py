@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
-from pomdp_learn.evaluation.importance import EpisodeWeights
-from pomdp_learn.learners.logging_policy import with_probabilities
 from support import uniform_policy
 
 import pomdp_learn as pl
 from pomdp_learn.data.experience import episode_returns, joined
+from pomdp_learn.policies.task import Task
+from pomdp_learn.running.environment import alphabets_of
+from pomdp_learn.trust.importance import EpisodeWeights
+from pomdp_learn.trust.logger import with_probabilities
 
 
 def test_weighted_importance_sampling_by_hand():
@@ -67,8 +69,12 @@ def test_missing_probabilities_are_estimated_from_the_history():
     steps = pl.simulate(
         "tiger", pl.distil(pl.solve("tiger").policy, 5).controller, explore=0.2, steps=20_000
     ).steps
+    labels = alphabets_of(pl.make("tiger"))
     blank = joined(steps)
     blank["probability"] = np.nan
     assert (
-        np.median(np.abs(with_probabilities(blank, 3)["probability"] - steps["probability"])) < 0.02
+        np.median(
+            np.abs(with_probabilities(blank, Task(*labels))["probability"] - steps["probability"])
+        )
+        < 0.02
     )

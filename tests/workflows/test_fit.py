@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, covers, decisions
 
 import pomdp_learn as pl
 
@@ -14,18 +14,13 @@ def test_a_random_log_gives_a_good_policy_in_the_logs_labels_and_an_honest_value
     assert run.policy.actor().reset("start") == "back-up"
 
 
-def test_the_value_comes_from_held_out_data():
+def test_a_share_can_be_held_out_to_judge_the_policy():
     """Rewards are noise, so choosing among many actions flatters a policy on its own data."""
-    rng, count = np.random.default_rng(0), 1500
-    log = {
-        "episode": np.arange(count),
-        "observation": [0] * count,
-        "action": rng.integers(60, size=count),
-        "reward": rng.normal(size=count),
-    }
-    flattered, honest = pl.fit(log, holdout=0), pl.fit(log)
-    assert flattered.interval[0] > 0 > honest.interval[0]
-    assert "flatter" in flattered.warnings[0]
+    rng, count = np.random.default_rng(0), 3000
+    log = decisions([0] * count, rng.integers(60, size=count), rng.normal(size=count))
+    run = pl.fit(log, pl.Latent(cautious=False), holdout=0.5)
+    assert covers(run.estimate, 0)
+    assert run.hidden_model.counts.visits.sum() == pytest.approx(1500)
 
 
 def test_an_action_that_was_lucky_once_is_not_relied_on():
@@ -67,5 +62,5 @@ def test_an_online_run_can_start_from_a_log(learner):
 
 def test_the_example_log():
     run = pl.fit(ROOT / "examples/maintenance.csv")
-    assert run.interval[0] > run.held_out.logging_policy.interval[1]
+    assert run.verdict == "better"
     assert pl.evaluate(run.policy, "maintenance").value > 16

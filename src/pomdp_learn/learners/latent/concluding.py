@@ -33,7 +33,7 @@ from pomdp_learn.trust.review import Review
 _RICHER_PLANS = 1
 _REPLANS = 3
 _TESTED_WINDOW = 8
-_AGREEMENT = 0.99
+_AGREEMENT = 0.95
 
 
 @dataclass

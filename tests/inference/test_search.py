@@ -1,0 +1,107 @@
+"""Each challenger finds a kind of structure that the search misses without it."""
+
+import numpy as np
+import pytest
+
+import pomdp_learn as pl
+from pomdp_learn.inference import em, reshaping, search
+from pomdp_learn.inference.sequences import Sequences
+
+
+def data_of(log):
+    log = pl.read_log(log, continuing=True) if isinstance(log, dict) else log
+    return Sequences(log.steps, len(log.actions))
+
+
+def one_state(data):
+    return em.scored(
+        reshaping.cloned_observations(data.coding, 1, 2.0, np.random.default_rng(0)), data
+    )
+
+
+def challenged(data, name, counts, tries=1):
+    finder, rng = search.Search(data, threads=1), np.random.default_rng(0)
+    found = (finder._challenger(getattr(finder, name), counts, rng) for _ in range(tries))
+    return max(found, key=lambda rival: rival.evidence)
+
+
+def test_splitting_finds_the_tiger_and_merging_leaves_no_more():
+    data = data_of(pl.simulate("tiger", steps=3000))
+    two = challenged(data, "_split", one_state(data), 2)
+    assert two.states == challenged(data, "_split", two).states == 2
+    assert two.evidence > one_state(data).evidence + 50
+
+
+def test_a_fresh_start_finds_many_states_at_once():
+    data = data_of(pl.simulate("shuttle", steps=3000))
+    assert challenged(data, "_fresh", one_state(data), 2).states in (7, 8)
+
+
+def test_a_memory_bit_carries_a_cue_a_long_way():
+    rng, length = np.random.default_rng(0), 30
+    cue, guess = rng.integers(2, size=(2, 150))
+    seen, paid = np.full((150, length), 2), np.zeros((150, length))
+    seen[:, 0], seen[:, -1], paid[:, -1] = cue, 3, cue == guess
+    log = pl.read_log(
+        {
+            "episode": np.repeat(np.arange(150), length),
+            "observation": seen.ravel(),
+            "action": np.repeat(guess, length),
+            "reward": paid.ravel(),
+        }
+    )
+    data = data_of(log)
+    found = challenged(data, "_fresh_with_memory_bit", one_state(data), 3)
+    assert found.event_entropy() < 0.005  # without the cue, ln(2) / 30 = 0.023
+
+
+def test_recent_observations_find_one_exact_lag():
+    seen, taken = np.random.default_rng(0).integers(2, size=(2, 4000))
+    data = data_of(
+        {"observation": seen, "action": taken, "reward": 1 * (taken == np.roll(seen, 3))}
+    )
+    assert reshaping.recent_observations(data, 100).event_entropy() < 0.01
+    assert (
+        reshaping.recent_observations(
+            data_of({"observation": seen, "action": taken, "reward": seen}), 100
+        )
+        is None
+    )
+
+
+def test_regimes_find_a_drift_in_the_rewards_at_the_price_of_few_parameters():
+    rng = np.random.default_rng(0)
+    seen, taken = rng.integers(4, size=6000), rng.integers(2, size=6000)
+    paid = rng.random(6000) < np.where((np.arange(6000) // 150 + taken) % 2, 0.7, 0.3) * (seen > 0)
+    data = data_of({"observation": seen, "action": taken, "reward": 1 * paid})
+    plain = challenged(data, "_fresh", one_state(data))
+    drifting = challenged(data, "_regimes", plain, 3)
+    assert drifting.regimes == 2
+    assert drifting.evidence > plain.evidence + 50
+
+
+def test_rewards_are_scored_as_numbers_within_their_class():
+    rng = np.random.default_rng(0)
+    seen = rng.integers(2, size=2000)
+    noise = rng.choice([0, 100, 200, 300], 2000) + rng.normal(0, 0.1, 2000)
+    for effect, states in ((0, 1), (1, 2)):
+        data = data_of({"observation": seen, "action": 0 * seen, "reward": noise + effect * seen})
+        assert search.Search(data).converge(rng).states == states
+
+
+def test_momentum_gets_further_than_plain_em_in_as_many_passes():
+    data = data_of(pl.simulate("tiger", continuing=True, steps=3000))
+    start = plain = reshaping.split(one_state(data), np.arange(1), np.random.default_rng(0))
+    for _ in range(10):
+        plain = em.full_passes(plain, data, 1)
+    assert (
+        em.scored(em.full_passes(start, data, 10), data).evidence > em.scored(plain, data).evidence
+    )
+
+
+@pytest.mark.parametrize(("name", "shared"), [("tiger", False), ("random-4-0", True)])
+def test_actions_share_their_emissions_as_far_as_the_evidence_supports(name, shared):
+    counts = search.Search(data_of(pl.simulate(name, continuing=True, steps=4000))).converge(
+        np.random.default_rng(0)
+    )
+    assert (counts.sharing > 2) == shared

@@ -1,0 +1,101 @@
+"""Online, what is handed back has been tried, and exploring gets out of a wrong model's loops."""
+
+import gymnasium
+import numpy as np
+import pytest
+from support import covers, visible_model
+
+import pomdp_learn as pl
+from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.learners.latent import concluding, exploring
+from pomdp_learn.policies.task import Task
+
+
+class Boxes(gymnasium.Env):
+    """Each of 24 boxes pays once, and opening one again costs. No small model can keep track."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(24)
+
+    def reset(self, *, seed=None, options=None):
+        self.opened = []
+        return 0, {}
+
+    def step(self, action):
+        self.opened.append(action)
+        return 0, 1.0 if self.opened.count(action) == 1 else -1.0, False, len(self.opened) == 12, {}
+
+
+@pytest.mark.parametrize("steps", [250, 2500])
+def test_a_world_that_no_model_fits_gives_a_policy_no_worse_than_random(steps):
+    run, chance = pl.learn(Boxes(), steps=steps, discount=1), 48 * (1 - (23 / 24) ** 12) - 12
+    truth = pl.evaluate(run.policy, Boxes(), steps=3000)
+    assert truth.interval[1] > chance - 0.2
+    assert (
+        run.estimate is None
+        or run.estimate.interval[0] - 0.3 < truth.value < run.estimate.interval[1] + 0.3
+    )
+
+
+def test_a_last_plan_that_has_never_run_gives_way_to_one_that_has(monkeypatch):
+    conclude = concluding.Concluding.from_trials
+
+    def with_a_wild_plan(self, _, trials):
+        dynamics, edges = self.planner.dynamics, self.planner.edges
+        always_crash = np.zeros((1, len(dynamics.rewards))), np.array([1])
+        fields = self.planner.model.task.policy_fields
+        return conclude(
+            self, pl.BeliefPolicy.of(dynamics, *always_crash, reward_edges=edges, **fields), trials
+        )
+
+    monkeypatch.setattr(concluding.Concluding, "from_trials", with_a_wild_plan)
+    run = pl.learn("shuttle", steps=2500)
+    assert run.value > 8
+    assert run.estimate.method == "measured"
+
+
+@pytest.mark.parametrize("alternating", [False, True])
+def test_roaming_finds_the_far_end_of_a_corridor_where_a_random_walk_would_not(alternating):
+    cells, transitions = np.arange(14), np.zeros((2, 14, 14))
+    onward = cells % 2 * alternating
+    transitions[onward, cells, np.minimum(cells + 1, 13)] = transitions[1 - onward, cells, 0] = 1
+    model = visible_model(transitions, np.tile(cells == 13, (2, 1)))
+    roaming = exploring.roaming(Task(model.actions, model.observations), np.random.default_rng(0))
+    walking = pl.Controller.uniform(model.actions, model.observations)
+    roamed, walked = (
+        pl.evaluate(policy, model, continuing=True).value for policy in (roaming.policy, walking)
+    )
+    assert roamed > 50 * walked
+
+
+def test_a_batch_that_earns_no_more_than_chance_is_followed_by_a_random_one():
+    task = Task(Alphabet.of("ab"), Alphabet.of("x"), continuing=True)
+    learner, steps = (
+        pl.Latent().learner(task),
+        pl.simulate(visible_model([[[1]]] * 2, [[0], [1]]), steps=300, continuing=True).steps,
+    )
+    learner.update(steps[:200])
+    steps["action"][200:], steps["reward"][200:] = 0, 0
+    assert learner.update(steps[200:]).behaviour.exploratory
+
+
+def test_answers_are_wanted_where_the_choice_is_close_and_the_price_low():
+    worth, visits = np.array([[1, 0.9], [1, -9]]), np.full((2, 2), 10.0)
+    cheap, dear = (exploring.answers_wanted(worth, visits, 1, cost) for cost in (0.1, 100))
+    assert cheap[0] > 1 > 0 > max(cheap[1], dear[0])
+
+
+def test_a_little_tried_action_is_tried_more_even_with_no_other_exploration():
+    """The second action mostly pays nothing, so its first tries mislead."""
+    model = pl.Model.build(
+        states=["dull", "win"],
+        actions=["safe", "bold"],
+        observations=["x"],
+        transitions=[[[1, 0]] * 2, [[0.5, 0.5]] * 2],
+        emissions=np.ones((2, 2, 1)),
+        rewards=lambda action, _, after, __: np.where(action, 4 * after, 1),
+        ends=True,
+    )
+    run = pl.learn(model, pl.Latent(exploration=0), steps=400)
+    assert run.value == pytest.approx(2)
+    assert covers(run.estimate, 2)
+    assert exploring.optimism(np.array([0, 9])) == pytest.approx([1, 0.01])

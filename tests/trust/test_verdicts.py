@@ -1,0 +1,105 @@
+import json
+
+import numpy as np
+import pytest
+from support import covers, decisions, first_actions
+
+import pomdp_learn as pl
+from pomdp_learn.cli.main import main
+from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.trust.corrections import Discrepancy, corrected
+
+
+def arms(seed, means, rows=2400):
+    rng = np.random.default_rng(seed)
+    action = rng.integers(len(means), size=rows)
+    return decisions(np.zeros(rows, int), action, np.take(means, action) + rng.normal(size=rows))
+
+
+def test_the_best_of_many_equal_actions_is_not_called_better():
+    runs = [pl.fit(arms(seed, [0] * 40)) for seed in range(8)]
+    assert sum(run.verdict == "better" for run in runs) <= 1
+    assert sum(covers(run.estimate, 0) for run in runs) >= 7
+    assert sum(not run.held_out.actions_matter for run in runs) >= 6
+
+
+def test_a_policy_is_not_flattered_by_the_log_that_it_was_fitted_to():
+    log = arms(3, [0] * 60)
+    run = pl.fit(log, pl.Latent(cautious=False), out="run")
+    own_mean = log["reward"][log["action"] == run.policy.actor().reset(0)].mean()
+    pl.write_log(pl.read_log(log), "again.csv")
+    again = pl.evaluate(pl.load("run"), log="again.csv")
+    assert again.value == pytest.approx(run.value, abs=0.02)
+    assert again.value < own_mean - 0.15
+    more = arms(4, [0] * 60)
+    grown = decisions(
+        *(np.r_[log[role], more[role]] for role in ("observation", "action", "reward"))
+    )
+    assert pl.evaluate(run.policy, log=grown).optimism == pytest.approx(again.optimism / 2)
+    assert pl.evaluate(run.policy, log=more).optimism == 0
+
+
+def test_a_bad_policy_is_called_worse():
+    found = pl.evaluate(pl.fit(arms(0, [1, 0])).policy, log=arms(1, [0, 1]))
+    assert found.verdict == "worse"
+    assert found.gain.value == pytest.approx(-0.5, abs=0.08)
+
+
+def test_the_gain_is_known_better_than_the_value():
+    """Most of the noise is where the policy does as the logger did."""
+    rng = np.random.default_rng(0)
+    who = rng.integers(2, size=3000)
+    action = who * rng.integers(2, size=3000)
+    run = pl.fit(decisions(who, action, np.where(who, action, rng.normal(0, 5, 3000))))
+    assert covers(run.gain, 0.25)
+    assert run.gain.margin < run.estimate.margin / 2
+
+
+def test_the_commands_print_the_verdict_first(capsys):
+    for name, means in (("real", [0, 1]), ("none", [0, 0])):
+        pl.write_log(pl.read_log(arms(0, means)), f"{name}.csv")
+    for command, first, also in (
+        ("fit real.csv --out run", "Better than the logging policy: the gain is 0.", ""),
+        ("fit none.csv", "Not shown to be better", "Actions seem not to matter"),
+        ("evaluate run --log real.csv", "Better than the logging policy", ""),
+        ("learn tiger --steps 600", "Better than acting at random", ""),
+        ("learn tiger --steps 20", "Not ready to use", ""),
+    ):
+        main(command.split())
+        printed = capsys.readouterr().out
+        assert printed.startswith(first)
+        assert also in printed
+    for command in ("fit real.csv --json", "evaluate run --log real.csv --json"):
+        main(command.split())
+        found = json.loads(capsys.readouterr().out)
+        assert found["verdict"] == "better"
+        assert found["gain"]["interval"][0] < 0.5 < found["gain"]["interval"][1]
+
+
+@pytest.mark.parametrize(
+    ("gap", "value", "low", "high"),
+    [(-1, 10, 9, 11), (-1.9, 10, 8.3, 11), (-30, -19.9, -21.6, -17.9)],
+)
+def test_a_measurement_moves_an_estimate_as_far_as_it_is_clear(gap, value, low, high):
+    found = corrected(Estimate(10, (9, 11), ""), [Discrepancy(gap, 1)])
+    assert (found.value, *found.interval) == pytest.approx((value, low, high), abs=0.06)
+
+
+def test_logged_probabilities_overrule_a_model_that_the_logger_has_misled():
+    """The logger mostly takes action 1 when a hidden coin is lucky, so it looks the better."""
+    rng = np.random.default_rng(0)
+    lucky = rng.random(6000) < 0.5
+    action = rng.random(6000) < np.where(lucky, 0.9, 0.1)
+    log = decisions(
+        np.zeros(6000, int),
+        1 * action,
+        lucky - 0.2 * action,
+        probability=np.where(action == lucky, 0.9, 0.1),
+    )
+    always_1 = pl.fit(arms(0, [0, 1])).policy
+    assert first_actions(always_1, [0]) == [1]
+    found = pl.evaluate(always_1, log=log)
+    assert found.model_based.value == pytest.approx(0.7, abs=0.03)
+    assert covers(found.estimate, 0.3)
+    assert found.verdict != "better"
+    assert pl.fit(log).verdict != "better" or first_actions(pl.fit(log).policy, [0]) == [0]
