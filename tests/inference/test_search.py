@@ -90,7 +90,7 @@ def test_rewards_are_scored_as_numbers_within_their_class():
 
 
 def test_momentum_gets_further_than_plain_em_in_as_many_passes():
-    data = data_of(pl.simulate("tiger", continuing=True, steps=3000))
+    data = data_of(pl.simulate("random-4-0", continuing=True, steps=3000))
     start = plain = reshaping.split(one_state(data), np.arange(1), np.random.default_rng(0))
     for _ in range(10):
         plain = em.full_passes(plain, data, 1)
@@ -99,7 +99,7 @@ def test_momentum_gets_further_than_plain_em_in_as_many_passes():
     )
 
 
-@pytest.mark.parametrize(("name", "shared"), [("tiger", False), ("random-4-0", True)])
+@pytest.mark.parametrize(("name", "shared"), [("maintenance", False), ("random-4-0", True)])
 def test_actions_share_their_emissions_as_far_as_the_evidence_supports(name, shared):
     counts = search.Search(data_of(pl.simulate(name, continuing=True, steps=4000))).converge(
         np.random.default_rng(0)

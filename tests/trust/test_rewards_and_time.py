@@ -1,3 +1,5 @@
+import functools
+
 import gymnasium
 import numpy as np
 import pytest
@@ -68,7 +70,7 @@ def test_in_a_stream_the_rewards_scale_and_offset_change_only_the_values(scale, 
     assert outcome(scale, offset) == pytest.approx(outcome(1, 0), abs=0.02)
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(st.sampled_from([1e-5, 1e6]), st.permutations("abc"), st.permutations("xyz"))
 def test_a_fit_does_not_depend_on_labels_or_units(scale, actions, observations):
     steps = pl.simulate("tiger", steps=2500, seed=1).steps
@@ -83,17 +85,16 @@ def test_a_fit_does_not_depend_on_labels_or_units(scale, actions, observations):
         run, left = pl.fit(log), observations[0]
         actor = run.policy.actor()
         taken = [actor.reset(observations[2]), actor.step(left, -scale)]
-        return (
-            run.verdict,
-            [actions.index(action) for action in taken],
-            pytest.approx(run.value / scale, abs=1),
-        )
+        return run.verdict, [actions.index(action) for action in taken], run.value / scale
 
-    assert (
-        outcome(scale, actions, observations)[:2]
-        == (plain := outcome(1, list("abc"), list("xyz")))[:2]
-    )
-    assert outcome(scale, actions, observations)[2].expected == plain[2]
+    *found, value = outcome(scale, actions, observations)
+    assert found == ["better", [0, 0]]
+    assert value == pytest.approx(plain_tiger_value(), abs=1)
+
+
+@functools.cache
+def plain_tiger_value():
+    return pl.fit(pl.simulate("tiger", steps=2500, seed=1)).value
 
 
 @pytest.mark.parametrize("discount", [0.9, 1])

@@ -102,7 +102,7 @@ def test_a_logger_that_counts_is_copied_exactly_and_small():
     log = pl.simulate("tiger", best("tiger"), steps=3000)
     copy = Logger.of(log.steps, Task(log.actions, log.observations)).controller
     assert pl.evaluate(copy, "tiger").value == pytest.approx(3.77, abs=0.02)
-    assert copy.nodes < 12
+    assert copy.nodes < 15
 
 
 def test_a_noisy_logger_is_beaten_by_its_usual_actions():

@@ -51,7 +51,7 @@ def test_the_gain_is_known_better_than_the_value():
     who = rng.integers(2, size=3000)
     action = who * rng.integers(2, size=3000)
     run = pl.fit(decisions(who, action, np.where(who, action, rng.normal(0, 5, 3000))))
-    assert covers(run.gain, 0.25)
+    assert covers(run.gain, who.mean() - action.mean())
     assert run.gain.margin < run.estimate.margin / 2
 
 
@@ -73,7 +73,7 @@ def test_the_commands_print_the_verdict_first(capsys):
         main(command.split())
         found = json.loads(capsys.readouterr().out)
         assert found["verdict"] == "better"
-        assert found["gain"]["interval"][0] < 0.5 < found["gain"]["interval"][1]
+        assert found["gain"]["interval"] == pytest.approx([0.47, 0.53], abs=0.05)
 
 
 @pytest.mark.parametrize(

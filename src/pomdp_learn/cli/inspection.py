@@ -35,10 +35,10 @@ def evaluate(
     from pomdp_learn.core.estimate import Estimate, summary_of
     from pomdp_learn.evaluation import dispatch
     from pomdp_learn.report.verdict import log_verdict
-    from pomdp_learn.running.environment import make
+    from pomdp_learn.running.environment import model_of
     from pomdp_learn.workflows import files
 
-    target: Any = make(problem, ends=ends) if problem and ends else problem
+    target: Any = model_of(problem, ends=ends) if problem and ends else problem
     loaded = files.load(policy, target)
     with progress_bar("Evaluating"):
         found = dispatch.evaluate(loaded, target, **given)

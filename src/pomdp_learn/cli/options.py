@@ -59,7 +59,7 @@ ends = click.option(
     "ends",
     multiple=True,
     metavar="END",
-    help="End a .pomdp file's episodes at reward=VALUE, state=NAME, observation=NAME or reset.",
+    help="End a model file's episodes at reward=VALUE, state=NAME, observation=NAME or reset.",
 )
 learner = _together(
     click.option(

@@ -147,7 +147,8 @@ class HiddenModel:
         by_action = np.eye(counts.coding.actions + 1)[counts.coding.action]
         transitions /= (by_action @ (by_action.T @ transitions.sum(axis=2)))[..., None]
         unlikely = emissions < _LEAST_CHANCE * emissions.max(axis=1, keepdims=True)
-        emissions[unlikely & (counts.emissions <= PRIOR)] = 0
+        unseen = (counts.emissions.sum(axis=0) <= PRIOR) & (2 * emissions < 1 / emissions.shape[1])
+        emissions[unlikely & (counts.emissions <= PRIOR) | unseen] = 0
         return transitions, emissions / emissions.sum(axis=1, keepdims=True)
 
     def emissions_by_event(self) -> tuple[Array, Array]:

@@ -46,6 +46,11 @@ class Search:
     most_states: int = MOST_STATES
     threads: int = THREADS
 
+    @property
+    def _most(self) -> int:
+        """The states that the data could tell apart, within the limit."""
+        return min(self.most_states, 1 + self.data.size // STEPS_A_STATE)
+
     def improve(self, incumbent: Counts | None, turns: range, rng: Generator) -> Counts:
         """Bring the incumbent up to date, then let challengers try in each turn."""
         data = self.data
@@ -84,13 +89,13 @@ class Search:
         return self._shrunk(run_em(counts, data, rng), rng)
 
     def _or_recent_observations(self, best: Counts, rng: Generator) -> Counts:
-        windows = reshaping.recent_observations(self.data, self._affordable(self.most_states))
+        windows = reshaping.recent_observations(self.data, self._most)
         if windows is None or (windows := scored(windows, self.data)).evidence <= best.evidence:
             return best
         return self._shrunk(windows, rng)
 
     def _may_drift(self, counts: Counts) -> bool:
-        is_small = counts.states // counts.regimes <= min(GROWTH, self.most_states // _MOST_REGIMES)
+        is_small = counts.states // counts.regimes <= min(GROWTH, self._most // _MOST_REGIMES)
         return is_small and counts.event_entropy() > _DRIFTING_ENTROPY
 
     def _regimes(self, counts: Counts, rng: Generator) -> Counts:
@@ -98,7 +103,7 @@ class Search:
         return reshaping.with_regimes(counts, regimes, rng)
 
     def _split(self, counts: Counts, rng: Generator) -> Counts:
-        number = min(counts.states, GROWTH, self.most_states - counts.states)
+        number = min(counts.states, GROWTH, self._most - counts.states)
         if number < 1:
             return self._fresh(counts, rng)
         weights = counts.occupancy + 1e-9
@@ -106,25 +111,22 @@ class Search:
         return reshaping.split(counts, chosen, rng)
 
     def _memory_bit(self, counts: Counts, rng: Generator) -> Counts:
-        if counts.states > min(self.most_states // 2, _MOST_TO_DOUBLE):
+        if counts.states > min(self._most // 2, _MOST_TO_DOUBLE):
             return self._split(counts, rng)
         return reshaping.with_memory_bit(counts, rng)
 
     def _fresh(self, counts: Counts, rng: Generator) -> Counts:
-        least = max(counts.states + 2, self._affordable(len(counts.coding.observations)))
-        states = min(-(-least // GROWTH) * GROWTH, self.most_states)
+        least = max(counts.states + 2, len(counts.coding.observations))
+        states = min(-(-least // GROWTH) * GROWTH, self._most)
         return reshaping.cloned_observations(
             counts.coding, states, float(rng.choice(SHARINGS[::2])), rng
         )
 
     def _fresh_with_memory_bit(self, counts: Counts, rng: Generator) -> Counts:
         """A half-built memory can block a whole one, so this begins again with none."""
-        states = self._affordable(len(counts.coding.observations))
+        states = min(len(counts.coding.observations), self._most)
         plain = reshaping.cloned_observations(counts.coding, states, SHARINGS[0], rng, sharp=True)
         return self._memory_bit(run_em(plain, self.data, rng, _UPDATES_AFTER_MERGING), rng)
-
-    def _affordable(self, states: int) -> int:
-        return min(states, self.most_states, 1 + self.data.size // STEPS_A_STATE)
 
     def _shrunk(self, counts: Counts, rng: Generator) -> Counts:
         """Merge states, the least useful pairs first, for as long as the evidence rises."""

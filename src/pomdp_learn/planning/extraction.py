@@ -31,11 +31,16 @@ class Extraction:
         bound.replace(policy.vectors.T, policy.vector_actions)
         beliefs = bound.sample_beliefs(_SAMPLED_BELIEFS)
         best = bound.best_at(Beliefs.of(beliefs))
-        means = np.zeros_like(bound.values)
-        np.add.at(means, best, beliefs)
-        busiest = np.argsort(-means.sum(axis=1), kind="stable")[: min(nodes, len(set(best)))]
-        first = graph_at(bound, bound.values[busiest], means[busiest], bound.actions[busiest])
-        self.graph = improved(bound, first, 8)
+        values, actions, planned = bound.values.copy(), bound.actions.copy(), bound.start_value()
+        self.graph = _graph_for(bound, best, beliefs, values[best], actions[best], nodes)
+        # One vector may be best at unlike beliefs, whose successors differ. Where that loses
+        # value, those with different likeliest states get nodes of their own.
+        likeliest, preference = beliefs.argmax(axis=1), _RARE_EDGE * np.ptp(values)
+        finer = np.unique(best * beliefs.shape[1] + likeliest, return_inverse=True)[1]
+        if self.graph.value < planned - preference and finer.max() < nodes:
+            own = values[best] + preference * (likeliest[:, None] == np.arange(beliefs.shape[1]))
+            other = _graph_for(bound, finer, beliefs, own, actions[best], nodes)
+            self.graph = max(self.graph, other, key=lambda graph: graph.value)
 
     def shrink(self, tolerance: float, most_nodes: int | None = None) -> None:
         """Merge nodes while that loses at most `tolerance` in all, and on down to `most_nodes`."""
@@ -102,6 +107,20 @@ class Extraction:
             continuing=policy.continuing,
             choices=np.eye(actions)[graph.actions[np.argsort(number)]],
         )
+
+
+def _graph_for(
+    bound: LowerBound, group: Array, beliefs: Array, values: Array, actions: Array, nodes: int
+) -> Graph:
+    """A node for each of the busiest groups. The other arrays have a row for each belief."""
+    _, example, group, sizes = np.unique(
+        group, return_index=True, return_inverse=True, return_counts=True
+    )
+    means = np.zeros((len(sizes), beliefs.shape[1]))
+    np.add.at(means, group, beliefs)
+    busiest = np.argsort(-sizes, kind="stable")[:nodes]
+    first = graph_at(bound, values[example[busiest]], means[busiest], actions[example[busiest]])
+    return improved(bound, first, 8)
 
 
 def _merged(bound: LowerBound, graph: Graph, count: int) -> Graph:

@@ -13,7 +13,7 @@ class Critic:
 
         v(s) = sum_a share(s, a) Q(s, a),   Q(s, a) = R(s, a) + discount sum_s' P(s' | s, a) v(s')
 
-    `errors[step]` is r + discount b'.v - b.Q(a), for the beliefs b and b' around the step. If the
+    `values[step]` is b.v, and `errors[step]` is r + discount b'.v - b.Q(a), for the beliefs b and b' around the step. If the
     model is right, its mean is 0 after any history. `stakes` says how much worse, and how much
     better, than usual a step could turn out.
     """
@@ -38,9 +38,8 @@ class Critic:
         now = usual + (beliefs @ (model.rewards - usual).astype(beliefs.dtype)).astype(float)
         ahead = discount * (beliefs @ (moved @ values).astype(beliefs.dtype))
         self._worth, taken = now + ahead, (np.arange(len(steps)), steps["action"])
-        after = (
-            discount * np.roll(beliefs @ values.astype(beliefs.dtype), -1) * ~steps["terminated"]
-        )
+        self.values = (beliefs @ values.astype(beliefs.dtype)).astype(float)
+        after = discount * np.roll(self.values, -1) * ~steps["terminated"]
         # Nothing is known of what follows a truncation, or the last step.
         self._is_cut = steps["truncated"] | (np.roll(steps["time"], -1) == 0) & ~steps["terminated"]
         self.errors = steps["reward"] - now[taken] + np.where(self._is_cut, 0, after - ahead[taken])

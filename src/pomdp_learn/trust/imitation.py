@@ -65,6 +65,11 @@ class Imitation:
         )
         chances *= np.where(seen_often.any(axis=(2, 3), keepdims=True), seen_often, 1)
         chances /= chances.sum(axis=(2, 3), keepdims=True)
+        # No state follows an action that always ends the episode, so one node will do for it.
+        final = np.bincount(steps["action"], ~steps["terminated"], actions) == 0
+        chances[:, :, final] = chances[:, :, final].sum(axis=3, keepdims=True) * np.eye(
+            1, counts.states
+        )
         initial = model.initial * (model.initial * counts.states > PRIOR)
         return cls(task, edges, symbols, initial, chances, counts.evidence / len(steps))
 

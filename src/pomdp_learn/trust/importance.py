@@ -101,9 +101,9 @@ class Windows:
         self.weights = np.minimum(weights, AMPLE * np.exp(typical))
         self.effective_size = _effective(self.weights[self._is_whole(self.window)])
 
-    def count(self, window: int) -> float:
-        """The number of steps that end `window` of the policy's actions, or an episode of them."""
-        return float(np.minimum(self._over(window)[self._is_whole(window)], 1).sum())
+    def count(self, window: int, among: Array | bool = True) -> float:
+        """The steps `among` these that end `window` of the policy's actions, or an episode."""
+        return float(np.minimum(self._over(window)[self._is_whole(window) & among], 1).sum())
 
     def _is_whole(self, window: int) -> Array:
         """An episode's first steps are too easy to match to count."""

@@ -30,16 +30,19 @@ def safest(review: Review, proposals: Sequence[Proposal]) -> Appraisal:
     judge = review.judge
     assert judge
     ranked = []
-    for proposal in proposals:
-        found = judge.appraise(proposal.policy)
+    for found, proposal in zip(
+        map(judge.appraise, (p.policy for p in proposals)), proposals, strict=True
+    ):
         if not (judge.objection(found) or judge.ventures_beyond(found, review.copy)):
             ranked.append((prospect(judge.difference(found, review.copy)), found, proposal))
     best, chosen = 0.0, review.copy
-    for least, found, proposal in sorted(ranked, key=lambda entry: -entry[0]):
-        if least > best:
+    weighed: list[float] = []  # a policy that is proposed twice gets no second chance
+    for gain, found, proposal in sorted(ranked, key=lambda entry: -entry[0]):
+        if gain > best and not np.isclose(found.value, weighed, 1e-9, 0).any():
+            weighed.append(found.value)
             optimism = min(proposal.optimism(), judge.most_optimism(found))
-            if least - optimism > best:
-                best, chosen = least - optimism, found.flattered_by(optimism)
+            if gain - optimism > best:
+                best, chosen = gain - optimism, found.flattered_by(optimism)
     return chosen
 
 

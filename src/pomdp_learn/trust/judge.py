@@ -24,6 +24,7 @@ from pomdp_learn.trust.importance import AMPLE, EpisodeWeights, Windows
 
 LEAST_STEPS = 100
 LEAST_SAMPLES = 5
+LONG_WINDOW = 8
 _MOST_UNTRIED = 0.1
 _SIMULATED_STEPS = 20_000
 _UNSEEN_EVENTS = 2.3  # -ln(0.1): so many can be expected, and none seen, one time in ten
@@ -38,7 +39,8 @@ def novelty(visits: Array) -> Array:
 class Appraisal:
     """A policy's `value` in the model, and `samples[member]` in the ensemble.
 
-    `uses[context, action, state]` is its discounted number of steps in each cell. `gap` is the
+    `uses[context, action, state]` is its discounted number of steps in each cell, and
+    `shares[observation]` its share of them. `gap` is the
     model's error on the steps that have `followed` its route, and `influence[block]` each block's
     part in the error of that. `optimism` has been taken off the values.
     """
@@ -47,6 +49,7 @@ class Appraisal:
     value: float
     samples: Array
     uses: Array
+    shares: Array
     critic: Critic
     gap: float
     influence: Array
@@ -108,7 +111,8 @@ class Judge:
         value = self.value_in(policy, self.model, LEAST_SAMPLES * _SIMULATED_STEPS)
         samples = np.array([self.value_in(policy, member.model) for member in self.members])
         samples += value - self.value_in(policy, self.model)
-        return Appraisal(policy, value, samples, uses, critic, gap, influence, followed)
+        shares = np.bincount(rollout.steps["observation"], rollout.weights) / rollout.weights.sum()
+        return Appraisal(policy, value, samples, uses, shares, critic, gap, influence, followed)
 
     def value_in(self, policy: Policy, model: HiddenModel, steps: int = _SIMULATED_STEPS) -> float:
         dynamics = model.dynamics(policy.reward_edges)._replace(discount=self._discount)
@@ -153,6 +157,8 @@ class Judge:
             return "every reward so far has been the same"
         if (found.uses * novelty(self.visits)).sum() > _MOST_UNTRIED * found.lifetime:
             return "the policy relies on actions that were hardly tried"
+        if self._settles(found):
+            return "the policy would settle where the experience only passed through"
         if found.followed.count(window) < LEAST_SAMPLES:
             return "the policy's actions were hardly ever taken in a row"
         if (
@@ -212,6 +218,23 @@ class Judge:
     def _discount(self) -> float:
         """Just under 1 keeps an undiscounted value finite where no time limit does."""
         return self.task.discount if self.horizon else min(self.task.discount, 1 - 1e-6)
+
+    def _settles(self, found: Appraisal) -> bool:
+        """Whether it spends most of its time at an observation that was rare, and never stayed at.
+
+        Each step there may be supported, but not what comes of staying, such as further wear.
+        """
+        steps, usual = self.steps, int(found.shares.argmax())
+        there = steps["observation"] == usual
+        weights = (
+            np.ones(len(steps)) if self.task.continuing else self.task.discount ** steps["time"]
+        )
+        is_rare = weights @ there < _MOST_UNTRIED * found.shares[usual] * weights.sum()
+        return bool(
+            found.shares[usual] > 1 / 2
+            and is_rare
+            and found.followed.count(LONG_WINDOW, there) < AMPLE
+        )
 
     def _roll_out(self, policy: Policy) -> Rollout:
         edges = np.union1d(policy.reward_edges, self.contexts.edges)

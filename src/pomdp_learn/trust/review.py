@@ -188,6 +188,9 @@ class Review:
         assert self.judge
         paired, steps = self.judge.difference(found, self.copy), self.steps.copy()
         steps["reward"] -= self.copy.critic.errors
+        if not self.task.continuing:  # how episodes happened to start is luck too, and is shared
+            starts = self.copy.critic.values[steps["time"] == 0]
+            steps["reward"][steps["time"] == 0] -= starts - starts.mean()
         logged = measured(steps, self.task, "")
         lead = logged.value - self.copy.value
         (low, high), value = paired.interval, paired.value - lead
@@ -201,6 +204,7 @@ class Review:
 
         Those are where the policy does what the logger never would, and where the logger's memory
         may not have been found. Each is taken to cost up to two standard deviations of the reward.
+        The optimism is only roughly known, so there is room for as much again.
         """
         steps = self.steps
         ratios = (
@@ -211,7 +215,8 @@ class Review:
         share = max(
             missing.gap * missing.credence(2), self.estimated * self.logger.unexplained(steps)
         )
-        return estimate.reaching_down(2 * steps["reward"].std() * share * found.lifetime)
+        loss = 2 * steps["reward"].std() * share * found.lifetime
+        return estimate.reaching_down(float(np.hypot(loss, found.optimism)))
 
     def _actions_matter(self, found: Appraisal) -> bool:
         assert self.judge
@@ -225,7 +230,7 @@ class Review:
         """The actions without support, in the contexts where the policy spends most time."""
         counts, task = self.logger.counts, self.task
         uses = found.uses.sum(axis=2)
-        interest = (counts < SUPPORT) * (uses * len(task.actions) + uses.sum(axis=1, keepdims=True))
+        interest = (counts < SUPPORT) * (uses + 1e-6 * uses.sum(axis=1, keepdims=True))
         phrases = []
         for context in np.argsort(-interest.max(axis=1), kind="stable")[:LEAST_SAMPLES]:
             order = np.argsort(-interest[context], kind="stable")[:LEAST_SAMPLES]

@@ -105,7 +105,7 @@ class Agent:
     def save(self, path: PathLike) -> None:
         """Save everything. The loaded agent goes on exactly as this one would.
 
-        path: the file to write. If this fails, as it does past the limit on a saved file's size,
+        path: the file to write. If this fails, as on a full disk,
             the file that was there is kept and the agent can go on.
         """
         self.state.session.runner.trim()

@@ -26,13 +26,12 @@ from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.trust.bootstrapping import LENGTHS, CountedModel
 from pomdp_learn.trust.corrections import Discrepancy
 from pomdp_learn.trust.improvement import Proposal, optimism_of, prospect, safest
-from pomdp_learn.trust.judge import LEAST_SAMPLES, Appraisal, Judge, novelty
+from pomdp_learn.trust.judge import LEAST_SAMPLES, LONG_WINDOW, Appraisal, Judge, novelty
 from pomdp_learn.trust.logger import Logger
 from pomdp_learn.trust.review import Review
 
 _RICHER_PLANS = 1
-_REPLANS = 3
-_TESTED_WINDOW = 8
+_REPLANS, _CHEAP_STATES = 3, 12  # a small model is replanned more often
 _AGREEMENT = 0.95
 
 
@@ -74,7 +73,10 @@ class Concluding:
         def proposal(model: HiddenModel) -> Proposal:
             policy, others = (
                 self._readable(plan(model)),
-                [member.model for member in plain[:_REPLANS]],
+                [
+                    member.model
+                    for member in plain[: max(_REPLANS, _CHEAP_STATES // model.counts.states)]
+                ],
             )
             return Proposal(
                 policy, lambda: optimism_of(policy, judge.model, others, replan, judge.value_in)
@@ -123,7 +125,7 @@ class Concluding:
         )
         trials = [trial for trial in trials if trial.earned(steps, task)]
         found = judge.appraise(self._readable(plan))
-        objection = judge.objection(found, _TESTED_WINDOW if trials else 2)
+        objection = judge.objection(found, LONG_WINDOW if trials else 2)
         if objection and trials:
             policy, estimate = self._as_tested(judge, trials[-1])
         else:
@@ -172,10 +174,11 @@ class Concluding:
         """A trial's policy, as a controller if that acts alike, and the value that was measured."""
         policy, ran = self._readable(trial.policy), trial.own(self.steps, self._task)
         agreement = policy.chances_along(ran)[np.arange(len(ran)), ran["action"]].mean()
-        if agreement < _AGREEMENT and self.settings.max_nodes is None:
+        if agreement < _AGREEMENT:  # it may only break ties otherwise, on a route that is covered
+            found = judge.appraise(policy)
+            if self.settings.max_nodes or not judge.objection(found, LONG_WINDOW):
+                return policy, self._checked(judge, found, [trial])
             policy = trial.policy
-        elif agreement < _AGREEMENT:
-            return policy, self._checked(judge, judge.appraise(policy), [trial])
         measured = trial.earned(self.steps, self._task)
         assert measured
         if is_picked:

@@ -1,5 +1,6 @@
 """Keeping an RPR that was fitted to a log within what that log can vouch for."""
 
+import functools
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -22,8 +23,8 @@ _REFITS = 2
 def vouched(
     fit: Callable[[Array], Controller], policy: Controller, steps: Array, task: Task
 ) -> Conclusion:
-    """The policy without its unsupported actions or, if that is not shown to gain, a copy of the
-    logger. `fit` makes such a policy from steps, to measure how much they flatter it."""
+    """The policy, the same without its unsupported actions, or a copy of the logger: whichever is
+    safest. `fit` makes such a policy from steps, to measure how much they flatter it."""
     review = Review.of(steps, task)
     if (judge := review.judge) is None:
         warning = f"nothing checked the policy, as the log has no model ({review.refused})"
@@ -31,18 +32,19 @@ def vouched(
     guard, starts = review.logger.guard, episode_starts(steps)
     weights = {member.model: member.weights for member in judge.members if not member.richer}
 
+    @functools.cache
     def refit(model: HiddenModel) -> Controller:
         copies = np.ceil(weights[model][judge.block[starts]] - 1 / 2).astype(np.int64)
         lengths = np.diff(np.r_[starts, len(steps)])
         chosen = spans(np.repeat(starts, copies), np.repeat(lengths, copies))
-        return guarded(fit(review.steps[chosen] if len(chosen) else review.steps), guard)
+        return fit(review.steps[chosen] if len(chosen) else review.steps)
 
-    proposals = []
+    def optimism() -> float:
+        return optimism_of(policy, judge.model, list(weights)[:_REFITS], refit, judge.value_in)
+
+    proposals = [Proposal(policy, optimism)]
     with suppress(LimitError):
-        kept, others = guarded(policy, guard), list(weights)[:_REFITS]
-        proposals = [
-            Proposal(kept, lambda: optimism_of(kept, judge.model, others, refit, judge.value_in))
-        ]
+        proposals.append(Proposal(guarded(policy, guard), optimism))
     found = safest(review, proposals)
     evaluation = review.evaluation(found.policy, found)
     details = {"copies_logger": found is review.copy}
