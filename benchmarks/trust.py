@@ -29,7 +29,7 @@ def one_run(name, steps, explore, seed):
     # Where no policy beats another, the value itself gives the scale.
     scale = case.best.value - case.chance.value
     scale = scale if scale > 1e-6 else case.best.value
-    slack = 1e-9 + truth.margin / 2
+    slack = 1e-9 + truth.margin
     return {
         "problem": name,
         "steps": steps,

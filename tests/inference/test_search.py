@@ -99,9 +99,10 @@ def test_momentum_gets_further_than_plain_em_in_as_many_passes():
     )
 
 
-@pytest.mark.parametrize(("name", "shared"), [("maintenance", False), ("random-4-0", True)])
-def test_actions_share_their_emissions_as_far_as_the_evidence_supports(name, shared):
-    counts = search.Search(data_of(pl.simulate(name, continuing=True, steps=4000))).converge(
-        np.random.default_rng(0)
-    )
-    assert (counts.sharing > 2) == shared
+@pytest.mark.parametrize("alike", [True, False])
+def test_actions_share_their_emissions_as_far_as_the_evidence_supports(alike):
+    rng = np.random.default_rng(0)
+    taken = rng.integers(2, size=2000)
+    seen = rng.random(2000) < np.where(np.roll(taken, 1) | alike, 0.8, 0.2)
+    counts = one_state(data_of({"observation": seen, "action": taken, "reward": taken}))
+    assert (counts.sharing > 2) == alike

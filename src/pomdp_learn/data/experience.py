@@ -142,6 +142,12 @@ def running_totals(amounts: Array, steps: Array) -> Array:
     return totals - (totals - amounts)[episode_starts(steps)][episode_numbers(steps)]
 
 
+def window_totals(amounts: Array, steps: Array, window: int) -> Array:
+    """Each step's amount plus those of the `window - 1` steps before it in its episode."""
+    totals = running_totals(amounts, steps)
+    return totals - np.where(steps["time"] >= window, np.roll(totals, window), 0)
+
+
 def cut_into_episodes(steps: Array) -> Array:
     """A copy of some stretches of experience, in which each stretch counts its time from 0."""
     steps = joined(steps)

@@ -14,7 +14,7 @@ from pomdp_learn.inference.sequences import Sequences
 
 _MEMBERS = 16
 _LEAST_TO_ADD = 2
-_SHARPER = 10
+_SHARPER = 100
 
 
 class Member(NamedTuple):

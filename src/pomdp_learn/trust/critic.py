@@ -46,7 +46,7 @@ class Critic:
 
         futures = (values - uses.sum(axis=1) @ values / uses.sum()) * steps["time"].any()
         surprises = np.r_[steps["reward"].min() - usual, steps["reward"].max() - usual, futures]
-        self.stakes = np.maximum([-surprises.min(), surprises.max()], 0)
+        self.stakes = np.maximum([-surprises.min(), surprises.max()], steps["reward"].std())
 
     def temporal_differences(self, chances: Array) -> tuple[Array, Array]:
         """For a policy that acts by `chances[step, action]`: each step's V(h) = sum_a chance Q(h, a),

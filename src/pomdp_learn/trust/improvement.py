@@ -33,8 +33,10 @@ def safest(review: Review, proposals: Sequence[Proposal]) -> Appraisal:
     for found, proposal in zip(
         map(judge.appraise, (p.policy for p in proposals)), proposals, strict=True
     ):
-        if not (judge.objection(found) or judge.ventures_beyond(found, review.copy)):
-            ranked.append((prospect(judge.difference(found, review.copy)), found, proposal))
+        if not (judge.objection(found) or review.ventures(found)):
+            doubt = max(review.confounding(found) - review.confounding(review.copy), 0)
+            difference = judge.difference(found, review.copy).reaching_down(doubt)
+            ranked.append((prospect(difference), found, proposal))
     best, chosen = 0.0, review.copy
     weighed: list[float] = []  # a policy that is proposed twice gets no second chance
     for gain, found, proposal in sorted(ranked, key=lambda entry: -entry[0]):

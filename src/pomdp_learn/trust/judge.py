@@ -25,7 +25,8 @@ from pomdp_learn.trust.importance import AMPLE, EpisodeWeights, Windows
 LEAST_STEPS = 100
 LEAST_SAMPLES = 5
 LONG_WINDOW = 8
-_MOST_UNTRIED = 0.1
+MOST_UNTRIED = 0.1
+_WIDENING, _WIDENING_STEPS = 1.2, 400
 _SIMULATED_STEPS = 20_000
 _UNSEEN_EVENTS = 2.3  # -ln(0.1): so many can be expected, and none seen, one time in ten
 
@@ -39,8 +40,8 @@ def novelty(visits: Array) -> Array:
 class Appraisal:
     """A policy's `value` in the model, and `samples[member]` in the ensemble.
 
-    `uses[context, action, state]` is its discounted number of steps in each cell, and
-    `shares[observation]` its share of them. `gap` is the
+    `uses[context, action, state]` is its discounted number of steps in each cell, by its
+    `rollout` in the model. `gap` is the
     model's error on the steps that have `followed` its route, and `influence[block]` each block's
     part in the error of that. `optimism` has been taken off the values.
     """
@@ -49,7 +50,7 @@ class Appraisal:
     value: float
     samples: Array
     uses: Array
-    shares: Array
+    rollout: Rollout
     critic: Critic
     gap: float
     influence: Array
@@ -111,8 +112,7 @@ class Judge:
         value = self.value_in(policy, self.model, LEAST_SAMPLES * _SIMULATED_STEPS)
         samples = np.array([self.value_in(policy, member.model) for member in self.members])
         samples += value - self.value_in(policy, self.model)
-        shares = np.bincount(rollout.steps["observation"], rollout.weights) / rollout.weights.sum()
-        return Appraisal(policy, value, samples, uses, shares, critic, gap, influence, followed)
+        return Appraisal(policy, value, samples, uses, rollout, critic, gap, influence, followed)
 
     def value_in(self, policy: Policy, model: HiddenModel, steps: int = _SIMULATED_STEPS) -> float:
         dynamics = model.dynamics(policy.reward_edges)._replace(discount=self._discount)
@@ -155,7 +155,7 @@ class Judge:
         ends = self.steps["terminated"].any() or self.steps["next_observation"].min() < 0
         if np.ptp(rewards) == 0 and (self.task.continuing or not (ends and rewards[0])):
             return "every reward so far has been the same"
-        if (found.uses * novelty(self.visits)).sum() > _MOST_UNTRIED * found.lifetime:
+        if (found.uses * novelty(self.visits)).sum() > MOST_UNTRIED * found.lifetime:
             return "the policy relies on actions that were hardly tried"
         if self._settles(found):
             return "the policy would settle where the experience only passed through"
@@ -168,13 +168,6 @@ class Judge:
         ):
             return "the policy was not seen to end its episodes, which matters at this discount"
         return None
-
-    def ventures_beyond(self, found: Appraisal, other: Appraisal) -> bool:
-        """Whether a policy often takes a hardly tried step that `other` does not.
-
-        One an episode is enough for a plan to have found a flaw in the model and built on it.
-        """
-        return (np.maximum(found.uses - other.uses, 0) * novelty(self.visits)).sum() > _MOST_UNTRIED
 
     def most_optimism(self, found: Appraisal) -> float:
         """As much as choosing a policy can have flattered it: two errors for each of its choices."""
@@ -224,16 +217,17 @@ class Judge:
 
         Each step there may be supported, but not what comes of staying, such as further wear.
         """
-        steps, usual = self.steps, int(found.shares.argmax())
+        shares = (
+            np.bincount(found.rollout.steps["observation"], found.rollout.weights) / found.lifetime
+        )
+        steps, usual = self.steps, int(shares.argmax())
         there = steps["observation"] == usual
         weights = (
             np.ones(len(steps)) if self.task.continuing else self.task.discount ** steps["time"]
         )
-        is_rare = weights @ there < _MOST_UNTRIED * found.shares[usual] * weights.sum()
+        is_rare = weights @ there < MOST_UNTRIED * shares[usual] * weights.sum()
         return bool(
-            found.shares[usual] > 1 / 2
-            and is_rare
-            and found.followed.count(LONG_WINDOW, there) < AMPLE
+            shares[usual] > 1 / 2 and is_rare and found.followed.count(LONG_WINDOW, there) < AMPLE
         )
 
     def _roll_out(self, policy: Policy) -> Rollout:
@@ -249,19 +243,22 @@ class Judge:
     def _spread(
         self, value: float, samples: Array, uses: Array, found: Appraisal, method: str
     ) -> Estimate:
-        """The ensemble's interval, widened for what no refit can show: outcomes never seen.
+        """The ensemble's interval, widened for what no refit can show.
 
-        A cell visited n times may hide a surprise of chance 2.3 / (1 + n), and one such is allowed
-        for. The errors in hardly tried cells may all point one way, so they are summed.
+        A cell visited n times may hide a surprise of chance 2.3 / (1 + n), independently of the
+        others, while the errors in hardly tried cells may all point one way. And the less data
+        there is, the more structure the search must have missed.
         """
-        # A 90% interval need not hold the most extreme member on either side.
+        # One member whose chain happens to be closed would otherwise set the whole width.
         samples = np.clip(samples, *np.sort(samples)[[1, -2]])
         margin = Estimate.around(0, float(samples.std(ddof=1)), len(samples), method).margin
-        unseen = (uses * np.minimum(_UNSEEN_EVENTS / (1 + self.visits), 1)).max()
+        margin *= _WIDENING + _WIDENING_STEPS / len(self.steps)
+        unseen = np.linalg.norm(uses * np.minimum(_UNSEEN_EVENTS / (1 + self.visits), 1))
         doubt = max(unseen, (uses * novelty(self.visits)).sum())
-        reaches = np.hypot(margin, doubt * found.critic.stakes).tolist()
-        low, high = sorted([value, float(samples.mean())])
-        return Estimate(value, (low - reaches[0], high + reaches[1]), method)
+        below, above = np.hypot(margin, doubt * found.critic.stakes).tolist()
+        # The members are only part of the way to a model with no smoothing and all its states.
+        low, high = sorted([value, 2 * float(samples.mean()) - value])
+        return Estimate(value, (low - below, high + above), method)
 
     def _check(self, gap: float, influence: Array, found: Appraisal) -> Discrepancy:
         """Errors that no step happened to show are allowed for as in `_spread`."""

@@ -9,7 +9,7 @@ from scipy.special import gammaln, xlogy
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.limits import TABLE_ENTRIES
 from pomdp_learn.data.contexts import ROOT, Contexts
-from pomdp_learn.data.experience import joined
+from pomdp_learn.data.experience import joined, window_totals
 from pomdp_learn.data.symbols import NO_EDGES, choose_edges
 from pomdp_learn.policies.context_controllers import Arcs, controller_of
 from pomdp_learn.policies.policy import Controller
@@ -60,6 +60,23 @@ class Logger:
             return self.imitation.controller()
         return controller_of(self.contexts, self.choices, self.arcs, self.task)
 
+    @property
+    def has_memory(self) -> bool:
+        return bool(self.imitation or self.contexts.length[-1] > 1)
+
+    def strays(self, steps: Array, window: int) -> Array:
+        """[step]: whether other `steps` have just departed from the logger more often than it did.
+
+        A logger with memory is where it is because of what it knew, which a model may take for
+        chance. So only a lone departure is tested, unless the log is long enough to hold several.
+        """
+        chances = np.maximum(self._chances(steps), 1e-9)
+        departs = self.has_memory & (2 * chances * len(self.task.actions) < 1)
+        several, rarity = (
+            window_totals(part, steps, window) for part in (departs, departs * np.log(chances))
+        )
+        return (several > 1) & (self.counts.sum() * np.exp(rarity) < SUPPORT)
+
     def without_noise(self) -> list[Controller]:
         """Copies that always take the logger's usual action, if it has one."""
         if np.ptp(self.choices) == 0 and not self.imitation:
@@ -73,7 +90,7 @@ class Logger:
 
         That is the share which the copy gets wrong, but no more than fitting could have hidden.
         """
-        if not self.imitation and self.contexts.length[-1] == 1:
+        if not self.has_memory:
             return 0.0
         cells = np.count_nonzero(self.counts.any(axis=1))
         if self.imitation:

@@ -16,9 +16,16 @@ from pomdp_learn.inference.search import Search
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
-from pomdp_learn.trust.corrections import Discrepancy
+from pomdp_learn.trust.corrections import ERRORS_IN_MARGIN, Discrepancy
 from pomdp_learn.trust.importance import AMPLE, EpisodeWeights, Windows, measured
-from pomdp_learn.trust.judge import LEAST_SAMPLES, Appraisal, Judge
+from pomdp_learn.trust.judge import (
+    LEAST_SAMPLES,
+    LONG_WINDOW,
+    MOST_UNTRIED,
+    Appraisal,
+    Judge,
+    novelty,
+)
 from pomdp_learn.trust.logger import SUPPORT, Logger, has_probabilities
 
 
@@ -125,6 +132,21 @@ class Review:
         excess = Discrepancy.between(measured(self.steps, self.task, ""), found.value)
         return found.flattered_by(max(-excess.gap, 0) * excess.credence(1))
 
+    def ventures(self, found: Appraisal) -> bool:
+        """Whether a policy often goes where the logger's copy does not, and the log hardly has.
+
+        One hardly tried step an episode is enough for a plan to have built on a flaw in the model.
+        """
+        assert self.judge
+        untried = (np.maximum(found.uses - self.copy.uses, 0) * novelty(self.judge.visits)).sum()
+        return max(untried, self._straying(found)) > MOST_UNTRIED
+
+    def _straying(self, found: Appraisal) -> float:
+        rollout = found.rollout
+        return (
+            float(rollout.weights @ self.logger.strays(rollout.steps, LONG_WINDOW)) / found.lifetime
+        )
+
     def evaluation(
         self, policy: Policy, found: Appraisal | None, optimism: float = 0.0
     ) -> LogEvaluation:
@@ -199,24 +221,32 @@ class Review:
         low = min(value - below, low)
         return Estimate(min(value, high), (low, max(value + above, low)), paired.method)
 
-    def _doubted(self, estimate: Estimate, found: Appraisal) -> Estimate:
-        """Allow for steps in which the logger knew better, and no model of the log can tell.
+    def confounding(self, found: Appraisal) -> float:
+        """What a policy may lose in steps where the logger knew better, and no model can tell.
 
-        Those are where the policy does what the logger never would, and where the logger's memory
-        may not have been found. Each is taken to cost up to two standard deviations of the reward.
-        The optimism is only roughly known, so there is room for as much again.
+        The ratios of its chances to the logger's have a mean of 1 in each context, less the share
+        of its actions that the logger would not have taken there. Those may turn out as badly as
+        any step. Steps that stray may cost two standard deviations of the reward.
         """
-        steps = self.steps
+        steps, at = self.steps, self.logger.contexts.locate(self.steps)
         ratios = (
             found.followed.chances[np.arange(len(steps)), steps["action"]] / steps["probability"]
         )
-        # Where the logger might take all of the policy's actions, the ratios have a mean of 1.
-        missing = Discrepancy(1 - ratios.mean(), ratios.std() / np.sqrt(len(ratios)))
-        share = max(
-            missing.gap * missing.credence(2), self.estimated * self.logger.unexplained(steps)
+        size, total, squares = (
+            np.bincount(at, ratios**power, len(found.uses)) for power in range(3)
         )
-        loss = 2 * steps["reward"].std() * share * found.lifetime
-        return estimate.reaching_down(float(np.hypot(loss, found.optimism)))
+        means = (total + 1) / (size + 1)
+        errors = np.sqrt(np.maximum(squares - total * means, 0) + 1) / (size + 1)
+        missing = np.maximum(1 - means - ERRORS_IN_MARGIN * errors, 0) @ found.uses.sum(axis=(1, 2))
+        straying = max(self._straying(found) - self._straying(self.copy), 0) * found.lifetime
+        return max(missing * found.critic.stakes[0], 2 * steps["reward"].std() * straying)
+
+    def _doubted(self, estimate: Estimate, found: Appraisal) -> Estimate:
+        """With room below for confounding, for memory of the logger's that was not found, and for
+        as much optimism again, since that is only roughly known."""
+        unexplained = self.estimated * self.logger.unexplained(self.steps) * found.lifetime
+        losses = self.confounding(found), 2 * self.steps["reward"].std() * unexplained
+        return estimate.reaching_down(float(np.hypot(max(losses), found.optimism)))
 
     def _actions_matter(self, found: Appraisal) -> bool:
         assert self.judge
