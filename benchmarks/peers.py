@@ -1,10 +1,9 @@
-"""Our learners beside RecurrentPPO, AALpy and pomdp-py, one core each.
+"""Our learners beside RecurrentPPO and AALpy, one core each.
 
 This runs in an environment of its own: see docs/benchmarks.md.
 """
 
 import importlib
-import time
 from functools import partial
 
 import alergia
@@ -14,7 +13,6 @@ from common import header, main, row, task, timed
 from joblib import Parallel, delayed
 
 import pomdp_learn as pl
-from pomdp_learn.running.runner import CHUNK, Behaviour, Runner
 
 POPGYM = {
     "RepeatFirst": "repeat_first",
@@ -97,27 +95,5 @@ def popgym():
     )
 
 
-def stepping():
-    """Steps a CPU-second on Tiger: pomdp-py's bare environment, and ours under a controller."""
-    from pomdp_py.problems.tiger.tiger_problem import TigerAction, TigerProblem
-
-    problem, listen, steps = TigerProblem.create(), TigerAction("listen"), 300_000
-    began = time.process_time()
-    for _ in range(steps):
-        problem.env.state_transition(listen, execute=True)
-        problem.env.provide_observation(problem.agent.observation_model, listen)
-    theirs = steps / (time.process_time() - began)
-    policy = pl.distil(pl.solve("tiger", continuing=True).policy).controller
-    runner, world = Runner.of(Behaviour(policy), 0), pl.make("tiger", continuing=True).world
-    runner.run(world, 1, 1)
-    began = time.process_time()
-    for _ in range(100):
-        runner.run(world, CHUNK, 1)
-        runner.take()
-    ours = 100 * CHUNK / (time.process_time() - began)
-    header("pomdp-py", "pomdp-learn", "ratio")
-    row(theirs, ours, ours / theirs)
-
-
 if __name__ == "__main__":
-    main(small, hallways, popgym, stepping)
+    main(small, hallways, popgym)

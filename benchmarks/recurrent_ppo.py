@@ -12,21 +12,24 @@ ENVIRONMENTS = 64
 
 
 class OneHotHistory(gymnasium.Wrapper):
-    """Shows the observation and the previous action, each one-hot."""
+    """Shows all that `Latent` sees: the observation and the last action, each one-hot, and the
+    last reward, as its sign and its size."""
 
     def __init__(self, env):
         super().__init__(env)
         self.seen = int(env.observation_space.n)
-        size = self.seen + int(env.action_space.n)
-        self.observation_space = gymnasium.spaces.Box(0, 1, (size,), np.float32)
+        size = self.seen + int(env.action_space.n) + 2
+        self.observation_space = gymnasium.spaces.Box(-1, 1, (size,), np.float32)
 
     def reset(self, **options):
         observation, info = self.env.reset(**options)
         return self.encode(observation), info
 
     def step(self, action):
-        observation, *rest = self.env.step(int(action))
-        return self.encode(observation, self.seen + int(action)), *rest
+        observation, reward, *rest = self.env.step(int(action))
+        code = self.encode(observation, self.seen + int(action))
+        code[-2:] = np.sign(reward), np.tanh(reward / 10)
+        return code, reward, *rest
 
     def encode(self, *hot):
         code = np.zeros(self.observation_space.shape, np.float32)

@@ -134,6 +134,23 @@ def adverts(seed, kinds=6, offers=5, effect=1.0):
     return pl.make(model)
 
 
+def tiers(count=9):
+    """The reward is mostly the visitor's tier, and a little for picking their side."""
+    visitors = list(itertools.product(range(count), "ab"))
+    model = from_rules(
+        states=visitors,
+        actions=list("ab"),
+        observations=list(map(str, visitors)),
+        start=evenly(visitors),
+        move=lambda visitor, _: {visitor: 1},
+        see=lambda _, visitor: {str(visitor): 1},
+        see_first=lambda visitor: {str(visitor): 1},
+        pay=lambda visitor, side, *_: 10 * visitor[0] + (side == visitor[1]),
+        ends=lambda *_: True,
+    )
+    return pl.make(model)
+
+
 def drifting_arms():
     """Two arms that pay 3 times in 4 and 1 in 4, and now and then change places."""
     model = from_rules(
@@ -206,18 +223,20 @@ PROBLEMS = {
     "echo": echo,
     "RockSample": rock_sample,
     "Battleship": battleship,
+    "tiers": tiers,
 }
+LONG_MEMORY = {name: functools.partial(pl.make, name) for name in ("t-maze-20", "heaven-hell")}
 
 
 class Case:
     """A problem with its `good` policy, and the true values `best` of that and `chance` of the random one."""
 
     def __init__(self, name):
-        self.env = PROBLEMS[name]()
+        self.env = (PROBLEMS | LONG_MEMORY)[name]()
         known = hasattr(self.env, "model")
         self.continuing = known and self.env.continuing
         self.aim = {"continuing": self.continuing, "discount": 0.95 if known else 1}
-        self.steps = 200_000 if known else 6000
+        self.steps = 100_000 if known else 6000
         if known:
             options = {"discount": 0.99} if self.continuing else {}
             plan = pl.solve(
