@@ -1,4 +1,4 @@
-"""What each heuristic of the default learner earns: the wide suite with one of them switched off."""
+"""What each heuristic of the default learner earns: the wide suite, with it switched off."""
 
 import contextlib
 from unittest.mock import patch
@@ -11,7 +11,7 @@ from suite import LONG_MEMORY, PROBLEMS
 from trust import one_run
 
 from pomdp_learn.inference import counts, em, ensemble, reshaping, search, sequences
-from pomdp_learn.learners.latent import concluding, exploring, learner
+from pomdp_learn.learners.latent import exploring, from_log, learner
 from pomdp_learn.trust import judge, logger, review
 
 
@@ -60,10 +60,10 @@ ONLINE = {
 FROM_LOGS = {
     "nothing": contextlib.nullcontext,
     "the guard": lambda: patch.object(logger.Logger, "guard", None),
-    "counted plans": lambda: patch.object(concluding, "LENGTHS", ()),
+    "counted plans": lambda: patch.object(from_log, "LENGTHS", ()),
     "the logger's usual actions": lambda: returning(logger.Logger, "without_noise", []),
     "the logger's memory": lambda: returning(logger.Imitation, "of", None),
-    "a richer model's plan": lambda: patch.object(concluding, "_RICHER_PLANS", 0),
+    "a richer model's plan": lambda: patch.object(from_log, "_RICHER_PLANS", 0),
     "richer members": lambda: patch.object(ensemble, "_LEAST_TO_ADD", 0),
     "corrections": lambda: patch.object(judge, "corrected", lambda estimate, _: estimate),
     "doubts about the route": lambda: returning(review.Review, "ventures", False),

@@ -229,7 +229,7 @@ LONG_MEMORY = {name: functools.partial(pl.make, name) for name in ("t-maze-20", 
 
 
 class Case:
-    """A problem with its `good` policy, and the true values `best` of that and `chance` of the random one."""
+    """A problem with a `good` policy, worth `best`. The random policy is worth `chance`."""
 
     def __init__(self, name):
         self.env = (PROBLEMS | LONG_MEMORY)[name]()

@@ -7,7 +7,8 @@ from support import covers, visible_model
 
 import pomdp_learn as pl
 from pomdp_learn.data.alphabet import Alphabet
-from pomdp_learn.learners.latent import concluding, exploring
+from pomdp_learn.learners.latent import exploring, learner
+from pomdp_learn.learners.latent.from_trials import from_trials
 from pomdp_learn.policies.task import Task
 
 
@@ -37,17 +38,15 @@ def test_a_world_that_no_model_fits_gives_a_policy_no_worse_than_random(steps):
 
 
 def test_a_last_plan_that_has_never_run_gives_way_to_one_that_has(monkeypatch):
-    conclude = concluding.Concluding.from_trials
-
-    def with_a_wild_plan(self, _, trials):
-        dynamics, edges = self.planner.dynamics, self.planner.edges
+    def with_a_wild_plan(refit, _, trials):
+        dynamics, fields = refit.planner.dynamics, refit.planner.model.task.policy_fields
         always_crash = np.zeros((1, len(dynamics.rewards))), np.array([1])
-        fields = self.planner.model.task.policy_fields
-        return conclude(
-            self, pl.BeliefPolicy.of(dynamics, *always_crash, reward_edges=edges, **fields), trials
+        plan = pl.BeliefPolicy.of(
+            dynamics, *always_crash, reward_edges=refit.planner.edges, **fields
         )
+        return from_trials(refit, plan, trials)
 
-    monkeypatch.setattr(concluding.Concluding, "from_trials", with_a_wild_plan)
+    monkeypatch.setattr(learner, "from_trials", with_a_wild_plan)
     run = pl.learn("shuttle", steps=2500)
     assert run.value > 8
     assert run.estimate.method == "measured"
@@ -69,13 +68,13 @@ def test_roaming_finds_the_far_end_of_a_corridor_where_a_random_walk_would_not(a
 
 def test_a_batch_that_earns_no_more_than_chance_is_followed_by_a_random_one():
     task = Task(Alphabet.of("ab"), Alphabet.of("x"), continuing=True)
-    learner, steps = (
+    latent, steps = (
         pl.Latent().learner(task),
         pl.simulate(visible_model([[[1]]] * 2, [[0], [1]]), steps=300, continuing=True).steps,
     )
-    learner.update(steps[:200])
+    latent.update(steps[:200])
     steps["action"][200:], steps["reward"][200:] = 0, 0
-    assert learner.update(steps[200:]).behaviour.exploratory
+    assert latent.update(steps[200:]).behaviour.exploratory
 
 
 def test_answers_are_wanted_where_the_choice_is_close_and_the_price_low():

@@ -18,7 +18,7 @@ def best(name):
 
 @functools.cache
 def heeded_alarms():
-    """Shifts of 25 steps. The operator vents whenever it is hot, which costs 4, and else earns 1."""
+    """The operator vents whenever it is hot, which costs 4, and otherwise earns 1."""
     hot = np.random.default_rng(1).random(1500) < 0.15
     return {
         "episode": np.arange(1500) // 25,
@@ -81,7 +81,7 @@ def test_a_good_operator_is_not_undone(explore, least):
 
 
 def test_a_policy_does_not_settle_where_the_log_only_passed_through():
-    """Running costs rise with age for ever, but every age past 8 shows as 8 and is seldom reached."""
+    """Running costs rise with age for ever, but ages past 8 show as 8, and are seldom reached."""
     rng, ages = np.random.default_rng(0), [0]
     renews = rng.random(3000)
     for chance in renews[:-1]:

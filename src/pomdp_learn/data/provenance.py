@@ -1,4 +1,4 @@
-"""Recognising the log that a policy was fitted to, also when it has been saved again or has grown."""
+"""Recognising the log that a policy was fitted to, even once it is saved again or has grown."""
 
 import zlib
 from dataclasses import dataclass

@@ -9,13 +9,14 @@ from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
 from pomdp_learn.data.experience import Log
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
-from pomdp_learn.trust.review import LogEvaluation, Review
+from pomdp_learn.trust.log_evaluation import LogEvaluation
+from pomdp_learn.trust.review import Review
 
 
 def evaluate_on_log(
     policy: Policy, log: Log, discount: float, continuing: bool, seed: int
 ) -> LogEvaluation:
-    """As far as the policy was fitted to this log, the optimism that was measured then is taken off."""
+    """As far as the policy was fitted to this log, the optimism measured then is taken off."""
     origin = policy.provenance
     optimism = origin.optimism * origin.share_of(log) if origin else 0.0
     actions = _extended(policy.actions, log.actions, "action")

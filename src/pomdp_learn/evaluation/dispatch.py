@@ -11,7 +11,7 @@ from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.table import Columns
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.environment import Problem
-from pomdp_learn.trust.review import LogEvaluation
+from pomdp_learn.trust.log_evaluation import LogEvaluation
 
 
 def evaluate(

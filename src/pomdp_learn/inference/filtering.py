@@ -12,7 +12,7 @@ def forward(
 ) -> float:
     """Fill `beliefs[t]` with P(state after step t | steps up to t), and return the log likelihood.
 
-        beliefs[t, j] ~ sum_i beliefs[t - 1, i] transitions[event[t], i, j] emissions[emission[t], j]
+        b[t, j] ~ sum_i b[t - 1, i] transitions[event[t], i, j] emissions[emission[t], j]
 
     The rows of an opening must all be alike. States believed in at most `skip` are passed over.
     """

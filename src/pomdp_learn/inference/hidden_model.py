@@ -103,7 +103,7 @@ class HiddenModel:
         )
 
     def smooth(self, log: Any, **reading: Any) -> Array:
-        """[row, state]: each row's belief, given its whole episode. Arguments are as for `filter`."""
+        """[row, state]: each row's belief, given its whole episode. See `filter`'s arguments."""
         read = self._read(log, reading)
         tables = self._tables_for(read.steps)
         beliefs, _ = _filtered(tables)

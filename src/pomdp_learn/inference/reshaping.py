@@ -130,7 +130,7 @@ def _sticky_copies(counts: Counts, copies: int, crossing: float, rng: Generator)
 
 
 def _copied(counts: Counts, origin: Array, shares: Array, rng: Generator) -> Counts:
-    """States copied from `origin`, with noise. `shares` divides each transition among the copies."""
+    """States copied from `origin`, with noise. `shares` divides each transition among them."""
     copies = np.bincount(origin)[origin]
     transitions = counts.transitions[:, origin][:, :, origin] * shares / copies[:, None]
     emissions = counts.emissions[:, :, origin] / copies

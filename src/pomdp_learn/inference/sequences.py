@@ -30,9 +30,11 @@ class Coding(NamedTuple):
 
     `action`, `ends`, the mean `reward`, the rewards' `variance` and the `share` of its action's
     steps are all [event]. Event OPENING has an action of its own, numbered `actions`.
+    `frequency` is the share of each of `observations`, and `first` lists those that began episodes.
+
     `implied[event]` is the observation that it always brings, for an action whose observations
     only repeat its rewards, and otherwise -1. Those are no emissions, or states would be spent on
-    telling the same thing twice. `frequency` is the share of each of `observations`, and `first` lists those that began episodes.
+    telling the same thing twice.
     """
 
     actions: int
@@ -188,7 +190,7 @@ def event_kinds(actions: Array, rewards: Array, ends: Array, edges: Array) -> Ar
 
 
 def observed(steps: Array, first_tells: bool) -> Array:
-    """[coded step]: the observation that followed, or -1. One that always comes first is left out."""
+    """[coded step]: the observation that followed, or -1. The first only if it tells."""
     opens = episode_starts(steps)
     seen = np.where(steps["terminated"], -1, steps["next_observation"])
     return np.insert(seen, opens, steps["observation"][opens] if first_tells else -1)

@@ -13,7 +13,7 @@ from pomdp_learn.models.model import Model
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
-from pomdp_learn.trust.review import LogEvaluation
+from pomdp_learn.trust.log_evaluation import LogEvaluation
 
 
 class Batch(NamedTuple):

@@ -15,7 +15,7 @@ _TELLING_ABSENCE = 5  # expected occurrences
 
 
 class Arcs(NamedTuple):
-    """What can happen: `symbols[i]` after `actions[i]`, and `first` observations, commonest first."""
+    """What can happen: `symbols[i]` after `actions[i]`, and `first` observations, by frequency."""
 
     actions: Array
     symbols: Array

@@ -1,7 +1,7 @@
 """What a result means for its user, in sentences. The first is the one to act on."""
 
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.trust.review import LogEvaluation
+from pomdp_learn.trust.log_evaluation import LogEvaluation
 
 
 def log_verdict(found: LogEvaluation, copies_logger: bool = False) -> list[str]:

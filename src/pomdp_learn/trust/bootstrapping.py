@@ -24,7 +24,7 @@ LENGTHS = 1, 4
 
 
 class _Tables(NamedTuple):
-    """`transitions` and `rewards` have a row for each (context, action), and `start` is [context]."""
+    """`transitions` and `rewards` have a row for each context and action."""
 
     transitions: sparse.csr_array
     rewards: Array

@@ -13,9 +13,9 @@ class Critic:
 
         v(s) = sum_a share(s, a) Q(s, a),   Q(s, a) = R(s, a) + discount sum_s' P(s' | s, a) v(s')
 
-    `values[step]` is b.v, and `errors[step]` is r + discount b'.v - b.Q(a), for the beliefs b and b' around the step. If the
-    model is right, its mean is 0 after any history. `stakes` says how much worse, and how much
-    better, than usual a step could turn out.
+    With the beliefs b and b' around a step, `values[step]` is b.v, and `errors[step]` is
+    r + discount b'.v - b.Q(a). If the model is right, their mean is 0 after any history. `stakes`
+    says how much worse, and how much better, than usual a step could turn out.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Critic:
         self.stakes = np.maximum([-surprises.min(), surprises.max()], steps["reward"].std())
 
     def temporal_differences(self, chances: Array) -> tuple[Array, Array]:
-        """For a policy that acts by `chances[step, action]`: each step's V(h) = sum_a chance Q(h, a),
+        """For a policy that acts by `chances[step, action]`: each step's V(h) = chances . Q(h),
         and its r + discount V(h') - Q(h, a)."""
         steps, values = self._steps, (chances * self._worth).sum(axis=1)
         ended = steps["terminated"] | (steps["time"] + 1 == self._horizon)

@@ -170,7 +170,7 @@ class Judge:
         return None
 
     def most_optimism(self, found: Appraisal) -> float:
-        """As much as choosing a policy can have flattered it: two errors for each of its choices."""
+        """The most that choosing a policy can flatter it: two errors for each of its choices."""
         error = np.hypot(found.samples.std(ddof=1), np.linalg.norm(found.influence))
         choices = found.uses.sum(axis=1)
         return float(2 * error * choices.sum() / np.linalg.norm(choices))

@@ -116,7 +116,7 @@ class Logger:
         return steps
 
     def _chances(self, steps: Array) -> Array:
-        """[step]: the chance of the action taken. Contexts stand in where the imitation has none."""
+        """[step]: the chance of the action taken. Contexts stand in where the imitation fails."""
         counted = self.choices[self.contexts.locate(steps), steps["action"]]
         if not self.imitation:
             return counted

@@ -1,14 +1,13 @@
-"""All that a log says of a policy: its value, its gain over the logger, and what the log lacks."""
+"""Comparing a policy with the one that made a log."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError
-from pomdp_learn.core.estimate import Estimate, summary_of
+from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.clock import with_clock
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.hidden_model import HiddenModel
@@ -26,62 +25,8 @@ from pomdp_learn.trust.judge import (
     Judge,
     novelty,
 )
+from pomdp_learn.trust.log_evaluation import LogEvaluation
 from pomdp_learn.trust.logger import SUPPORT, Logger, has_probabilities
-
-
-@dataclass(frozen=True)
-class LogEvaluation:
-    """A policy's value by a log. `estimate` is the one to go by, or None if the log cannot say.
-
-    gain: the policy's value less the logging policy's, or None likewise.
-    model_based, importance_sampling, doubly_robust: the value by each method alone.
-    logging_policy: what the log itself earned.
-    effective_sample_size: how many of its episodes, or of a stream's steps, follow the policy.
-    lacking: situations that the log has too little of, in words.
-    actions_matter: False if acting at random was not shown to do worse or better.
-    optimism: what was taken off the values, because the policy was chosen on this log.
-    """
-
-    estimate: Estimate | None
-    gain: Estimate | None
-    model_based: Estimate | None
-    importance_sampling: Estimate
-    doubly_robust: Estimate | None
-    logging_policy: Estimate
-    effective_sample_size: float
-    lacking: tuple[str, ...]
-    actions_matter: bool
-    optimism: float
-    warnings: tuple[str, ...]
-
-    @property
-    def value(self) -> float | None:
-        return self.estimate.value if self.estimate else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        return self.estimate.interval if self.estimate else None
-
-    @property
-    def verdict(self) -> str:
-        """Whether the gain's interval makes the policy "better" or "worse", or it is "not shown"."""
-        low, high = self.gain.interval if self.gain else (0, 0)
-        rounding = 1e-9 * abs(self.logging_policy.value)
-        return "better" if low > rounding else "worse" if high < -rounding else "not shown"
-
-    def summary(self) -> dict[str, Any]:
-        parts = "gain", "model_based", "importance_sampling", "doubly_robust", "logging_policy"
-        return {
-            "verdict": self.verdict,
-            "value": self.value,
-            "interval": self.interval,
-            **{name: summary_of(getattr(self, name)) for name in parts},
-            "effective_sample_size": self.effective_sample_size,
-            "lacking": list(self.lacking),
-            "actions_matter": self.actions_matter,
-            "optimism": self.optimism,
-            "warnings": list(self.warnings),
-        }
 
 
 @dataclass(eq=False)
@@ -126,7 +71,7 @@ class Review:
 
     @cached_property
     def copy(self) -> Appraisal:
-        """That of the controller which copies the logger, and cannot clearly earn more than it did."""
+        """That of the logger's copy, which cannot clearly earn more than the logger did."""
         assert self.judge
         found = self.judge.appraise(self.logger.controller)
         excess = Discrepancy.between(measured(self.steps, self.task, ""), found.value)
@@ -170,15 +115,8 @@ class Review:
             objection, lacking = judge.objection(found) or "", self._lacking(found)
             robust = judge.doubly_robust(found)
             if not objection:
-                estimate, gain, modelled = (
-                    judge.estimate(found),
-                    self._gain(found),
-                    judge.modelled(found),
-                )
-                estimate, gain = (
-                    judge.bounded(self._doubted(estimate, found)),
-                    self._doubted(gain, found),
-                )
+                estimate = judge.bounded(self._doubted(judge.estimate(found), found))
+                gain, modelled = self._doubted(self._gain(found), found), judge.modelled(found)
                 actions_matter = gain.interval[0] > 0 or self._actions_matter(found)
         is_sound = not (self.estimated or task.continuing) and np.ptp(steps["reward"]) > 0
         if estimate is None and is_sound and weights.effective_size >= AMPLE:
@@ -205,7 +143,7 @@ class Review:
     def _gain(self, found: Appraisal) -> Estimate:
         """The gain over the copy, less what the logger gains over its copy by knowing more.
 
-        The logger's value in the model is what it earned less the model's errors, as those are luck.
+        The logger's value there is what it earned, less the model's errors, which are luck.
         """
         assert self.judge
         paired, steps = self.judge.difference(found, self.copy), self.steps.copy()
@@ -283,11 +221,13 @@ class Review:
             )
         if weights.effective_size < AMPLE:
             notes.append(
-                f"the log seldom acts as the policy would (effective sample size {weights.effective_size:.0f}), "
-                "so importance sampling and the doubly robust estimate say little"
+                f"the log seldom acts as the policy would (effective sample size "
+                f"{weights.effective_size:.0f}), so importance sampling and the doubly robust "
+                "estimate say little"
             )
         if isinstance(weights, Windows):
             notes.append(
-                f"in a stream, importance sampling corrects only for the last {weights.window} actions"
+                f"in a stream, importance sampling corrects only for the last "
+                f"{weights.window} actions"
             )
         return tuple(notes)

@@ -11,7 +11,7 @@ from pomdp_learn.learners.base import Conclusion
 from pomdp_learn.models.model import Model
 from pomdp_learn.policies.policy import Controller, Policy
 from pomdp_learn.running.environment import ModelEnv
-from pomdp_learn.trust.review import LogEvaluation
+from pomdp_learn.trust.log_evaluation import LogEvaluation
 from pomdp_learn.workflows.curve import Curve
 
 

@@ -19,9 +19,11 @@ from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.inference.search import Search
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.learners.base import Batch, Conclusion, Learner
-from pomdp_learn.learners.latent.concluding import Concluding
 from pomdp_learn.learners.latent.exploring import against_advice, exploring, reward_span, roaming
+from pomdp_learn.learners.latent.from_log import from_log
+from pomdp_learn.learners.latent.from_trials import from_trials
 from pomdp_learn.learners.latent.planner import Planner
+from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.learners.latent.trials import Trial
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.policies.task import Task
@@ -96,16 +98,16 @@ class LatentLearner(Learner):
             return Batch(
                 behaviour, max(_batch_size(self.trials[-1].first) - len(steps), LEAST_STEPS)
             )
-        stage = self._refit(1)
-        answers, chance = self._answers(stage), stage.planner.value(self.task.random_policy()).value
+        refit = self._refit(1)
+        answers, chance = self._answers(refit), refit.planner.value(self.task.random_policy()).value
         if self._leans_on_log:
-            self.incumbent = stage.from_log().policy
+            self.incumbent = from_log(refit).policy
         else:
-            self._replan(stage.planner, answers, chance)
+            self._replan(refit.planner, answers, chance)
         size = _batch_size(len(self.steps))
-        behaviour = self._wanderer(len(steps), chance, stage.planner.rng) or exploring(
-            replace(stage.planner, work=stage.planner.work / 2),
-            stage.steps,
+        behaviour = self._wanderer(len(steps), chance, refit.planner.rng) or exploring(
+            replace(refit.planner, work=refit.planner.work / 2),
+            refit.steps,
             answers,
             self.settings.exploration,
             size / len(self.steps),
@@ -130,16 +132,16 @@ class LatentLearner(Learner):
             return Conclusion(
                 self.incumbent, warnings=("there is no experience to learn from yet",)
             )
-        stage = self._refit(2)
-        stage.planner = replace(stage.planner, work=3 * stage.planner.work)
+        refit = self._refit(2)
+        refit.planner = replace(refit.planner, work=3 * refit.planner.work)
         if self.task.offline:
-            return stage.from_log()
+            return from_log(refit)
         if self._leans_on_log:
-            conclusion = replace(stage.from_log(), held_out=None)
+            conclusion = replace(from_log(refit), held_out=None)
         else:
-            chance = stage.planner.value(self.task.random_policy()).value
-            self._replan(stage.planner, self._answers(stage), chance)
-            conclusion = stage.from_trials(self.incumbent, self.trials)
+            chance = refit.planner.value(self.task.random_policy()).value
+            self._replan(refit.planner, self._answers(refit), chance)
+            conclusion = from_trials(refit, self.incumbent, self.trials)
         conclusion.details["levelled_off_at"] = self.steady_since if self.levelled_off() else None
         return conclusion
 
@@ -148,7 +150,7 @@ class LatentLearner(Learner):
         """While most of the experience is another policy's, a plan needs its support."""
         return 2 * self.logged > len(self.steps)
 
-    def _refit(self, turns: int) -> Concluding:
+    def _refit(self, turns: int) -> Refit:
         rng, task = np.random.default_rng([self.task.seed, self.turns]), self.task
         if not task.offline:
             self.steps = with_probabilities(self.steps, task)
@@ -163,15 +165,15 @@ class LatentLearner(Learner):
         edges = data.coding.edges if self.settings.rewards_visible else NO_EDGES
         work = min(_WORK_A_STEP * (LEAST_BATCH + len(steps)), _MOST_WORK)
         planner = Planner(HiddenModel(self.counts, task), edges, horizon, work, rng)
-        return Concluding(self.settings, planner, data, steps)
+        return Refit(self.settings, planner, data, steps)
 
-    def _answers(self, stage: Concluding) -> Array:
+    def _answers(self, refit: Refit) -> Array:
         """[state, action]: how often the oracle gave each answer."""
-        counts = stage.planner.model.counts
+        counts = refit.planner.model.counts
         if not self.steps["asked"].any():
             return np.zeros_like(counts.visits)
         asked = np.insert(self.steps["asked"], episode_starts(self.steps), False)
-        return full_passes(counts, stage.data.weighted(asked), 1).visits
+        return full_passes(counts, refit.data.weighted(asked), 1).visits
 
     def _replan(self, planner: Planner, answers: Array, chance: float) -> None:
         """Plan in the new model. The incumbent stays unless the new plan does as well there."""

@@ -1,0 +1,70 @@
+"""The policy to hand over when experience is another policy's log."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from pomdp_learn.core.errors import LimitError
+from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.learners.base import Conclusion
+from pomdp_learn.learners.latent.exploring import reward_span
+from pomdp_learn.learners.latent.refit import Refit
+from pomdp_learn.planning.extraction import Extraction
+from pomdp_learn.policies.policy import BeliefPolicy, Policy
+from pomdp_learn.trust.bootstrapping import LENGTHS, CountedModel
+from pomdp_learn.trust.improvement import Proposal, optimism_of, safest
+from pomdp_learn.trust.judge import Judge, novelty
+from pomdp_learn.trust.logger import Logger
+from pomdp_learn.trust.review import Review
+
+_RICHER_PLANS = 1
+_REPLANS, _CHEAP_STATES = 3, 12  # a small model is replanned more often
+
+
+def from_log(refit: Refit) -> Conclusion:
+    """Of several plans and a copy of the logger, the one that the log can best vouch for."""
+    planner, settings, steps = refit.planner, refit.settings, refit.steps
+    logger = Logger.of(steps, planner.model.task, settings.rewards_visible)
+    review = Review.by(planner.model, refit.data, steps, planner.horizon, logger, planner.rng)
+    judge = review.judge
+    assert judge
+    own, found = _planned(refit, judge, logger, planner.model), None
+    if settings.cautious:
+        richer = [member.model for member in judge.members if member.richer][:_RICHER_PLANS]
+        resamples = [member.weights[judge.block] for member in judge.members if not member.richer]
+        others = [
+            *(_planned(refit, judge, logger, model) for model in richer),
+            *(CountedModel(steps, logger, length).proposal(resamples) for length in LENGTHS),
+            *map(Proposal, logger.without_noise()),
+        ]
+        found = safest(review, [own, *others])
+    if not found or getattr(found.policy, "nodes", UNLIMITED) > (settings.max_nodes or UNLIMITED):
+        found = judge.appraise(own.policy).flattered_by(own.optimism())
+    evaluation = review.evaluation(found.policy, found)
+    conclusion = refit.conclusion(judge, found.policy, evaluation.estimate, evaluation.warnings)
+    conclusion.details["copies_logger"] = found is review.copy
+    return replace(conclusion, held_out=evaluation)
+
+
+def _planned(refit: Refit, judge: Judge, logger: Logger, model: HiddenModel) -> Proposal:
+    """The best policy in a hidden model, among those that the logger's guard allows."""
+
+    def plan(model: HiddenModel) -> BeliefPolicy:
+        planner = replace(refit.planner, model=model)
+        if not refit.settings.cautious:
+            return planner.best(0 * model.rewards)
+        caution = -reward_span(refit.steps) * novelty(model.counts.visits)
+        with suppress(LimitError):  # without the guard, the review still checks its support
+            return planner.best(caution, logger.guard)
+        return planner.best(caution)
+
+    def replan(model: HiddenModel) -> Policy:
+        policy = plan(model)
+        return Extraction(policy, policy.dynamics()).controller(0.0)
+
+    policy = refit.readable(plan(model))
+    plain = [member.model for member in judge.members if not member.richer]
+    others = plain[: max(_REPLANS, _CHEAP_STATES // model.counts.states)]
+    return Proposal(
+        policy, lambda: optimism_of(policy, judge.model, others, replan, judge.value_in)
+    )
