@@ -19,8 +19,8 @@ def returning(owner, name, value):
     return patch.object(owner, name, lambda *_: value)
 
 
-def challenge_replaced(name, by):
-    return patch.object(search.Search, name, getattr(search.Search, by))
+def challenge_skipped(name):
+    return patch.object(search.Search, name, lambda _, model, __: model)
 
 
 def plain_passes(model, data, passes):
@@ -41,8 +41,8 @@ def wandering_only(keeps_random):
 
 ONLINE = {
     "nothing": contextlib.nullcontext,
-    "splitting states": lambda: challenge_replaced("_split", "_fresh"),
-    "fresh starts": lambda: challenge_replaced("_fresh", "_memory_bit"),
+    "splitting states": lambda: challenge_skipped("_split"),
+    "fresh starts": lambda: challenge_skipped("_fresh"),
     "memory bits": lambda: patch.object(reshaping, "_CROSSINGS", (0.5, 0.5)),
     "recent observations": lambda: returning(reshaping, "recent_observations", None),
     "regimes": lambda: returning(search.Search, "_may_drift", False),
@@ -63,7 +63,6 @@ FROM_LOGS = {
     "counted plans": lambda: patch.object(from_log, "LENGTHS", ()),
     "the logger's usual actions": lambda: returning(logger.Logger, "without_noise", []),
     "the logger's memory": lambda: returning(logger.Imitation, "of", None),
-    "a richer model's plan": lambda: patch.object(from_log, "_RICHER_PLANS", 0),
     "richer members": lambda: patch.object(ensemble, "_LEAST_TO_ADD", 0),
     "corrections": lambda: patch.object(judge, "corrected", lambda estimate, _: estimate),
     "doubts about the route": lambda: returning(review.Review, "ventures", False),

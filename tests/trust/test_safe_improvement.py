@@ -63,6 +63,12 @@ def test_the_same_holds_for_a_log_given_to_an_agent():
         assert first_actions(policy, ["cool", "hot"]) == ["work", "vent"]
 
 
+def test_an_agent_saved_during_a_long_trial_opens():
+    log = dict(heeded_alarms(), episode=np.arange(1500) // 750)
+    pl.Agent(actions=["work", "vent"], observations=["cool", "hot"], log=log).save("agent.npz")
+    assert first_actions(pl.Agent.load("agent.npz").policy, ["hot"]) == ["vent"]
+
+
 def test_a_policy_that_breaks_that_rule_gets_no_value_and_is_told_why():
     ignoring = dict(heeded_alarms(), action=["work"] * 1500)
     found = pl.evaluate(pl.fit(ignoring).policy, log=heeded_alarms())

@@ -37,6 +37,9 @@ def test_a_policy_is_not_flattered_by_the_log_that_it_was_fitted_to():
     )
     assert pl.evaluate(run.policy, log=grown).optimism == pytest.approx(again.optimism / 2)
     assert pl.evaluate(run.policy, log=more).optimism == 0
+    order = np.argsort(log["action"])
+    resorted = decisions(*(log[role][order] for role in ("observation", "action", "reward")))
+    assert pl.evaluate(run.policy, log=resorted).optimism == again.optimism
 
 
 def test_a_bad_policy_is_called_worse():
@@ -103,3 +106,33 @@ def test_logged_probabilities_overrule_a_model_that_the_logger_has_misled():
     assert covers(found.estimate, 0.3)
     assert found.verdict != "better"
     assert pl.fit(log).verdict != "better" or first_actions(pl.fit(log).policy, [0]) == [0]
+
+
+def test_a_gain_that_the_hidden_model_misses_is_still_taken():
+    rng = np.random.default_rng(0)
+    seen, action = rng.integers(2, size=(2, 1200))
+    log = {"observation": seen, "action": action, "reward": (seen == action) + rng.normal(size=1200)}
+    run = pl.fit(log, pl.Latent(max_states=1), continuing=True)
+    assert first_actions(run.policy, [0, 1]) == [0, 1]
+    assert (run.verdict, run.held_out.actions_matter) == ("better", True)
+
+
+@pytest.mark.parametrize("reward", [3, -1, 0.1])
+def test_rounding_gives_no_verdict(reward):
+    seen, action = np.random.default_rng(0).integers(2, size=(2, 400))
+    log = {
+        "episode": np.arange(400) // 10,
+        "observation": seen,
+        "action": action,
+        "reward": [reward] * 400,
+    }
+    assert pl.fit(log).verdict == "not shown"
+
+
+def test_a_large_offset_changes_neither_the_verdict_nor_what_can_be_read():
+    seen, action = np.random.default_rng(0).integers(2, size=(2, 600))
+    run = pl.fit(
+        {"observation": seen, "action": action, "reward": 1e9 + (seen == action)}, continuing=True
+    )
+    assert run.verdict == "better"
+    assert "interval 1000000000.9" in str(run.estimate)

@@ -50,8 +50,14 @@ class Estimate:
     def __str__(self) -> str:
         if self.method == "exact":
             return f"{round(self.value, 12) + 0:.4g} (exact)"
-        low, high = self.interval
-        return f"{self.value:.4g} (90% interval {low:.4g} to {high:.4g}, {self.method})"
+        return self.with_interval(self.method)
+
+    def with_interval(self, *remarks: str) -> str:
+        """The value and its interval, in enough digits to tell them apart."""
+        spread = self.margin / abs(self.value) if self.margin > 0 and self.value else 1
+        digits = int(np.clip(2 - np.log10(spread), 4, 12))
+        value, low, high = (f"{number:.{digits}g}" for number in (self.value, *self.interval))
+        return f"{value} ({', '.join([f'90% interval {low} to {high}', *remarks])})"
 
 
 def summary_of(estimate: Estimate | None) -> dict[str, Any] | None:

@@ -62,7 +62,8 @@ def choose_edges(rewards: Array) -> Array:
     ordered = np.sort(rewards)
     values = np.unique(ordered)
     if len(values):  # values that differ only by rounding are one value
-        values = values[np.r_[True, np.diff(values) > 1e-12 * np.abs(values).max()]]
+        sizes = np.maximum(np.abs(values[1:]), np.median(np.abs(values)))
+        values = values[np.r_[True, np.diff(values) > 1e-12 * sizes]]
     if len(values) <= _EXACT_CLASSES:
         return _midpoints(values)
     low, high = np.quantile(ordered, [_TAIL, 1 - _TAIL])

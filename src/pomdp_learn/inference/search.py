@@ -9,6 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.limits import TABLE_ENTRIES
 from pomdp_learn.inference import reshaping
 from pomdp_learn.inference.counts import SHARINGS, STEPS_A_STATE, Counts
 from pomdp_learn.inference.em import (
@@ -48,8 +49,9 @@ class Search:
 
     @property
     def _most(self) -> int:
-        """The states that the data could tell apart, within the limit."""
-        return min(self.most_states, 1 + self.data.size // STEPS_A_STATE)
+        """The states that the data could tell apart and a table can hold, within the limit."""
+        fitting = int(np.sqrt(TABLE_ENTRIES / len(self.data.coding.action)))
+        return min(self.most_states, fitting, 1 + self.data.size // STEPS_A_STATE)
 
     def improve(self, incumbent: Counts | None, turns: range, rng: Generator) -> Counts:
         """Bring the incumbent up to date, then let challengers try in each turn."""

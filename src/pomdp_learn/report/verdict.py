@@ -13,7 +13,7 @@ def log_verdict(found: LogEvaluation, copies_logger: bool = False) -> list[str]:
             "better": "Better than the logging policy",
             "worse": "Worse than the logging policy",
             "not shown": "Not shown to be better than the logging policy",
-        }[found.verdict] + f": the gain is {_with_interval(found.gain)}."
+        }[found.verdict] + f": the gain is {found.gain.with_interval()}."
     lines = [first if found.verdict == "better" else f"{first} Keep what you do now."]
     if copies_logger:
         lines.append(
@@ -30,14 +30,9 @@ def run_verdict(estimate: Estimate | None, chance: Estimate | None) -> list[str]
     """What a policy that was learned by acting is worth, beside acting at random."""
     if estimate is None:
         return ["Not ready to use: this much experience cannot say what the policy is worth."]
-    worth = f"by experience, the policy is worth {_with_interval(estimate)}"
+    worth = f"by experience, the policy is worth {estimate.with_interval()}"
     if chance is None:
         return [f"{worth.capitalize()}."]
     if estimate.interval[0] > chance.interval[1]:
         return [f"Better than acting at random ({chance.value:.4g}): {worth}."]
     return [f"Not shown to be better than acting at random ({chance.value:.4g}): {worth}."]
-
-
-def _with_interval(estimate: Estimate) -> str:
-    low, high = estimate.interval
-    return f"{estimate.value:.4g} (90% interval {low:.4g} to {high:.4g})"

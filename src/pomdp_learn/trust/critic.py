@@ -8,6 +8,11 @@ from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.hidden_model import HiddenModel
 
 
+def _expected(beliefs: Array, amounts: Array) -> Array:
+    shared = amounts.mean()
+    return shared + (beliefs @ (amounts - shared).astype(beliefs.dtype)).astype(float)
+
+
 class Critic:
     """Values the hidden states under a policy that takes actions as often as `uses[state, action]`.
 
@@ -36,9 +41,9 @@ class Critic:
         values = np.linalg.solve(chain, (shares * model.rewards).sum(axis=1) - offset)
         # Beliefs are in single precision, so what all states share is added apart from them.
         now = usual + (beliefs @ (model.rewards - usual).astype(beliefs.dtype)).astype(float)
-        ahead = discount * (beliefs @ (moved @ values).astype(beliefs.dtype))
+        ahead = discount * _expected(beliefs, moved @ values)
         self._worth, taken = now + ahead, (np.arange(len(steps)), steps["action"])
-        self.values = (beliefs @ values.astype(beliefs.dtype)).astype(float)
+        self.values = _expected(beliefs, values)
         after = discount * np.roll(self.values, -1) * ~steps["terminated"]
         # Nothing is known of what follows a truncation, or the last step.
         self._is_cut = steps["truncated"] | (np.roll(steps["time"], -1) == 0) & ~steps["terminated"]

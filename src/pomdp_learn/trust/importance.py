@@ -85,14 +85,14 @@ class Windows:
 
     Earlier actions go uncorrected, and a few huge weights are cut down, so a mean by these weights
     leans toward the logging policy's. `window` is the longest that ample steps have followed, or
-    else the shortest.
+    else the shortest. `last_alone` holds the weights for a window of 1.
     """
 
     def __init__(self, steps: Array, chances: Array) -> None:
         self.chances, self._time = chances, steps["time"]
         self._running = _log_ratios(steps, chances)
         self.window = next((n for n in _WINDOWS if self.count(n) >= AMPLE), _WINDOWS[-1])
-        weights = self._over(self.window)
+        weights, self.last_alone = self._over(self.window), self._over(1)
         typical = (
             np.minimum(weights, 1)
             @ np.log(weights + 1e-300)

@@ -40,10 +40,10 @@ def novelty(visits: Array) -> Array:
 class Appraisal:
     """A policy's `value` in the model, and `samples[member]` in the ensemble.
 
-    `uses[context, action, state]` is its discounted number of steps in each cell, by its
-    `rollout` in the model. `gap` is the
-    model's error on the steps that have `followed` its route, and `influence[block]` each block's
-    part in the error of that. `optimism` has been taken off the values.
+    `uses[context, action, state]` is its discounted number of steps in each cell, by its `rollout`
+    in the model. `gaps` are the model's errors on the steps that took its last action, and on
+    those that have `followed` it for longer, and `influence[gap, block]` is each block's part in
+    them. `optimism` has been taken off the values.
     """
 
     policy: Policy
@@ -52,7 +52,7 @@ class Appraisal:
     uses: Array
     rollout: Rollout
     critic: Critic
-    gap: float
+    gaps: Array
     influence: Array
     followed: Windows
     optimism: float = 0.0
@@ -104,15 +104,29 @@ class Judge:
         followed = Windows(self.steps, policy.chances_along(self.steps))
         # Steps that follow the policy are weighed so that each action in each context counts as
         # it would for the policy. If the model is right, their errors have a mean of 0.
-        totals = np.bincount(self._pair, followed.weights)[self._pair] + 1e-300
-        weights = followed.weights * uses.sum(axis=2).ravel()[self._pair] / totals
-        gap = float(weights @ critic.errors)
-        influence = np.bincount(self.block, weights * (critic.errors - gap / rollout.weights.sum()))
+        gaps, influence = [], []
+        for weights in followed.last_alone, followed.weights:
+            totals = np.bincount(self._pair, weights)[self._pair] + 1e-300
+            weights = weights * uses.sum(axis=2).ravel()[self._pair] / totals
+            gaps.append(weights @ critic.errors)
+            influence.append(
+                np.bincount(self.block, weights * (critic.errors - gaps[-1] / uses.sum()))
+            )
         # Every member is simulated with the same random numbers, so their common noise cancels.
         value = self.value_in(policy, self.model, LEAST_SAMPLES * _SIMULATED_STEPS)
         samples = np.array([self.value_in(policy, member.model) for member in self.members])
         samples += value - self.value_in(policy, self.model)
-        return Appraisal(policy, value, samples, uses, rollout, critic, gap, influence, followed)
+        return Appraisal(
+            policy,
+            value,
+            samples,
+            uses,
+            rollout,
+            critic,
+            np.array(gaps),
+            np.array(influence),
+            followed,
+        )
 
     def value_in(self, policy: Policy, model: HiddenModel, steps: int = _SIMULATED_STEPS) -> float:
         dynamics = model.dynamics(policy.reward_edges)._replace(discount=self._discount)
@@ -125,7 +139,7 @@ class Judge:
 
     def estimate(self, found: Appraisal, more: Sequence[Discrepancy] = ()) -> Estimate:
         """The value, corrected by measurements, whether or not there is an `objection` to it."""
-        checks = [self._check(found.gap, found.influence, found), *more]
+        checks = [*_checks(found.gaps, found.influence, found), *more]
         if not self.task.continuing and self._weights(found).effective_size >= AMPLE:
             checks.append(Discrepancy.between(self.doubly_robust(found), found.value))
         return self.bounded(corrected(self.modelled(found), checks))
@@ -139,8 +153,8 @@ class Judge:
         estimate = self._spread(
             value, samples, np.maximum(found.uses - other.uses, 0), found, "learned model, paired"
         )
-        check = self._check(found.gap - other.gap, found.influence - other.influence, found)
-        return corrected(estimate, [check])
+        checks = _checks(found.gaps - other.gaps, found.influence - other.influence, found)
+        return corrected(estimate, checks)
 
     def objection(self, found: Appraisal, window: int = 2) -> str | None:
         """Why the experience cannot vouch for a policy, if it cannot.
@@ -171,7 +185,7 @@ class Judge:
 
     def most_optimism(self, found: Appraisal) -> float:
         """The most that choosing a policy can flatter it: two errors for each of its choices."""
-        error = np.hypot(found.samples.std(ddof=1), np.linalg.norm(found.influence))
+        error = np.hypot(found.samples.std(ddof=1), np.linalg.norm(found.influence[0]))
         choices = found.uses.sum(axis=1)
         return float(2 * error * choices.sum() / np.linalg.norm(choices))
 
@@ -260,7 +274,10 @@ class Judge:
         low, high = sorted([value, 2 * float(samples.mean()) - value])
         return Estimate(value, (low - below, high + above), method)
 
-    def _check(self, gap: float, influence: Array, found: Appraisal) -> Discrepancy:
-        """Errors that no step happened to show are allowed for as in `_spread`."""
-        unseen = np.ptp(found.critic.errors) * found.lifetime / (1 + found.followed.effective_size)
-        return Discrepancy(gap, float(np.hypot(np.linalg.norm(influence), unseen)))
+
+def _checks(gaps: Array, influence: Array, found: Appraisal) -> list[Discrepancy]:
+    """The errors of the gaps also allow for one surprise that no step happened to show."""
+    sizes = np.array([found.followed.count(1), found.followed.effective_size])
+    unseen = np.ptp(found.critic.errors) * found.lifetime / (1 + sizes)
+    errors = np.hypot(np.linalg.norm(influence, axis=1), unseen)
+    return list(map(Discrepancy, gaps.tolist(), errors.tolist()))

@@ -43,7 +43,7 @@ class LogEvaluation:
     def verdict(self) -> str:
         """By the gain's interval: "better", "not shown" or "worse"."""
         low, high = self.gain.interval if self.gain else (0, 0)
-        rounding = 1e-9 * abs(self.logging_policy.value)
+        rounding = 1e-12 * abs(self.logging_policy.value)
         return "better" if low > rounding else "worse" if high < -rounding else "not shown"
 
     def summary(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import fdtrc
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError
@@ -188,6 +189,8 @@ class Review:
 
     def _actions_matter(self, found: Appraisal) -> bool:
         assert self.judge
+        if _rewards_depend_on_actions(self.steps, len(self.task.actions)):
+            return True
         chance = self.judge.appraise(self.task.random_policy())
         if self.judge.objection(chance) or len(self.task.actions) == 1:
             return True
@@ -231,3 +234,18 @@ class Review:
                 f"{weights.window} actions"
             )
         return tuple(notes)
+
+
+def _rewards_depend_on_actions(steps: Array, actions: int) -> bool:
+    """By an analysis of variance within each observation, which needs no model."""
+    rewards, seen = steps["reward"] - steps["reward"].mean(), steps["observation"].astype(np.int64)
+    squares, means = [], []
+    for keys in seen, seen * actions + steps["action"]:
+        _, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        squares.append(((rewards - (np.bincount(group, rewards) / sizes)[group]) ** 2).sum())
+        means.append(len(sizes))
+    more, left = means[1] - means[0], len(steps) - means[1]
+    if not (more and left):
+        return False
+    ratio = (squares[0] - squares[1]) / more / (squares[1] / left + 1e-300)
+    return bool(fdtrc(more, left, ratio) < 0.01)

@@ -67,7 +67,7 @@ def fit(
     )
     task = Task(whole.actions, whole.observations, discount, continuing, offline=True, seed=seed)
     episodes = len(episode_starts(whole.steps))
-    if episodes == 1 and not continuing:
+    if episodes == 1 and not (continuing or one_step):
         raise PomdpError(
             "the log is one unbroken stream: give --continuing (in Python, continuing=True), "
             "name the column that holds the episode with --column episode=NAME, or give "

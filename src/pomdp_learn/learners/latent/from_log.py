@@ -17,7 +17,6 @@ from pomdp_learn.trust.judge import Judge, novelty
 from pomdp_learn.trust.logger import Logger
 from pomdp_learn.trust.review import Review
 
-_RICHER_PLANS = 1
 _REPLANS, _CHEAP_STATES = 3, 12  # a small model is replanned more often
 
 
@@ -28,12 +27,10 @@ def from_log(refit: Refit) -> Conclusion:
     review = Review.by(planner.model, refit.data, steps, planner.horizon, logger, planner.rng)
     judge = review.judge
     assert judge
-    own, found = _planned(refit, judge, logger, planner.model), None
+    own, found = _planned(refit, judge, logger), None
     if settings.cautious:
-        richer = [member.model for member in judge.members if member.richer][:_RICHER_PLANS]
         resamples = [member.weights[judge.block] for member in judge.members if not member.richer]
         others = [
-            *(_planned(refit, judge, logger, model) for model in richer),
             *(CountedModel(steps, logger, length).proposal(resamples) for length in LENGTHS),
             *map(Proposal, logger.without_noise()),
         ]
@@ -46,8 +43,8 @@ def from_log(refit: Refit) -> Conclusion:
     return replace(conclusion, held_out=evaluation)
 
 
-def _planned(refit: Refit, judge: Judge, logger: Logger, model: HiddenModel) -> Proposal:
-    """The best policy in a hidden model, among those that the logger's guard allows."""
+def _planned(refit: Refit, judge: Judge, logger: Logger) -> Proposal:
+    """The best policy in the hidden model, among those that the logger's guard allows."""
 
     def plan(model: HiddenModel) -> BeliefPolicy:
         planner = replace(refit.planner, model=model)
@@ -62,9 +59,9 @@ def _planned(refit: Refit, judge: Judge, logger: Logger, model: HiddenModel) -> 
         policy = plan(model)
         return Extraction(policy, policy.dynamics()).controller(0.0)
 
-    policy = refit.readable(plan(model))
+    policy = refit.readable(plan(judge.model))
     plain = [member.model for member in judge.members if not member.richer]
-    others = plain[: max(_REPLANS, _CHEAP_STATES // model.counts.states)]
+    others = plain[: max(_REPLANS, _CHEAP_STATES // judge.model.counts.states)]
     return Proposal(
         policy, lambda: optimism_of(policy, judge.model, others, replan, judge.value_in)
     )

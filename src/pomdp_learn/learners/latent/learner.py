@@ -74,7 +74,8 @@ class LatentLearner(Learner):
         check_same_labels(self.incumbent, task)
         for trial in self.trials:
             check_same_labels(trial.policy, task)
-            check_range("a trial's place", [trial.first, trial.length - 1], 0, size + LEAST_STEPS)
+            check_range("a trial's start", trial.first, 0, size)
+            check_range("a trial's length", trial.length, 1, 3 * size + LEAST_STEPS)
         if self.queued:
             require(self.trials, "a behaviour is queued behind no trial")
             check_same_labels(self.queued.policy, task)
