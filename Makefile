@@ -13,7 +13,7 @@ test: .venv/installed-dev
 CHECKED := tests/kernels/test_kernels.py::test_the_plan_is_the_same_at_another_vector_width \
 	tests/learners/test_conformance.py::test_both_paths_give_one_run_that_beats_chance \
 	tests/learners/test_rpr.py::test_value_and_counts_match_enumeration \
-	tests/planning/test_solver.py tests/planning/test_values.py tests/running/test_runner.py
+	tests/inference/test_hidden_model.py tests/planning/test_solver.py tests/planning/test_values.py tests/running/test_runner.py
 
 test-checked: .venv/installed-dev
 	NUMBA_BOUNDSCHECK=1 POMDP_LEARN_LANES=8 POMDP_LEARN_DATA= $(BIN)/pytest -q $(CHECKED)

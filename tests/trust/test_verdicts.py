@@ -111,7 +111,11 @@ def test_logged_probabilities_overrule_a_model_that_the_logger_has_misled():
 def test_a_gain_that_the_hidden_model_misses_is_still_taken():
     rng = np.random.default_rng(0)
     seen, action = rng.integers(2, size=(2, 1200))
-    log = {"observation": seen, "action": action, "reward": (seen == action) + rng.normal(size=1200)}
+    log = {
+        "observation": seen,
+        "action": action,
+        "reward": (seen == action) + rng.normal(size=1200),
+    }
     run = pl.fit(log, pl.Latent(max_states=1), continuing=True)
     assert first_actions(run.policy, [0, 1]) == [0, 1]
     assert (run.verdict, run.held_out.actions_matter) == ("better", True)
