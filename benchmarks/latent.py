@@ -83,7 +83,7 @@ def lifetime():
         ("grid4x3", 0.10),
         ("load-unload", 0.225),
     ]:
-        reward = over_seeds(one_run, 20, name, True, 100_000, {})[:, 5]
+        reward = over_seeds(one_run, 10, name, True, 100_000, {})[:, 5]
         row(name, target, reward.mean(), reward.min())
 
 

@@ -45,7 +45,7 @@ def from_trials(refit: Refit, plan: Policy, trials: list[Trial]) -> Conclusion:
 
     warnings = [] if is_known else [f"too little data to estimate a value: {objection}"]
     chance = _at_random(judge)
-    if (chance.value if objection else chance.interval[0]) >= to_beat:
+    if chance.value >= to_beat if objection else chance.interval[0] >= estimate.value:
         policy, estimate = task.random_policy(), chance
         warnings.append("no policy that was found is known to beat acting at random")
     if not is_known:
