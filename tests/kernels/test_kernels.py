@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import pomdp_learn as pl
-from pomdp_learn.kernels import simd
+from pomdp_learn.kernels import cache, simd
 from pomdp_learn.kernels.jit import running_seconds
 from pomdp_learn.kernels.simd import LANES
 
@@ -110,6 +110,33 @@ def test_kernels_need_no_home_folder(variable, tmp_path):
     assert folder.is_relative_to(chosen)
     assert folder.exists() == (variable != "TMPDIR")
     assert list(tmp_path.iterdir()) == [chosen]
+
+
+def test_any_change_to_the_package_changes_the_cache(tmp_path):
+    source, seen = tmp_path / "far" / "constants.py", set()
+    source.parent.mkdir()
+    for text in "LIMIT = 1", "LIMIT = 2", "LIMIT = 1":
+        source.write_text(text)
+        seen.add(cache.fingerprint(tmp_path))
+    assert len(seen) == 2
+
+
+def test_a_new_cache_folder_clears_stale_ones_and_nothing_else(tmp_path):
+    root, hours_unused = tmp_path / "pomdp-learn", [1, 2, 3, 4, 5, 30, 1000, 1000]
+    names = [f"{i:016x}-16" for i in range(7)] + ["notes"]
+    for name, hours in zip(names, hours_unused, strict=True):
+        (root / name / "inner").mkdir(parents=True)
+        os.utime(root / name, (0, time.time() - 3600 * hours))
+    code = "from pomdp_learn.kernels.cache import cache_folder; print(cache_folder().name)"
+    new = python(code, NUMBA_CACHE_DIR=str(tmp_path))
+    assert {folder.name for folder in root.iterdir()} == {new, *names[:5], "notes"}
+    os.utime(root / new, (0, 0))
+    python(code, NUMBA_CACHE_DIR=str(tmp_path))
+    assert (root / new).stat().st_mtime > time.time() - 3600
+    for folder in root.iterdir():
+        os.utime(folder, (0, 0))
+    cache.remove_stale(root)
+    assert len(list(root.iterdir())) == 4 + 1
 
 
 def test_the_running_clock_leaves_out_compiling():

@@ -1,11 +1,18 @@
-"""Where compiled kernels are kept."""
+"""Where compiled kernels are kept.
+
+Numba notices a change to a kernel's own file, but not to a callee or a constant in another. So
+each version of the whole package has a folder of its own.
+"""
 
 import atexit
 import functools
 import hashlib
+import os
 import re
 import shutil
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numba
@@ -14,33 +21,46 @@ import platformdirs
 from pomdp_learn.kernels.options import BOUNDS_CHECKED, LANES
 
 _NAME = "pomdp-learn"
-_SOURCES = Path(__file__).parents[2]
-
-
-def folder_for(module: str) -> Path:
-    """The folder for a module's kernels, which changes with anything that they are built from."""
-    return _root() / f"{_fingerprint(module)}-{LANES}{'-checked' * BOUNDS_CHECKED}"
+_PACKAGE = Path(__file__).parents[1]
+_KEY = re.compile(r"[0-9a-f]{16}(-\d+(-checked)?)?")
+_KEPT_FOLDERS, _KEPT_SECONDS = 4, 24 * 3600
 
 
 @functools.cache
-def _fingerprint(module: str) -> str:
-    """Hash a module with all that it imports, as Numba misses changes to a callee's file."""
-    source = _SOURCES.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
-    imported = re.findall(rb"^from (pomdp_learn\.\w+\.[\w.]+) import", source, re.MULTILINE)
-    parts = [source, *(_fingerprint(name.decode()).encode() for name in imported)]
-    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
-
-
-@functools.cache
-def _root() -> Path:
-    """The user's cache folder or, where none can be written to, one for this process alone."""
+def cache_folder() -> Path:
+    """The folder in the user's cache or, where none can be written, one for this process alone."""
     try:
         chosen = numba.config.CACHE_DIR
         # With no home, expanduser raises where platformdirs has left a "~" in place.
         root = Path(chosen, _NAME) if chosen else platformdirs.user_cache_path(_NAME).expanduser()
-        root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
+        folder = root / f"{fingerprint(_PACKAGE)}-{LANES}{'-checked' * BOUNDS_CHECKED}"
+        is_new = not folder.exists()
+        folder.mkdir(parents=True, exist_ok=True)
+        # This proves it writable, and its entry, however brief, dates the folder's last use.
+        tempfile.NamedTemporaryFile(dir=folder).close()
     except (OSError, RuntimeError):
-        root = Path(tempfile.mkdtemp(prefix=f"{_NAME}-"))
-        atexit.register(shutil.rmtree, root, ignore_errors=True)
-    return root
+        folder = Path(tempfile.mkdtemp(prefix=f"{_NAME}-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        return folder
+    if is_new:
+        remove_stale(root)
+    return folder
+
+
+def fingerprint(package: Path) -> str:
+    """A hash of the names and contents of a package's source files."""
+    digest = hashlib.sha256()
+    for source in sorted(package.rglob("[!.]*.py")):  # editors' lock files begin with a dot
+        digest.update(os.fsencode(source.relative_to(package)) + b"\0" + source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def remove_stale(root: Path) -> None:
+    """Remove our folders in `root`, but for the four last used, and any used within a day."""
+    with suppress(FileNotFoundError):  # another process is doing the same
+        used = [
+            (each.stat().st_mtime, each) for each in root.iterdir() if _KEY.fullmatch(each.name)
+        ]
+        for when, folder in sorted(used, reverse=True)[_KEPT_FOLDERS:]:
+            if when < time.time() - _KEPT_SECONDS:
+                shutil.rmtree(folder, ignore_errors=True)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from pomdp_learn.kernels.cache import folder_for
+from pomdp_learn.kernels.cache import cache_folder
 
 Index = Any
 """An index in a kernel. Casting one to np.int64 keeps Numba from compiling a callee again for
@@ -27,7 +27,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 def kernel(function: Function, forceinline: bool = False) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     shared_setting = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(folder_for(function.__module__))
+    numba.config.CACHE_DIR = str(cache_folder())
     try:
         return cast(Function, numba.njit(cache=True, forceinline=forceinline, **_OPTIONS)(function))
     finally:
@@ -46,7 +46,10 @@ def subkernel(function: Function) -> Function:
 
 
 class _RunningClock(event.Listener):
-    """A clock that stands still while Numba compiles or loads machine code, in any thread."""
+    """A clock that stands still while Numba compiles or loads machine code, in any thread.
+
+    No update calls anything half way, so Python cannot switch threads in one.
+    """
 
     def __init__(self) -> None:
         self._depth, self._paused_at, self._paused_for = 0, 0.0, 0.0
