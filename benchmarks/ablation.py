@@ -53,6 +53,8 @@ ONLINE = {
     "implied observations": lambda: patch.object(sequences, "_LEAST_VARIETY", np.inf),
     "optimism about the untried": lambda: returning(exploring, "optimism", 0),
     "second-best actions": lambda: patch.object(exploring, "_TEMPERATURE", 0),
+    "impatience": lambda: returning(exploring, "impatience", 1.0),
+    "extra turns": lambda: patch.object(search, "_LARGE_GAIN", np.inf),
     "roaming": lambda: wandering_only(keeps_random=True),
     "random batches": lambda: wandering_only(keeps_random=False),
     "trials": lambda: patch.object(learner, "_TRIAL_SHARE", 1),
@@ -111,7 +113,7 @@ def logs():
 
 
 def targeted():
-    """More seeds on the problems that a heuristic is for, where two runs show nothing."""
+    """More seeds, on a heuristic's own kind of problem."""
     header("without", "problem", "steps", "seeds", "mean share", "with it")
     for part, name, problem, setting, seeds in [
         ("online", "optimism about the untried", "t-maze-10, swapped", (15_000, None), 6),

@@ -267,4 +267,6 @@ class Case:
         return value.value < other.value - slack - 1e-9
 
 
-case_of = functools.cache(Case)
+@functools.cache
+def case_of(name):
+    return Case(name)

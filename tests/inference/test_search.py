@@ -106,3 +106,17 @@ def test_actions_share_their_emissions_as_far_as_the_evidence_supports(alike):
     seen = rng.random(2000) < np.where(np.roll(taken, 1) | alike, 0.8, 0.2)
     counts = one_state(data_of({"observation": seen, "action": taken, "reward": taken}))
     assert (counts.sharing > 2) == alike
+
+
+@pytest.mark.parametrize(("name", "turns"), [("shuttle", 2), ("noise", 1)])
+def test_a_large_gain_earns_one_more_turn(name, turns, monkeypatch):
+    seen = np.random.default_rng(0).integers(2, size=1000)
+    noise = {"observation": seen, "action": 0 * seen, "reward": 0 * seen}
+    data, split, calls = (
+        data_of(noise if name == "noise" else pl.simulate(name, steps=1000)),
+        search.Search._split,
+        [],
+    )
+    monkeypatch.setattr(search.Search, "_split", lambda *given: calls.append(1) or split(*given))
+    search.Search(data, threads=1).improve(None, range(1), np.random.default_rng(0))
+    assert len(calls) == turns

@@ -98,3 +98,10 @@ def test_a_little_tried_action_is_tried_more_even_with_no_other_exploration():
     assert run.value == pytest.approx(2)
     assert covers(run.estimate, 2)
     assert exploring.optimism(np.array([0, 9])) == pytest.approx([1, 0.01])
+
+
+@pytest.mark.parametrize(("name", "is_impatient"), [("cheese", True), ("maintenance", False)])
+def test_a_long_episode_is_explored_more_only_where_ends_are_successes(name, is_impatient):
+    steps = pl.simulate(name, steps=4000).steps
+    assert steps["terminated"].any()
+    assert (exploring.impatience(steps, 0.95) > 1) == is_impatient

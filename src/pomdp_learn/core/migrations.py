@@ -42,7 +42,7 @@ _TAGS = {
 }
 # For each tag, the fields of version 1 that have a new name, or None if they are no longer kept.
 _FIELDS: dict[str, dict[str, str | None]] = {
-    "behaviour": {"boldness": "temperature", "impatience": None},
+    "behaviour": {"boldness": "temperature"},
     "homing-learner": {"ceiling": "horizon_limit", "stream_means": "batch_means"},
     "homing-phase": {"stream": "exploiting_reward", "exploited": "run_moments"},
     "expected-counts": {"moves": "transitions", "views": "emissions", "score": "evidence"},

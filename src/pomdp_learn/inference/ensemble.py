@@ -14,6 +14,7 @@ from pomdp_learn.inference.sequences import Sequences
 
 _MEMBERS = 16
 _LEAST_TO_ADD = 2
+_UPDATES = 60
 _SHARPER = 100
 
 
@@ -39,7 +40,7 @@ def ensemble_of(model: HiddenModel, data: Sequences, rng: np.random.Generator) -
         if richer:
             while counts.states < model.counts.states + _LEAST_TO_ADD:
                 busiest = np.argsort(-counts.occupancy, kind="stable")[:GROWTH]
-                counts = run_em(split(counts, busiest, rng), weighted, rng)
+                counts = run_em(split(counts, busiest, rng), weighted, rng, _UPDATES)
         refitted = replace(model, counts=full_passes(counts, weighted, passes).scaled(_SHARPER))
         members.append(Member(refitted, weights, richer))
     return members

@@ -33,6 +33,7 @@ GROWTH = 16
 _MOST_TO_DOUBLE = 64
 _MOST_REGIMES = 4
 _DRIFTING_ENTROPY = 0.25
+_LARGE_GAIN = 50
 _MERGE_LOSS = 4
 _UPDATES_AFTER_MERGING = 4
 _PATIENCE, _MOST_TURNS = 3, 18
@@ -54,7 +55,10 @@ class Search:
         return min(self.most_states, fitting, 1 + self.data.size // STEPS_A_STATE)
 
     def improve(self, incumbent: Counts | None, turns: range, rng: Generator) -> Counts:
-        """Bring the incumbent up to date, then let challengers try in each turn."""
+        """Bring the incumbent up to date, then let challengers try in each turn.
+
+        A large gain suggests that there is more to find, and earns one more turn.
+        """
         data = self.data
         if incumbent is None:
             incumbent = reshaping.cloned_observations(data.coding, 1, SHARINGS[0], rng)
@@ -63,7 +67,10 @@ class Search:
         schedule = self._fresh, self._memory_bit, self._fresh_with_memory_bit
         with ThreadPoolExecutor(self.threads) as pool:
             run = pool.map if self.threads > 1 and data.size > 2 * LEAST_BATCH else map
-            for turn in turns:
+            before = best.evidence
+            for turn in range(turns.start, turns.stop + 1):
+                if turn == turns.stop and best.evidence - before < _LARGE_GAIN:
+                    break
                 if turn % len(schedule) == 0:
                     best = self._or_recent_observations(best, rng)
                 challenges: list[Challenge] = [self._split, schedule[turn % len(schedule)]]

@@ -39,20 +39,21 @@ class Behaviour:
     """A policy, and how to stray from it.
 
     `switch[node]` is the chance of exploring: by asking the oracle if `asks`, else at random.
-    `temperature` is how freely a belief policy tries its second-best actions. If `exploratory`,
-    the policy is only there to explore.
+    `temperature` is how freely a belief policy tries its second-best actions, and is multiplied by
+    `impatience` at each step of an episode. If `exploratory`, the policy is only there to explore.
     """
 
     policy: Policy
     switch: Array = field(default_factory=lambda: np.zeros(0))
     asks: bool = False
     temperature: float = 0.0
+    impatience: float = 1.0
     exploratory: bool = False
 
     def validate(self) -> None:
         nodes = len(self.policy.machine().table) if self.switch.size else 0
         check_array("switch", self.switch, np.float64, (nodes,), 0, 1)
-        check_range("temperature", self.temperature, low=0)
+        check_range("temperature and impatience", [self.temperature, self.impatience], low=0)
 
 
 @storable("runner")
@@ -74,7 +75,7 @@ class Runner:
     def __post_init__(self) -> None:
         behaviour = self.behaviour
         machine = behaviour.policy.machine(filtered=len(behaviour.switch) > 0)
-        details = behaviour.switch, behaviour.asks, behaviour.temperature
+        details = behaviour.switch, behaviour.asks, behaviour.temperature, behaviour.impatience
         self._driver = Driver(
             machine, self.memory, *details, behaviour.exploratory, self.cursor, self.rng
         )

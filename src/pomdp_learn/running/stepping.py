@@ -45,6 +45,7 @@ class Driver(NamedTuple):
     switch: Array
     asks: bool
     temperature: float
+    impatience: float
     exploratory: bool
     cursor: Array
     rng: Array
@@ -101,7 +102,10 @@ def choose(driver: Driver, steps: Array) -> tuple[int, bool]:
     probability is (1 - e) P(action | memory) + e / actions.
     """
     memory, actions = driver.memory, driver.machine.actions
-    best = weigh_actions(driver.machine, memory, driver.temperature)
+    temperature = driver.temperature
+    if driver.impatience > 1:
+        temperature *= min(driver.impatience ** float(driver.cursor[TIME]), 1e9)
+    best = weigh_actions(driver.machine, memory, temperature)
     exploring = 0.0
     if len(driver.switch):
         for i in range(memory.size[0]):

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.models.moves import OTHER, build_moves
@@ -43,14 +44,26 @@ def exploring(
     noise = max(rewards[len(rewards) // 2 :].std(), _LEAST_NOISE * span)
     regret = _TEMPERATURE * scale * noise * np.sqrt(visits.size / len(rewards))
     temperature = float(regret / max(len(task.actions) - 1, 1))
+    heating = impatience(steps, planner.dynamics.discount)
     if task.query_cost is None:
-        return Behaviour(policy, temperature=temperature)
+        return Behaviour(policy, temperature=temperature, impatience=heating)
     if np.ptp(rewards) == 0:  # nothing says yet what is at stake, and the oracle may show it
         switch = np.full(len(visits), float(answers.sum() < _BLIND_ANSWERS))
     else:
         wanted = answers_wanted(planner.action_values(), visits, span, task.query_cost)
         switch = np.clip((wanted - answers.sum(axis=1)) / (growth * visits.sum(axis=1) + 1), 0, 1)
-    return Behaviour(policy, switch, True, temperature)
+    return Behaviour(policy, switch, True, temperature, heating)
+
+
+def impatience(steps: Array, discount: float) -> float:
+    """What the temperature is multiplied by at each step of an episode.
+
+    Where the aim is to finish, late steps count for little, and a long episode is a stuck one.
+    Where an end is a failure, or never comes, they are ordinary operation.
+    """
+    ended, rewards = steps["terminated"], steps["reward"]
+    to_finish = ended.any() and rewards[ended].mean() >= rewards.mean()
+    return 1 / max(discount, DEFAULT_DISCOUNT) if to_finish else 1.0
 
 
 def roaming(task: Task, rng: np.random.Generator) -> Behaviour:
