@@ -9,6 +9,7 @@ import pomdp_learn as pl
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.learners.latent import exploring, learner
 from pomdp_learn.learners.latent.from_trials import from_trials
+from pomdp_learn.learners.latent.trials import Trial
 from pomdp_learn.policies.task import Task
 
 
@@ -105,3 +106,10 @@ def test_a_long_episode_is_explored_more_only_where_ends_are_successes(name, is_
     steps = pl.simulate(name, steps=4000).steps
     assert steps["terminated"].any()
     assert (exploring.impatience(steps, 0.95) > 1) == is_impatient
+
+
+def test_a_trial_within_one_lucky_spell_of_a_stream_proves_little():
+    task = Task(Alphabet.of("a"), Alphabet.of("x"), continuing=True)
+    steps = pl.simulate(visible_model([[[1]]], [[0]]), steps=4000, continuing=True).steps
+    steps["reward"] = np.repeat(np.r_[1, np.random.default_rng(0).uniform(-1, 1, 19)], 200)
+    assert Trial(task.random_policy(), 0, 200).assured(steps, task) < 0

@@ -157,7 +157,7 @@ class Review:
         (low, high), value = paired.interval, paired.value - lead
         below, above = np.hypot([paired.value - low, high - paired.value], logged.margin).tolist()
         # A lead below 0 is chance, or a copy's luck, and proves nothing of a policy.
-        low = min(value - below, low)
+        low = min(value, paired.value) - below
         return Estimate(min(value, high), (low, max(value + above, low)), paired.method)
 
     def confounding(self, found: Appraisal) -> float:

@@ -24,7 +24,7 @@ from pomdp_learn.learners.latent.from_log import from_log
 from pomdp_learn.learners.latent.from_trials import from_trials
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.refit import Refit
-from pomdp_learn.learners.latent.trials import Trial
+from pomdp_learn.learners.latent.trials import Trial, earned
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
@@ -212,8 +212,8 @@ class LatentLearner(Learner):
         barren = np.median(batch["reward"]) == rewards.max() and not steps["terminated"].any()
         if barren and (len(rewards) < _ROAMING_STEPS or np.ptp(rewards) == 0):
             return roaming(self.task, rng)
-        earned = Trial(self.incumbent, len(steps) - length, length).earned(steps, self.task)
-        if earned and prospect(earned) <= chance:
+        ran = Trial(self.incumbent, len(steps) - length, length).own(steps, self.task)
+        if (found := earned(ran, self.task, steps)) and prospect(found) <= chance:
             return Behaviour(self.task.random_policy(), exploratory=True)
         return None
 

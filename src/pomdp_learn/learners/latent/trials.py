@@ -14,6 +14,7 @@ from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.experience import cut_into_episodes, episode_numbers, episodes_ended
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
+from pomdp_learn.trust.corrections import ERRORS_IN_MARGIN
 from pomdp_learn.trust.importance import measured
 from pomdp_learn.trust.judge import LEAST_STEPS
 
@@ -34,7 +35,20 @@ class Trial(NamedTuple):
         return cut_into_episodes(ran) if task.continuing else ran[episode_numbers(ran) >= 0]
 
     def earned(self, steps: Array, task: Task) -> Estimate | None:
-        return earned(self.own(steps, task), task, steps)
+        """In a stream, a trial may fall within one spell of good luck, which it cannot show itself.
+
+        So its error is at least the usual spread among all the stretches of its length.
+        """
+        ran = self.own(steps, task)
+        found = earned(ran, task, steps)
+        if not (found and task.continuing):
+            return found
+        means = steps["reward"][len(steps) % len(ran) :].reshape(-1, len(ran)).mean(axis=1)
+        # Neighbours are compared, as the policy improves along the way. For normal noise their
+        # median distance is about one standard deviation.
+        spread = np.median(np.abs(np.diff(means))) if len(means) > 1 else 0
+        margin = max(found.margin, ERRORS_IN_MARGIN * float(spread))
+        return Estimate(0, (-margin, margin), found.method).shifted(found.value)
 
     def assured(self, steps: Array, task: Task) -> float:
         """What it is worth at least, even if it was picked for having earned most."""
