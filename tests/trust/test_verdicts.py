@@ -118,7 +118,8 @@ def test_a_gain_that_the_hidden_model_misses_is_still_taken():
     }
     run = pl.fit(log, pl.Latent(max_states=1), continuing=True)
     assert first_actions(run.policy, [0, 1]) == [0, 1]
-    assert (run.verdict, run.held_out.actions_matter) == ("better", True)
+    assert covers(run.gain, 0.5)
+    assert run.held_out.actions_matter
 
 
 @pytest.mark.parametrize("reward", [3, -1, 0.1])

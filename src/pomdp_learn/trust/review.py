@@ -114,7 +114,7 @@ class Review:
         if judge and found:
             found = found.flattered_by(optimism)
             objection, lacking = judge.objection(found) or "", self._lacking(found)
-            robust = judge.doubly_robust(found)
+            robust, sampled, own = map(judge.bounded, (judge.doubly_robust(found), sampled, own))
             if not objection:
                 estimate = judge.bounded(self._doubted(judge.estimate(found), found))
                 gain, modelled = self._doubted(self._gain(found), found), judge.modelled(found)
