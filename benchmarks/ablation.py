@@ -72,8 +72,8 @@ FROM_LOGS = {
 SWITCHES = {"online": ONLINE, "logs": FROM_LOGS}
 
 
-def switched_off(part, name, problem, settings, offset=0):
-    first = FIRST_SEED * 100 + sum(problem.encode()) + offset
+def switched_off(part, name, problem, settings):
+    first = FIRST_SEED * 100 + sum(problem.encode())
     with SWITCHES[part][name]():
         return [one_run(problem, *setting, seed) for seed, setting in enumerate(settings, first)]
 
@@ -112,26 +112,5 @@ def logs():
     table("logs", [(problem, [(3000, 1), (3000, 0.2)]) for problem in reversed(PROBLEMS)])
 
 
-def targeted():
-    """More seeds, on a heuristic's own kind of problem."""
-    header("without", "problem", "steps", "seeds", "mean share", "with it")
-    for part, name, problem, setting, seeds in [
-        ("online", "optimism about the untried", "t-maze-10, swapped", (15_000, None), 6),
-        ("online", "roaming", "t-maze-20", (15_000, None), 8),
-        ("online", "trials", "Battleship", (5000, None), 2),
-        ("online", "fresh starts", "shuttle", (300, None), 12),
-        ("online", "implied observations", "maintenance, 12 steps", (6000, 1), 6),
-        ("logs", "doubts about the route", "RockSample", (12_000, 0.2), 2),
-    ]:
-        jobs = [
-            (part, off, problem, [setting], seed)
-            for off in (name, "nothing")
-            for seed in range(seeds)
-        ]
-        runs = Parallel(-1)(delayed(switched_off)(*job) for job in jobs)
-        shares = np.reshape([run["share"] for (run,) in runs], (2, seeds)).mean(axis=1)
-        row(name, problem, setting[0], seeds, *(f"{share:.2f}" for share in shares))
-
-
 if __name__ == "__main__":
-    main(online, logs, targeted)
+    main(online, logs)
