@@ -45,18 +45,16 @@ class Dynamics(NamedTuple):
         entries = horizon * (len(moves.symbol) + moves.start_row)
         limits.check_limit("transitions over this horizon", entries, limits.TABLE_ENTRIES)
         limits.check_limit("states over this horizon", horizon * states, limits.STATES)
-        row, symbol, target, weight = moves.row, *moves[1:]
-        inner, step = row < moves.start_row, np.arange(horizon - 1)[:, None]
-        timed = build_moves(
-            horizon * moves.start_row,
-            (
-                row[inner] + step * moves.start_row,
-                symbol[inner],
-                target[inner] + (step + 1) * states,
-                weight[inner],
-            ),
-            (horizon * moves.start_row, symbol[~inner], target[~inner], weight[~inner]),
-        )
+        start, lengths = moves.offsets[-2], np.diff(moves.offsets)  # the start's moves come last
+
+        def repeated(column: Array) -> Array:
+            return np.concatenate([column[:start]] * (horizon - 1) + [column[start:]])
+
+        target = repeated(moves.target)
+        by_step = target[: (horizon - 1) * start].reshape(horizon - 1, start)
+        by_step += states * np.arange(1, horizon, dtype=target.dtype)[:, None]
+        lengths = np.r_[0, np.tile(lengths[:-1], horizon - 1), 0 * lengths[:-1], lengths[-1]]
+        timed = Moves(np.cumsum(lengths), repeated(moves.symbol), target, repeated(moves.weight))
         return Dynamics(timed, np.tile(self.rewards, (horizon, 1)), self.discount)
 
     def centred(self) -> "Dynamics":

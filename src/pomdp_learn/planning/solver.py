@@ -11,14 +11,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from pomdp_learn.core import limits
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, check_choice, check_count, check_number
 from pomdp_learn.data.symbols import NO_EDGES, choose_edges
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.model import Model
-from pomdp_learn.models.moves import Moves
 from pomdp_learn.planning.beliefs import CompactDynamics
 from pomdp_learn.planning.deadline import Deadline
 from pomdp_learn.planning.lower_bound import LEAST_GAIN, LowerBound
@@ -175,32 +173,14 @@ def _results(
 
 
 def _bounded(dynamics: Dynamics, horizon: int | None) -> tuple[Dynamics, float]:
-    """The dynamics to plan in, and a bound on their discounted number of steps.
-
-    For a finite horizon, the state becomes `step * states + state`, and the last step ends.
-    """
+    """The dynamics to plan in, and a bound on their discounted number of steps."""
     lifetime = math.inf if dynamics.discount == 1 else 1 / (1 - dynamics.discount)
     if horizon is None:
         if lifetime == math.inf:
             raise PomdpError("at discount 1 the value may be infinite: give a horizon")
         return dynamics, lifetime
     check_count("horizon", horizon)
-    moves, states = dynamics.moves, len(dynamics.rewards)
-    entries = horizon * (len(moves.symbol) + moves.start_row)
-    limits.check_limit("transitions over this horizon", entries, limits.TABLE_ENTRIES)
-    limits.check_limit("states over this horizon", horizon * states, limits.STATES)
-    start, lengths = moves.offsets[-2], np.diff(moves.offsets)  # the start's moves come last
-
-    def repeated(column: Array) -> Array:
-        return np.concatenate([column[:start]] * (horizon - 1) + [column[start:]])
-
-    target = repeated(moves.target)
-    by_step = target[: (horizon - 1) * start].reshape(horizon - 1, start)
-    by_step += states * np.arange(1, horizon, dtype=target.dtype)[:, None]
-    lengths = np.r_[0, np.tile(lengths[:-1], horizon - 1), 0 * lengths[:-1], lengths[-1]]
-    timed = Moves(np.cumsum(lengths), repeated(moves.symbol), target, repeated(moves.weight))
-    rewards = np.tile(dynamics.rewards, (horizon, 1))
-    return Dynamics(timed, rewards, dynamics.discount), min(lifetime, horizon)
+    return dynamics.with_clock(horizon), min(lifetime, horizon)
 
 
 def _discounted_steps(dynamics: Dynamics, horizon: int | None) -> Array:
