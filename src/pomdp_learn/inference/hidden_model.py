@@ -91,6 +91,30 @@ class HiddenModel:
         totals = (counts.transitions.sum(axis=2) * excess[:, None] + counts.residuals).T @ by_action
         return usual + totals / (counts.visits + PRIOR / (1 + counts.visits))
 
+    @property
+    def visits(self) -> Array:
+        """[state, action]: how often each action was taken in each state."""
+        return self.counts.visits
+
+    @cached_property
+    def shown(self) -> sparse.csr_array:
+        """[state, observation]: how often each state was reached with each of the task's."""
+        coding, shown = self.counts.coding, self.counts.emissions.sum(axis=0)
+        implies = coding.implied >= 0
+        arrivals = self.counts.transitions[implies].sum(axis=1)
+        np.add.at(shown, np.searchsorted(coding.observations, coding.implied[implies]), arrivals)
+        seen, state = np.nonzero(shown)
+        cells, shape = (
+            (state, coding.observations[seen]),
+            (len(self.states), len(self.task.observations)),
+        )
+        return sparse.csr_array((shown[seen, state], cells), shape)
+
+    def decode(self, log: Any, **reading: Any) -> tuple[Array, Array]:
+        """[row] each: the likeliest state by `smooth`, which has the same arguments, and its chance."""
+        beliefs = self.smooth(log, **reading)
+        return beliefs.argmax(axis=1), beliefs.max(axis=1)
+
     def filter(self, log: Any, **reading: Any) -> Array:
         """[row, state]: each row's belief, from what was known before its action.
 
