@@ -20,10 +20,11 @@ from pomdp_learn.report.text import describe
 from pomdp_learn.running.environment import make
 from pomdp_learn.studies.comparing import compare, reproduce
 from pomdp_learn.workflows.agent import Agent
-from pomdp_learn.workflows.files import convert, load, save
+from pomdp_learn.workflows.files import convert, save
 from pomdp_learn.workflows.fitting import fit
 from pomdp_learn.workflows.learning import learn, resume
 from pomdp_learn.workflows.run import Run
+from pomdp_learn.workflows.saved_run import load, load_run
 from pomdp_learn.workflows.simulating import simulate
 from pomdp_learn.workflows.solving import solve
 
@@ -55,6 +56,7 @@ __all__ = [
     "fit",
     "learn",
     "load",
+    "load_run",
     "make",
     "read_log",
     "read_pomdp",

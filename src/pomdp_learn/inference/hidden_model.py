@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array, spans
 from pomdp_learn.core.discounts import planning_discount
+from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.clock import with_clock
 from pomdp_learn.data.experience import Log, episode_starts
 from pomdp_learn.data.symbols import symbols_of
@@ -25,6 +27,7 @@ from pomdp_learn.policies.task import Task
 _LEAST_CHANCE = 1e-3
 
 
+@storable("hidden-model")
 @dataclass(frozen=True, eq=False, repr=False)
 class HiddenModel:
     """A hidden Markov model driven by actions. With state s, action a and next state s':
@@ -40,6 +43,14 @@ class HiddenModel:
     counts: Counts
     task: Task
     reading: dict[str, Any] = field(default_factory=dict)
+
+    def validate(self) -> None:
+        coding, last = self.counts.coding, len(self.task.observations) - 1
+        require(coding.actions == len(self.task.actions), "it is for other actions")
+        check_range("its observations", np.r_[coding.observations, coding.first], 0, last)
+        check_array("implied", coding.implied, coding.implied.dtype, coding.ends.shape, -1, last)
+        require((np.diff(coding.observations) > 0).all(), "its observations are out of order")
+        require(self.reading.keys() <= read_log.__annotations__.keys(), "its reading is unknown")
 
     def __repr__(self) -> str:
         return f"<HiddenModel of {self.counts.states} states>"

@@ -1,6 +1,8 @@
 """A run's folder: its settings, checkpoint and results, and the replacing of an earlier run."""
 
 import json
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +18,8 @@ from pomdp_learn.workflows.recognition import saved_as, version_1_run_files
 from pomdp_learn.workflows.run import Run
 
 CHECKPOINT, SNAPSHOT = "checkpoint.npz", "live.npz"
-_POLICY, _SETTINGS = "policy.npz", "settings.json"
+POLICY, HIDDEN_MODEL = "policy.npz", "hidden_model.npz"
+_SETTINGS = "settings.json"
 
 
 class RunFolder(OutputFolder):
@@ -77,8 +80,12 @@ class RunFolder(OutputFolder):
 
     def stage(self, run: Run) -> None:
         """Write the results to staging, and no further."""
-        run.policy.save(self.staging / _POLICY)
+        run.policy.save(self.staging / POLICY)
         self._stage_json("result.json", run.summary())
+        if (model := run.hidden_model) is not None:
+            reading = json.loads(json.dumps(model.reading, default=_as_built_in))
+            model = replace(model, reading=reading)
+            archive.save(self.staging / HIDDEN_MODEL, "hidden model", model)
         if run.model is not None:
             write_pomdp(run.model, self.staging / "model.pomdp")
         if run.curve:
@@ -101,7 +108,8 @@ class RunFolder(OutputFolder):
                 f"{self.path} is not empty: choose another folder, or give --overwrite"
             )
         own = [*self.own_files(), *[CHECKPOINT] * self._has_checkpoint]
-        for name in (CHECKPOINT, _POLICY):  # these are looked for by name, so no other will do
+        # These are looked for by name, so no other will do.
+        for name in (CHECKPOINT, POLICY, HIDDEN_MODEL):
             if is_taken(self.path / name) and name not in own:
                 raise PomdpError(
                     f"{self.path / name} is not as a run here wrote it, and would be replaced: "
@@ -117,6 +125,10 @@ class RunFolder(OutputFolder):
 
     def _stage_json(self, name: str, content: Any) -> None:
         archive.write_text(self.staging / name, json.dumps(content, indent=2, default=repr) + "\n")
+
+
+def _as_built_in(container: Any) -> Any:
+    return dict(container) if isinstance(container, Mapping) else list(container)
 
 
 def _holds(path: Path, kind: str) -> bool:
