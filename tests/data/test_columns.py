@@ -1,12 +1,13 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import pomdp_learn as pl
+from pomdp_learn.core import archive
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.data.columns import Column, ObservationTable
+from pomdp_learn.data.seen import Seen
 
 ROLES = {"observation": ["site", "step"], "step": "at"}
 ROWS = {
@@ -58,62 +59,51 @@ def test_columns_are_written_under_their_own_names(log, suffix):
     assert "south|0" in pl.read_log(f"log.{suffix}").observations.names
 
 
-def test_relabelling_moves_cells_and_masks_with_their_rows(log):
-    allowed = np.array([[False, True], [True, False], [True, True]])
-    masked = replace(log, named_columns=replace(log.table, allowed=allowed))
-    observations = Alphabet.of([("east", "mix"), *log.observations.values[::-1]])
-    actions = Alphabet.of(["stop", "new", "go"])
-    moved = masked.relabelled(actions, observations)
-    assert by_step(moved) == by_step(log)
-    assert moved.table.allowed[moved.steps["observation"]].tolist() == [
-        [0, 0, 1],
-        [1, 0, 0],
-        [1, 0, 1],
-        [0, 0, 1],
-    ]
-    assert log.relabelled(actions, observations).beyond_labels() is None
+def test_masks_follow_their_actions(log):
+    log.steps["mask"] = [0, 1, 2, 0]
+    masked = replace(log, masks=np.array([[1, 1], [0, 1], [1, 0]], bool))
+    moved = masked.with_actions(Alphabet.of(["stop", "new", "go"]))
+    moved.seen.validate()
+    assert moved.masks[moved.steps["mask"]].tolist() == [[1, 0, 1], [1, 0, 0], [0, 0, 1], [1, 0, 1]]
+    assert moved.steps["action"].tolist() == [2, 0, 2, 2]
+
+
+def test_rows_become_tuples_and_tuples_rows(log):
+    labels = log.as_labels()
+    assert labels.columns is None
+    assert [labels.observations.values[at] for at in labels.steps["observation"]] == list(
+        zip(ROWS["site"], ROWS["step"], strict=True)
+    )
+    assert by_step(labels.in_columns(log.columns)) == by_step(log)
+
+
+def test_a_table_is_recoded_by_names_and_values():
+    own = Column("gear"), Column("heat", Alphabet.of([7, 9])), Column("site", Alphabet.of("ab"))
+    table = ObservationTable(own, np.array([[2, 1, 0], [np.nan, 0, 1]]))
+    site = Column("site", Alphabet.of("cb", open_ended=True))
+    found = table.in_columns([site, Column("heat"), Column("gear", Alphabet.of([3, 2]))])
+    np.testing.assert_array_equal(found.cells, [[2, 9, 1], [1, 7, np.nan]])
+    assert found.columns[0].labels.values == ("c", "b", "a")
+    for wanted, words in (
+        (Column("wind"), "'wind' is needed"),
+        (Column("site"), "must hold numbers"),
+        (Column("gear", Alphabet.of([3])), "unknown gear"),
+    ):
+        with pytest.raises(pl.PomdpError, match=words):
+            table.in_columns([wanted])
 
 
 @pytest.mark.parametrize(
-    ("change", "words", "column", "written"),
+    ("cells", "masks", "words"),
     [
-        (
-            {"allowed": np.array([[0, 1], [1, 1], [1, 1]], bool)},
-            "not always allowed",
-            "allowed",
-            '["stop"]',
-        ),
-        (
-            {"cells": np.array([[0, np.nan], [1, 0], [1, 1]])},
-            "missing cells in the column 'step'",
-            "step",
-            "",
-        ),
-        (
-            {"columns": (Column("heat"),), "cells": np.array([[0.5], [1], [2]])},
-            "numbers in the column 'heat'",
-            "heat",
-            "0.5",
-        ),
+        ([[2]], [[1, 1]], "none of its labels"),
+        ([[np.inf]], [[1, 1]], "finite"),
+        ([[0]], [[1, 0]], "first mask"),
+        ([[0]], [[1, 1], [0, 0]], "at least one action"),
     ],
 )
-def test_what_cannot_be_learned_from_is_refused_but_written(log, change, words, column, written):
-    rich = replace(log, named_columns=replace(log.table, **change))
+def test_stored_rows_and_masks_are_checked(cells, masks, words):
+    table = ObservationTable((Column("a", Alphabet.of("xy")),), np.array(cells, float))
+    archive.save("seen.npz", "seen", Seen(table, np.array(masks, bool)))
     with pytest.raises(pl.PomdpError, match=words):
-        pl.fit(rich, continuing=True)
-    pl.write_log(rich, "log.csv")
-    assert pd.read_csv("log.csv", dtype=str, keep_default_na=False)[column][1] == written
-
-
-@pytest.mark.parametrize(
-    ("cells", "allowed", "words"),
-    [
-        ([[0, 0]], None, "one cell a column"),
-        ([[2]], None, "none of its labels"),
-        ([[0]], np.ones((2, 2), bool), "for each row"),
-        ([[0]], np.zeros((1, 2), bool), "at least one action"),
-    ],
-)
-def test_a_table_is_checked(cells, allowed, words):
-    with pytest.raises(pl.PomdpError, match=words):
-        ObservationTable((Column("a", Alphabet.of("xy")),), np.array(cells, float), allowed)
+        archive.load("seen.npz", "seen")

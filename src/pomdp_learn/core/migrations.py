@@ -58,7 +58,19 @@ _FIELDS: dict[str, dict[str, str | None]] = {
 
 def upgraded(content: Any, arrays: dict[str, Array], version: int) -> Any:
     """A header's content in the current version. Arrays that change are replaced in `arrays`."""
+    for name, array in arrays.items():
+        if (array.dtype.names or ("",))[-1] == "truncated":
+            arrays[name] = _with_masks(array)
     return _from_version_1(content, arrays) if version == 1 else content
+
+
+def _with_masks(steps: Array) -> Array:
+    """Step records from before there were masks, when every action was allowed."""
+    fields = [(name, steps.dtype[name]) for name in steps.dtype.names or ()]
+    masked = np.zeros(steps.shape, np.dtype([*fields, ("mask", np.int32)], align=True))
+    for name, _ in fields:
+        masked[name] = steps[name]
+    return masked
 
 
 def _from_version_1(value: Any, arrays: dict[str, Array]) -> Any:

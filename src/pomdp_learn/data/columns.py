@@ -1,15 +1,20 @@
 """Observations as rows of named columns, each holding labels or numbers."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from pomdp_learn.core import limits
+from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.core.errors import PomdpError, unknown
+from pomdp_learn.core.validation import require
+from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, name_of
 
 
+@storable("column")
 @dataclass(frozen=True)
 class Column:
     """A column's name, and its `labels`, or None if it holds numbers."""
@@ -17,36 +22,38 @@ class Column:
     name: str
     labels: Alphabet | None = None
 
+    def values(self, cells: Array) -> list[Any]:
+        """What `cells` stand for: labels' values or numbers, with None where one is missing."""
+        if self.labels is None:
+            return [None if x != x else int(x) if x.is_integer() else x for x in cells.tolist()]
+        known = self.labels.values
+        return [None if cell != cell else known[int(cell)] for cell in cells.tolist()]
 
+
+@storable("observation-table")
 @dataclass(frozen=True, eq=False)
 class ObservationTable:
-    """The distinct observations, one a row. A step's `observation` is the index of its row.
-
-    Only rows that occur are kept, never the product of the columns' values.
+    """The observations that occurred, one a row. A step's `observation` is the index of its row.
 
     `cells` [row, column] holds a number, the index of a label, or NaN where the cell is missing.
-    `allowed` [row, action] says which actions were open, or is None if all always were. It is part
-    of what was observed, so two rows may differ in it alone.
+    Equal rows share an index where all columns are labels, and may do so elsewhere.
     """
 
     columns: tuple[Column, ...]
     cells: Array
-    allowed: Array | None = None
 
     def __post_init__(self) -> None:
-        if not self.columns or len({column.name for column in self.columns}) < len(self.columns):
+        if not self.columns or len(set(self.names)) < len(self.columns):
             raise PomdpError("observations need at least one column, and no name may be repeated")
-        if self.cells.shape[1:] != (len(self.columns),) or np.isinf(self.cells).any():
-            raise PomdpError("each row needs one cell a column, either finite or missing")
+        if self.cells.shape[1:] != (len(self.columns),) or self.cells.dtype != np.float64:
+            raise PomdpError("each row needs one cell a column, in double precision")
+
+    def validate(self) -> None:
+        require(not np.isinf(self.cells).any(), "each cell must be finite or missing")
         for column, cells in zip(self.columns, self.cells.T, strict=True):
-            known = cells[~np.isnan(cells)]
-            if column.labels and not np.isin(known, np.arange(len(column.labels))).all():
-                raise PomdpError(f"a cell of the column {column.name!r} is none of its labels")
-        if self.allowed is not None:
-            if self.allowed.dtype != bool or self.allowed.shape[:-1] != (len(self),):
-                raise PomdpError("the allowed actions must be true or false, for each row")
-            if not self.allowed.any(axis=1).all():
-                raise PomdpError("each row must allow at least one action")
+            if column.labels is not None:
+                known = np.isin(cells[~np.isnan(cells)], np.arange(len(column.labels)))
+                require(known.all(), f"a cell of the column {column.name!r} is none of its labels")
 
     @classmethod
     def of_labels(cls, labels: Alphabet, name: str = "observation") -> "ObservationTable":
@@ -56,50 +63,133 @@ class ObservationTable:
     def __len__(self) -> int:
         return len(self.cells)
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def position(self, name: str) -> int:
+        """Where the column called `name` stands. Raises if there is none."""
+        if name not in self.names:
+            raise PomdpError(
+                f"the column {name!r} is needed, and the observations have only "
+                + ", ".join(map(repr, self.names[:20]))
+            )
+        return self.names.index(name)
+
+    def take(self, rows: Array | slice) -> "ObservationTable":
+        return ObservationTable(self.columns, self.cells[rows])
+
     def written(self, position: int) -> list[Any]:
         """The column at `position`, row by row: a label's name, a number, or None if missing."""
         labels = self.columns[position].labels
         return [
-            None if np.isnan(cell) else labels.names[int(cell)] if labels else cell
+            None if cell != cell else labels.names[int(cell)] if labels else cell
             for cell in self.cells[:, position].tolist()
         ]
 
-    def beyond_labels(self, rows: Array) -> str | None:
-        """What the given `rows` hold that one label for each could not express, in words."""
-        if self.allowed is not None and not self.allowed[rows].all():
-            return "actions that are not always allowed"
-        for column, cells in zip(self.columns, self.cells[rows].T, strict=True):
-            if column.labels is None:
-                return f"numbers in the column {column.name!r}"
-            if np.isnan(cells).any():
-                return f"missing cells in the column {column.name!r}"
-        return None
+    def in_columns(self, columns: Sequence[Column]) -> "ObservationTable":
+        """The same rows, as `columns` code them. Columns are matched by name and labels by value.
 
-    def renumbered(
-        self, rows: Array, row_count: int, actions: Array, action_count: int
-    ) -> "ObservationTable":
-        """A table of `row_count` rows and `action_count` actions, which holds this one.
-
-        `rows` [row] and `actions` [action] are the new positions. Nothing is known of an added row,
-        so its cells are missing and it forbids nothing. An old row does not allow an added action.
+        Open-ended labels gain, at their end, those that only this table has.
         """
-        cells = np.full((row_count, len(self.columns)), np.nan)
-        cells[rows] = self.cells
-        if self.allowed is None:
-            return ObservationTable(self.columns, cells)
-        allowed = np.ones((row_count, action_count), bool)
-        allowed[rows] = False
-        allowed[np.ix_(rows, actions)] = self.allowed
-        return ObservationTable(self.columns, cells, allowed)
+        if tuple(columns) == self.columns:
+            return self
+        cells, result = np.empty((len(self), len(columns))), []
+        for at, wanted in enumerate(columns):
+            own = self.position(wanted.name)
+            column, cells[:, at] = _recoded(self.columns[own], self.cells[:, own], wanted)
+            result.append(column)
+        return ObservationTable(tuple(result), cells)
+
+    def distinct(self, limit: int = limits.UNLIMITED) -> tuple["ObservationTable", Array] | None:
+        """The distinct rows, sorted, and where each row is among them; None if over `limit`."""
+        rows, first = np.zeros(len(self), np.int64), np.zeros(0, np.int64)
+        for cells in self.cells.T:  # numbering afresh each time keeps the keys from overflowing
+            values, codes = np.unique(cells, return_inverse=True)
+            keys = rows * len(values) + codes
+            _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
+            if len(first) > limit:
+                return None
+        return self.take(first), rows
+
+    def as_labels(self) -> tuple[Alphabet, Array]:
+        """A label for each distinct row, and each row's index among them.
+
+        The label is a tuple of the row's values, or the value itself if there is one column.
+        """
+        advice = "and this learner or policy needs one label for each row"
+        for at in np.flatnonzero(np.isnan(self.cells).any(axis=0))[:1]:
+            raise PomdpError(f"the column {self.names[at]!r} has missing cells, {advice}")
+        if (found := self.distinct(limits.OBSERVATIONS)) is None:
+            raise PomdpError(
+                f"the log has over {limits.OBSERVATIONS:,} distinct observations, {advice}"
+            )
+        values = list(map(Column.values, self.columns, found[0].cells.T))
+        labels = values[0] if len(values) == 1 else zip(*values, strict=True)
+        return Alphabet.of(labels, open_ended=True), found[1]
+
+    @classmethod
+    def of_tuples(cls, labels: Alphabet, names: Sequence[str]) -> "ObservationTable":
+        """The reverse of `as_labels`: a row for each of `labels`, in columns with these `names`."""
+        if len(names) == 1:
+            return cls.of_labels(labels, names[0])
+        rows = [name.split("|") for name in labels.names]
+        if any(len(row) != len(names) for row in rows):
+            raise PomdpError(
+                f"the columns {', '.join(map(repr, names[:20]))} are needed, and the log's "
+                f"observations are single labels, such as {labels.names[0]!r}"
+            )
+        parts = [np.unique(texts, return_inverse=True) for texts in zip(*rows, strict=True)]
+        own = (Alphabet.of(texts, open_ended=True) for texts, _ in parts)
+        cells = np.stack([codes for _, codes in parts], axis=1, dtype=float)
+        return cls(tuple(map(Column, names, own)), cells)
 
 
-def distinct_rows(indices: list[Array]) -> tuple[Array, Array]:
-    """The combinations that occur [row, column], in order, and the row of each step [step].
+def _recoded(own: Column, cells: Array, wanted: Column) -> tuple[Column, Array]:
+    known = ~np.isnan(cells)
+    if own == wanted or not known.any():
+        return wanted, cells
+    occurring, codes = np.unique(cells[known], return_inverse=True)
+    if wanted.labels is None:
+        new = np.array([_reading(value, own.name) for value in own.values(occurring)])
+    else:
+        if own.labels is None:
+            found = Alphabet.of(own.values(occurring))
+        else:
+            found = _chosen(own.labels, occurring.astype(int))
+        labels = extended(wanted.labels, found) if wanted.labels.open_ended else wanted.labels
+        wanted, new = Column(own.name, labels), positions(f"{own.name} in the log,", found, labels)
+    recoded = np.full(len(cells), np.nan)
+    recoded[known] = new[codes]
+    return wanted, recoded
 
-    `indices` has, for each column, the index of its label at each step.
-    """
-    rows = np.zeros(len(indices[0]), np.int64)
-    for column in indices:  # numbering afresh after each column keeps the keys from overflowing
-        keys = rows * (int(column.max()) + 1) + column
-        _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
-    return np.stack([column[first] for column in indices], axis=1), rows
+
+def _reading(value: Any, column: str) -> float:
+    try:
+        if np.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise PomdpError(f"the column {column!r} must hold numbers, and it has {name_of(value)!r}")
+
+
+def _chosen(labels: Alphabet, indices: Iterable[int]) -> Alphabet:
+    names, values = zip(*((labels.names[at], labels.values[at]) for at in indices), strict=True)
+    return Alphabet(names, values, labels.form, labels.open_ended)
+
+
+def extended(labels: Alphabet, more: Alphabet) -> Alphabet:
+    """`labels`, and after them those that only `more` has."""
+    new = np.flatnonzero(more.positions_in(labels) == UNKNOWN)
+    if not len(new):
+        return labels
+    added = _chosen(more, new)
+    return Alphabet(labels.names + added.names, labels.values + added.values, labels.form, True)
+
+
+def positions(kind: str, own: Alphabet, other: Alphabet) -> Array:
+    """Where each of `own` stands in `other`, which must hold them all. `kind` is for the error."""
+    found = own.positions_in(other)
+    for index in np.flatnonzero(found == UNKNOWN)[:1]:
+        raise unknown(kind, own.names[index], other.names)
+    return found

@@ -1,13 +1,16 @@
 """Experience: one record a step, the same from a simulator, a live system or a log."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.errors import PomdpError, unknown
+from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
-from pomdp_learn.data.columns import ObservationTable
+from pomdp_learn.data.columns import Column, ObservationTable, positions
+from pomdp_learn.data.seen import Seen, distinct_masks
 
 STEP = np.dtype(
     [
@@ -22,6 +25,7 @@ STEP = np.dtype(
         ("asked", np.bool_),
         ("terminated", np.bool_),
         ("truncated", np.bool_),
+        ("mask", np.int32),  # which of `Seen.masks` held when acting; 0 allows every action
     ],
     align=True,
 )
@@ -29,45 +33,58 @@ STEP = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """Recorded steps, episode after episode, with the labels that their indices stand for.
+    """Recorded steps, episode after episode, with what their indices stand for.
+
+    `observed` is an Alphabet in a label log, whose observations are single labels from the column
+    called `heading`. In a row log it is a table. `masks` [mask, action] is as in `Seen`, or None
+    if every action was always allowed.
 
     `notes` are what the reader found worth saying. `costs` is true if the table had costs, and so
     each reward is minus a cost. `source_rows` [step] is each step's row in the user's table,
-    counted from 0, or None if step i is row i. `named_columns` spells out each of `observations`
-    as a row of columns, or is None if an observation is just its label.
+    counted from 0, or None if step i is row i.
     """
 
     steps: Array
     actions: Alphabet
-    observations: Alphabet
+    observed: Alphabet | ObservationTable
     notes: tuple[str, ...] = ()
     costs: bool = False
     source_rows: Array | None = None
-    named_columns: ObservationTable | None = None
+    masks: Array | None = None
+    heading: str = "observation"
 
     def __post_init__(self) -> None:
-        if (table := self.named_columns) is None:
-            return
-        if len(table) != len(self.observations):
-            raise PomdpError("a log's columns need one row for each of its observations")
-        if table.allowed is not None and table.allowed.shape[1] != len(self.actions):
-            raise PomdpError("a log's allowed actions need one entry for each of its actions")
+        if self.masks is not None and self.masks.shape[1:] != (len(self.actions),):
+            raise PomdpError("a log's masks need one entry for each of its actions")
+
+    @property
+    def columns(self) -> tuple[Column, ...] | None:
+        """The columns of a row log, or None for a label log."""
+        return None if isinstance(self.observed, Alphabet) else self.observed.columns
 
     @property
     def table(self) -> ObservationTable:
         """The observations as columns. `table.cells[steps["observation"]]` is [step, column]."""
-        return self.named_columns or ObservationTable.of_labels(self.observations)
+        if isinstance(self.observed, Alphabet):
+            return ObservationTable.of_labels(self.observed, self.heading)
+        return self.observed
 
-    def beyond_labels(self) -> str | None:
-        """What the steps' observations hold besides labels, in words, if anything."""
-        shown = np.zeros(len(self.observations) + 1, bool)  # the last is for UNKNOWN
-        shown[self.steps["observation"]] = shown[self.steps["next_observation"]] = True
-        return self.table.beyond_labels(np.flatnonzero(shown[:-1]))
+    @property
+    def seen(self) -> Seen:
+        table = None if isinstance(self.observed, Alphabet) else self.observed
+        if self.masks is None:
+            return Seen.unmasked(len(self.actions), table)
+        return Seen(table, self.masks)
 
-    def check_labels_only(self) -> None:
-        """Refuse what a method that sees only each observation's index would overlook."""
-        if found := self.beyond_labels():
-            raise PomdpError(f"the log has {found}, which learning and evaluation cannot use")
+    @cached_property
+    def observations(self) -> Alphabet:
+        """The label of each observation. Rows have tuples, if they are distinct and few enough."""
+        if isinstance(self.observed, Alphabet):
+            return self.observed
+        labels, indices = self.observed.as_labels()
+        if len(labels) < len(indices):
+            raise PomdpError("this log's observations are rows of readings: see its `table`")
+        return Alphabet.of((labels.values[at] for at in indices), open_ended=True)
 
     @property
     def remarks(self) -> tuple[str, ...]:
@@ -85,26 +102,51 @@ class Log:
         steps["time"], steps["terminated"], steps["truncated"] = 0, True, False
         return replace(self, steps=steps)
 
+    def as_labels(self) -> "Log":
+        """A label log of the same steps, in which each distinct row is one tuple."""
+        if isinstance(self.observed, Alphabet):
+            return self
+        return self._observing(*self.observed.as_labels())
+
+    def in_columns(self, columns: Sequence[Column]) -> "Log":
+        """A row log of the same steps. See `ObservationTable.in_columns`."""
+        table = self.observed
+        if isinstance(table, Alphabet):
+            table = ObservationTable.of_tuples(table, [column.name for column in columns])
+        table = table.in_columns(columns)
+        if all(column.labels for column in columns) and (distinct := table.distinct()):
+            return self._observing(*distinct)
+        return replace(self, observed=table)
+
+    def with_actions(self, actions: Alphabet) -> "Log":
+        """The same steps, numbered by `actions`, which holds all the log's.
+
+        Where a log has masks, they do not allow an action that it never names.
+        """
+        if actions == self.actions:
+            return self
+        new = positions("action in the log,", self.actions, actions)
+        steps, masks = joined(self.steps), None
+        steps["action"] = new[steps["action"]]
+        if self.masks is not None:
+            allowed = np.zeros((len(self.masks), len(actions)), bool)
+            allowed[:, new] = self.masks
+            masks, indices = distinct_masks(allowed)
+            steps["mask"] = indices[steps["mask"]]
+        return replace(self, steps=steps, actions=actions, masks=masks)
+
     def relabelled(self, actions: Alphabet, observations: Alphabet) -> "Log":
-        """The same steps, numbered by `actions` and `observations`, which hold all their labels."""
-        new_action = _positions("action", self.actions, actions)
-        new_row = _positions("observation", self.observations, observations)
-        steps, table = joined(self.steps), self.named_columns
-        steps["action"] = new_action[steps["action"]]
+        """A label log numbered by `actions` and `observations`, which hold all the log's labels."""
+        log = self.as_labels().with_actions(actions)
+        new = positions("observation in the log,", log.observations, observations)
+        return log._observing(observations, new)
+
+    def _observing(self, observed: Alphabet | ObservationTable, new: Array) -> "Log":
+        """`new` [observation] is where each of the log's own observations is in `observed`."""
+        steps = joined(self.steps)
         for field in ("observation", "next_observation"):
-            steps[field] = np.r_[new_row, UNKNOWN][steps[field]]
-        if table is not None:
-            table = table.renumbered(new_row, len(observations), new_action, len(actions))
-        return replace(
-            self, steps=steps, actions=actions, observations=observations, named_columns=table
-        )
-
-
-def _positions(kind: str, own: Alphabet, other: Alphabet) -> Array:
-    positions = own.positions_in(other)
-    for index in np.flatnonzero(positions == UNKNOWN)[:1]:
-        raise unknown(f"{kind} in the log,", own.names[index], other.names)
-    return positions
+            steps[field] = np.r_[new, UNKNOWN][steps[field]]
+        return replace(self, steps=steps, observed=observed)
 
 
 def no_steps() -> Array:

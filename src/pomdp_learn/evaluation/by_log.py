@@ -17,6 +17,7 @@ def evaluate_on_log(
     policy: Policy, log: Log, discount: float, continuing: bool, seed: int
 ) -> LogEvaluation:
     """As far as the policy was fitted to this log, the optimism measured then is taken off."""
+    log = log.as_labels()
     origin = policy.provenance
     optimism = origin.optimism * origin.share_of(log) if origin else 0.0
     actions = _extended(policy.actions, log.actions, "action")

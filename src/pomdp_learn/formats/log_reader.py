@@ -8,7 +8,7 @@ from pomdp_learn.core import limits
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, check_choice
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
-from pomdp_learn.data.columns import Column, ObservationTable, distinct_rows
+from pomdp_learn.data.columns import Column, ObservationTable
 from pomdp_learn.data.experience import STEP, Log
 from pomdp_learn.formats import cells
 from pomdp_learn.formats.minari_logs import is_minari, read_minari
@@ -47,7 +47,6 @@ def read_log(
         return _log_of(table, continuing, label_case, one_step)
 
     if isinstance(source, Log):
-        source.check_labels_only()
         return source.as_single_steps() if one_step else source
     return read_minari(source, read) if is_minari(source) else read(source)
 
@@ -60,7 +59,8 @@ def _log_of(table: Table, continuing: bool, label_case: str | None, one_step: bo
     else:
         order, ends, terminated = _episodes(table, continuing, label_case)
     actions, taken = cells.labels(table.columns["action"][0], label_case, limits.ACTIONS)
-    observations, named, seen = _observations(table, label_case)
+    heading = table.columns["observation"][0].name
+    observed, seen = _observations(table, label_case)
     chances = _probabilities(table)
     table.release()  # before the steps, which are larger, are made
 
@@ -73,7 +73,7 @@ def _log_of(table: Table, continuing: bool, label_case: str | None, one_step: bo
     index = np.arange(rows, dtype=np.int32)
     steps["time"] = index - np.maximum.accumulate(index * np.roll(ends, 1))
     known = Alphabet.of(actions, open_ended=True)
-    return Log(steps, known, observations, tuple(table.notes), costs, order, named)
+    return Log(steps, known, observed, tuple(table.notes), costs, order, heading=heading)
 
 
 def _episodes(table: Table, continuing: bool, label_case: str | None) -> tuple[Any, Array, Array]:
@@ -95,18 +95,16 @@ def _episodes(table: Table, continuing: bool, label_case: str | None) -> tuple[A
     return order, last | terminated | truncated, terminated
 
 
-def _observations(table: Table, label_case: str | None) -> tuple[Alphabet, ObservationTable, Array]:
+def _observations(table: Table, label_case: str | None) -> tuple[Any, Array]:
     """The distinct observations, as labels and as columns, and each row's index among them."""
     given = table.columns["observation"]
     found = [cells.labels(column, label_case, limits.OBSERVATIONS) for column in given]
     own = [Alphabet.of(values, open_ended=True) for values, _ in found]
     if len(given) == 1:
-        return own[0], ObservationTable.of_labels(own[0], given[0].name), found[0][1]
-    rows, indices = distinct_rows([indices for _, indices in found])
-    limits.check_limit(f"distinct observations in {table.source}", len(rows), limits.OBSERVATIONS)
-    joint = Alphabet.of((tuple(map(Alphabet.value, own, row)) for row in rows), open_ended=True)
+        return own[0], found[0][1]
     columns = tuple(map(Column, (column.name for column in given), own))
-    return joint, ObservationTable(columns, rows.astype(float)), indices
+    rows = np.stack([indices for _, indices in found], axis=1, dtype=float)
+    return ObservationTable(columns, rows).distinct() or (None, rows)
 
 
 def _probabilities(table: Table) -> Array | None:

@@ -71,10 +71,10 @@ def _columns(log: Log) -> dict[str, Array]:
     }
     if np.isnan(steps["probability"]).any():
         del roles["probability"]
-    if table.allowed is not None:
-        allowed = (list(compress(log.actions.names, row)) for row in table.allowed)
-        roles["allowed"] = by_step(list(map(json.dumps, allowed)))
-    if len(table.columns) > 1 or log.beyond_labels():
+    if log.masks is not None:
+        allowed = [json.dumps(list(compress(log.actions.names, row))) for row in log.masks]
+        roles["allowed"] = np.array(allowed, object)[steps["mask"]]
+    if log.columns:
         own = {column.name: by_step(table.written(at)) for at, column in enumerate(table.columns)}
     # A role gives way to a column of the same name: the reader takes `step_` for `step`.
     return {unused_name(role, own): cells for role, cells in roles.items()} | own

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +41,7 @@ def read_minari(source: Any, read: Callable[[Any], Log]) -> Log:
     shown = [*log.observations.values, *after]
     observations = _alphabet(dataset.observation_space, shown, limits.OBSERVATIONS)
     actions = _alphabet(dataset.action_space, log.actions.values, limits.ACTIONS)
-    log = replace(log, named_columns=None).relabelled(actions, observations)
+    log = log.relabelled(actions, observations)
     log.steps["next_observation"] = list(map(observations.find, after))
     return log
 
