@@ -14,8 +14,16 @@ from pomdp_learn.kernels.jit import kernel, subkernel
 from pomdp_learn.kernels.randomness import sample_index, stream, uniform
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.moves import Moves
-from pomdp_learn.policies.memory import Machine, Memory, act, begin, blank_memory, remember
-from pomdp_learn.policies.policy import Policy
+from pomdp_learn.policies.memory import (
+    UNMASKED,
+    Machine,
+    Memory,
+    act,
+    begin,
+    blank_memory,
+    remember,
+)
+from pomdp_learn.policies.policy import BeliefPolicy, Policy
 
 _BATCHES = 20
 _LONGEST_EPISODE = 20_000
@@ -57,9 +65,13 @@ def roll_out(
     limit = UNLIMITED if continuing else min(horizon or spent, max(spent, _LONGEST_EPISODE))
     least = steps - steps % (_BATCHES + 1) if continuing else max(steps, 2 * min(limit, steps))
     records = np.zeros(least + (0 if continuing else 2 * limit), STEP)
-    states, machine = np.zeros(len(records), np.int32), policy.machine()
+    states = np.zeros(len(records), np.int32)
+    # A controller takes only its own actions here, and a belief rules nothing out in its own model.
+    machine = policy.machine(
+        recovers=isinstance(policy, BeliefPolicy) and policy.moves is not dynamics.moves
+    )
     examples = class_examples(policy.reward_edges if edges is None else edges)
-    player = machine, blank_memory(machine), examples, stream(seed, 0)
+    player = machine, blank_memory(machine), UNMASKED, examples, stream(seed, 0)
     count = _play(*player, dynamics.moves, stream(seed, 2), limit, least, records, states)
     records, states = records[:count], states[:count]
     earned = dynamics.rewards[states, records["action"]]
@@ -89,6 +101,7 @@ def value_in(
 def _play(
     machine: Machine,
     memory: Memory,
+    allowed: Array,
     class_rewards: Array,
     policy_rng: Array,
     moves: Moves,
@@ -108,7 +121,8 @@ def _play(
         observation = np.int64(moves.symbol[move])
         begin(machine, memory, observation, policy_rng)
         for time in range(min(limit, len(steps) - count)):
-            step, state, action = steps[count], moves.target[move], act(machine, memory, policy_rng)
+            step, state = steps[count], moves.target[move]
+            action = act(machine, memory, allowed, policy_rng)
             step["time"], step["observation"], step["action"] = time, observation, action
             states[count] = state
             count += 1

@@ -8,7 +8,7 @@ from pomdp_learn.data.symbols import class_examples, unpack
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.moves import build_moves
-from pomdp_learn.policies.memory import act, begin, blank_memory, remember
+from pomdp_learn.policies.memory import UNMASKED, act, begin, blank_memory, remember
 from pomdp_learn.policies.policy import Controller, Policy
 
 _MOST_BELIEFS = 500
@@ -30,7 +30,7 @@ def unroll(policy: Policy, dynamics: Dynamics) -> Controller:
         node = nodes.setdefault(support.tobytes() + weights.round(11).tobytes(), len(nodes))
         check_limit("beliefs", len(nodes), _MOST_BELIEFS)
         if node == len(beliefs):
-            beliefs.append((support, weights, act(machine, memory, rng)))
+            beliefs.append((support, weights, act(machine, memory, UNMASKED, rng)))
         moves[row, symbol] = node
         if new := set(states.tolist()) - reached.setdefault(node, set()):
             reached[node] |= new

@@ -9,6 +9,7 @@ from pomdp_learn.data.symbols import finite_reward
 from pomdp_learn.data.validation import check_alphabet
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.policies.memory import (
+    UNMASKED,
     Machine,
     act,
     begin,
@@ -61,7 +62,7 @@ class Actor:
         return self._act()
 
     def _act(self) -> Any:
-        self._action = act(self._machine, self._memory, self._rng)
+        self._action = act(self._machine, self._memory, UNMASKED, self._rng)
         return self._actions.value(self._action)
 
     def _index(self, observation: Any) -> int:

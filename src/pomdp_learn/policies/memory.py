@@ -17,6 +17,9 @@ from pomdp_learn.kernels.randomness import sample_index
 from pomdp_learn.models.moves import OTHER, Moves, matching
 
 SAMPLED, FILTERED, BELIEF = range(3)
+UNMASKED = np.zeros(0, bool)
+"""In place of `allowed[action]`, where every action is."""
+
 _NEGLIGIBLE = 1e-12
 _pack = subkernel(pack)
 
@@ -29,6 +32,7 @@ class Machine(NamedTuple):
     table: a controller's [node, action] probabilities, or alpha vectors as [state, vector].
     vector_actions: [vector], the action of each alpha vector.
     reward_edges: where rewards are cut into classes.
+    recovery: where to go after a step that `moves` do not provide for (see `recovery_moves`).
     """
 
     kind: int
@@ -37,6 +41,7 @@ class Machine(NamedTuple):
     table: Array
     vector_actions: Array
     reward_edges: Array
+    recovery: Moves
 
 
 @storable("memory")
@@ -126,16 +131,53 @@ def _jump(moves: Moves, memory: Memory, low: int, high: int, rng: Array) -> None
 
 @kernel
 def begin(machine: Machine, memory: Memory, observation: Index, rng: Array) -> None:
-    """Start an episode. After an unforeseen first observation, any start is possible."""
+    """Start an episode.
+
+    After a first observation that no episode began with, a belief policy believes in the states
+    that show it. Failing that, any start is possible.
+    """
     moves = machine.moves
     row = len(moves.offsets) - 2
     low, high = matching(moves, row, observation)
+    if low == high and machine.kind == BELIEF:
+        count = _recover(machine, memory, machine.actions, observation)
+        if count:
+            _normalise(memory, count)
+            return
     if low == high:
         low, high = moves.offsets[row], moves.offsets[row + 1]
     if machine.kind == SAMPLED:
         _jump(moves, memory, low, high, rng)
     else:
         _normalise(memory, _gather(moves, memory, low, high, 1.0, 0))
+
+
+@subkernel
+def _recover(machine: Machine, memory: Memory, row: int, symbol: int) -> int:
+    low, high = matching(machine.recovery, row, symbol)
+    return _gather(machine.recovery, memory, low, high, 1.0, np.int64(0))
+
+
+@subkernel
+def _successors(machine: Machine, node: int, action: int, symbol: int) -> tuple[Moves, int, int]:
+    """A controller's moves for one step, as a range of its `moves` or of its `recovery`.
+
+    A node may have no moves at all for an action that it never chooses. When a mask or a person
+    imposes that action, the node goes where the nodes that do take it would go or, if there are
+    none, where its own likeliest action would have led.
+    """
+    moves, row = machine.moves, node * machine.actions + action
+    if moves.offsets[row] == moves.offsets[row + 1] and machine.table[node, action] == 0:
+        low, high = matching(machine.recovery, action, symbol)
+        if high > low:
+            return machine.recovery, low, high
+        likeliest = 0
+        for other in range(machine.actions):
+            if machine.table[node, other] > machine.table[node, likeliest]:
+                likeliest = other
+        row = node * machine.actions + likeliest
+    low, high = matching(moves, row, symbol)
+    return moves, low, high
 
 
 @subkernel
@@ -147,44 +189,75 @@ def advance(
         a belief:    w'(s') ~ sum_s w(s) P(x, s' | s, a)
         a filter:    w'(n') ~ sum_n w(n) P(a | n) P(n' | n, a, x)
 
-    Where there is no move for it, a controller keeps its node, and a belief policy believes in
-    the states that could explain the step or, if none could, keeps its belief.
+    Where there is no move for it, a controller keeps its node. A belief policy believes in the
+    states that could explain the step, else in those that show its observation, and if there are
+    none of those either it keeps its belief.
     """
-    moves = machine.moves
     reward_class = 0
     for edge in machine.reward_edges:
         reward_class += edge < reward
     symbol = max(_pack(observation, reward_class, len(machine.reward_edges) + 1), OTHER)
-    if machine.kind == SAMPLED:
-        low, high = matching(moves, memory.nodes[0] * machine.actions + action, symbol)
-        _jump(moves, memory, low, high, rng)
-        return
-    count = 0
-    for i in range(memory.size[0]):
-        node, weight = memory.nodes[i], memory.weights[i]
-        low, high = matching(moves, node * machine.actions + action, symbol)
-        if machine.kind == FILTERED:
+    action, count = np.int64(action), np.int64(0)
+    if machine.kind == BELIEF:
+        for i in range(memory.size[0]):
+            low, high = matching(machine.moves, memory.nodes[i] * machine.actions + action, symbol)
+            count = _gather(machine.moves, memory, low, high, memory.weights[i], count)
+        if count == 0:
+            count = _recover(machine, memory, action, symbol)
+        if count == 0:
+            count = _recover(machine, memory, machine.actions, np.int64(observation))
+    else:
+        for i in range(memory.size[0]):
+            node = memory.nodes[i]
+            moves, low, high = _successors(machine, node, action, symbol)
+            if machine.kind == SAMPLED:
+                _jump(moves, memory, low, high, rng)
+                return
             # The floor lets the memory follow an action that the policy would never have chosen.
-            weight *= max(machine.table[node, action], 1e-100)
+            weight = memory.weights[i] * max(machine.table[node, action], 1e-100)
             if low == high:
                 if memory.gathered[node] == 0:
                     memory.touched[count] = node
                     count += 1
                 memory.gathered[node] += weight
-        count = _gather(moves, memory, low, high, weight, count)
-    if count == 0:
-        for state in range(len(machine.table)):
-            low, high = matching(moves, state * machine.actions + action, symbol)
-            count = _gather(moves, memory, low, high, 1.0, count)
+            count = _gather(moves, memory, low, high, weight, count)
     _normalise(memory, count)
 
 
 @subkernel
-def weigh_actions(machine: Machine, memory: Memory, temperature: float) -> int:
-    """Fill `memory.chances`, and return a belief policy's best action (else -1).
+def is_allowed(allowed: Array, action: Index) -> bool:
+    return len(allowed) == 0 or allowed[action]
+
+
+@subkernel
+def count_allowed(allowed: Array, actions: int) -> int:
+    for flag in allowed:
+        actions -= not flag
+    return actions
+
+
+@subkernel
+def _keep_allowed(chances: Array, allowed: Array) -> None:
+    """Renormalise over the allowed actions, or spread evenly if none of them has a chance."""
+    total = 0.0
+    for action in range(len(chances)):
+        chances[action] *= is_allowed(allowed, action)
+        total += chances[action]
+    even = 1 / count_allowed(allowed, len(chances))
+    for action in range(len(chances)):
+        if is_allowed(allowed, action):
+            chances[action] = chances[action] / total if total > 0 else even
+
+
+@subkernel
+def weigh_actions(machine: Machine, memory: Memory, temperature: float, allowed: Array) -> int:
+    """Fill `memory.chances`, and return a belief policy's best allowed action (else -1).
+
+    `allowed` is [action], with at least one true, or UNMASKED. An action that has no vector ranks
+    last, and if only such are allowed they are equally likely.
 
     At `temperature` T, a belief policy tries an action worth g less than its best with chance
-    1 / (actions + g / T): the inverse gap weighting of Foster and Rakhlin, "Beyond UCB".
+    1 / (allowed actions + g / T): the inverse gap weighting of Foster and Rakhlin, "Beyond UCB".
     """
     chances, scores, table = memory.chances, memory.scores, machine.table
     totals = scores if machine.kind == BELIEF else chances
@@ -195,50 +268,66 @@ def weigh_actions(machine: Machine, memory: Memory, temperature: float) -> int:
         for column in range(len(totals)):
             totals[column] += weight * table[node, column]
     if machine.kind != BELIEF:
+        if len(allowed):
+            _keep_allowed(chances, allowed)
         return -1
     for action in range(machine.actions):
         chances[action] = -np.inf
-    top = 0
+    best, top = -1, -np.inf
     for vector in range(len(scores)):
         action = machine.vector_actions[vector]
-        chances[action] = max(chances[action], scores[vector])
-        if scores[vector] > scores[top]:
-            top = vector
-    best, rest = machine.vector_actions[top], 0.0
+        if is_allowed(allowed, action):
+            chances[action] = max(chances[action], scores[vector])
+            if scores[vector] > top:
+                best, top = action, scores[vector]
+    choices, rest = count_allowed(allowed, machine.actions), 0.0
+    if best < 0:
+        for action in range(machine.actions):
+            chances[action] = is_allowed(allowed, action) / choices
+        return -1
     for action in range(machine.actions):
-        gap = scores[top] - chances[action]
+        gap = top - chances[action]  # infinite for an action that is not allowed
         tried = temperature > 0 and action != best
-        chances[action] = 1 / (machine.actions + gap / temperature) if tried else 0.0
+        chances[action] = 1 / (choices + gap / temperature) if tried else 0.0
         rest += chances[action]
     chances[best] = 1 - rest
     return best
 
 
 @kernel
-def act(machine: Machine, memory: Memory, rng: Array) -> int:
-    """Draw an action, with no exploration."""
-    weigh_actions(machine, memory, 0.0)
+def act(machine: Machine, memory: Memory, allowed: Array, rng: Array) -> int:
+    """Draw an allowed action, with no exploration."""
+    weigh_actions(machine, memory, 0.0, allowed)
     return sample_index(memory.chances, 0, machine.actions, rng)
 
 
 @kernel
 def follow(
-    machine: Machine, memory: Memory, steps: Array, chances: Array, held: Array, rng: Array
+    machine: Machine,
+    memory: Memory,
+    steps: Array,
+    allowed: Array,
+    chances: Array,
+    held: Array,
+    rng: Array,
 ) -> None:
     """Follow recorded steps, and fill in how the policy would have acted and what it believed.
 
-    `chances` is [step, action]. `held` is [step, node], zeroed, or has no rows if not wanted.
+    `allowed` is [step, action], or has no columns if every action always was. `chances` is
+    [step, action] and `held` is [step, node], zeroed. Either has no rows if it is not wanted.
     """
     for i in range(len(steps)):
         step = steps[i]
         if step["time"] == 0:
             begin(machine, memory, np.int64(step["observation"]), rng)
-        weigh_actions(machine, memory, 0.0)
-        for action in range(machine.actions):
-            chances[i, action] = memory.chances[action]
+        if len(chances):
+            weigh_actions(machine, memory, 0.0, allowed[i])
+            for action in range(machine.actions):
+                chances[i, action] = memory.chances[action]
         for entry in range(memory.size[0] if len(held) else 0):
             held[i, memory.nodes[entry]] = memory.weights[entry]
-        advance(machine, memory, step["action"], step["next_observation"], step["reward"], rng)
+        action, observation = np.int64(step["action"]), np.int64(step["next_observation"])
+        advance(machine, memory, action, observation, step["reward"], rng)
 
 
 @kernel

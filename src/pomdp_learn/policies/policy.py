@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from pomdp_learn.policies.memory import (
     blank_memory,
     follow,
 )
+from pomdp_learn.policies.recovery import no_recovery, recovery_moves
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,8 +48,11 @@ class Policy(ABC):
     provenance: Provenance | None = None
 
     @abstractmethod
-    def machine(self, filtered: bool = False) -> Machine:
-        """The arrays for kernels. `filtered` is for following actions that others chose."""
+    def machine(self, filtered: bool = False, recovers: bool = True) -> Machine:
+        """The arrays for kernels. `filtered` is for following actions that others chose.
+
+        Without `recovers` it is quicker to make, and is only for steps that the policy foresees.
+        """
 
     @abstractmethod
     def _action_fields(self, positions: Array, actions: int) -> dict[str, Any]:
@@ -56,6 +61,10 @@ class Policy(ABC):
     @property
     def reward_classes(self) -> int:
         return len(self.reward_edges) + 1
+
+    @cached_property
+    def _recovery(self) -> Moves:
+        return recovery_moves(self.moves, len(self.actions), self.reward_classes)
 
     def save(self, path: PathLike) -> None:
         archive.save(path, "policy", self)
@@ -68,7 +77,8 @@ class Policy(ABC):
         """[step, action]: how this policy would have acted at each of some recorded steps."""
         machine = self.machine(filtered=True)
         chances = np.zeros((len(steps), machine.actions))
-        follow(machine, blank_memory(machine), steps, chances, chances[:0], stream(0))
+        allowed = np.zeros((len(steps), 0), bool)
+        follow(machine, blank_memory(machine), steps, allowed, chances, chances[:0], stream(0))
         return chances
 
     def relabelled(self, actions: Alphabet, observations: Alphabet) -> Self:
@@ -152,10 +162,13 @@ class Controller(Policy):
     def nodes(self) -> int:
         return len(self.choices)
 
-    def machine(self, filtered: bool = False) -> Machine:
+    def machine(self, filtered: bool = False, recovers: bool = True) -> Machine:
         kind, no_vectors = FILTERED if filtered else SAMPLED, np.zeros(0, np.int32)
+        actions = len(self.actions)
+        needed = recovers and not np.diff(self.moves.offsets).all()
+        recovery = self._recovery if needed else no_recovery(actions)
         return Machine(
-            kind, len(self.actions), self.moves, self.choices, no_vectors, self.reward_edges
+            kind, actions, self.moves, self.choices, no_vectors, self.reward_edges, recovery
         )
 
     def _action_fields(self, positions: Array, actions: int) -> dict[str, Any]:
@@ -216,7 +229,7 @@ class BeliefPolicy(Policy):
         discount = self.planned_discount or planning_discount(self.discount, self.continuing)
         return Dynamics(self.moves, self.rewards, discount)
 
-    def machine(self, filtered: bool = False) -> Machine:
+    def machine(self, filtered: bool = False, recovers: bool = True) -> Machine:
         return Machine(
             BELIEF,
             len(self.actions),
@@ -224,6 +237,7 @@ class BeliefPolicy(Policy):
             self.vectors,
             self.vector_actions,
             self.reward_edges,
+            self._recovery if recovers else no_recovery(len(self.actions)),
         )
 
     def _action_fields(self, positions: Array, actions: int) -> dict[str, Any]:

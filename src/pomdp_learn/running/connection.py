@@ -9,7 +9,7 @@ from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.validation import check_array
 from pomdp_learn.data.symbols import finite_reward
 from pomdp_learn.kernels.randomness import stream
-from pomdp_learn.policies.memory import act, begin, blank_memory, remember
+from pomdp_learn.policies.memory import UNMASKED, act, begin, blank_memory, remember
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.environment import Env, ModelEnv, alphabets_of, bare_simulator
 from pomdp_learn.running.oracles import History
@@ -109,7 +109,7 @@ class Connection:
         adviser = self._adviser
         action, wants_answer = runner.choose()
         if wants_answer and adviser:
-            action = act(adviser.machine, adviser.memory, adviser.rng)
+            action = act(adviser.machine, adviser.memory, UNMASKED, adviser.rng)
             runner.take_answer(action)
         elif wants_answer and self._ask:
             history = History(runner.history, runner.observation, self.actions, self.observations)

@@ -12,7 +12,7 @@ from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.experience import STEP, joined
 from pomdp_learn.data.validation import check_steps
 from pomdp_learn.kernels.randomness import stream
-from pomdp_learn.policies.memory import SAMPLED, Memory, begin, blank_memory, follow
+from pomdp_learn.policies.memory import SAMPLED, UNMASKED, Memory, begin, blank_memory, follow
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running import stepping
 from pomdp_learn.running.stepping import (
@@ -51,7 +51,7 @@ class Behaviour:
     exploratory: bool = False
 
     def validate(self) -> None:
-        nodes = len(self.policy.machine().table) if self.switch.size else 0
+        nodes = len(self.policy.machine(recovers=False).table) if self.switch.size else 0
         check_array("switch", self.switch, np.float64, (nodes,), 0, 1)
         check_range("temperature and impatience", [self.temperature, self.impatience], low=0)
 
@@ -150,8 +150,8 @@ class Runner:
             past = self.history[-_REPLAYED:] if machine.kind != SAMPLED else self.history[:0]
             first = int(past["observation"][0]) if len(past) else self.observation
             begin(machine, self.memory, first, self.rng)
-            chances = np.zeros((len(past), machine.actions))
-            follow(machine, self.memory, past, chances, chances[:0], self.rng)
+            unwanted = np.zeros((0, 0))
+            follow(machine, self.memory, past, unwanted > 0, unwanted, unwanted, self.rng)
 
     def take(self) -> Array:
         """The steps since the last call."""
@@ -176,7 +176,7 @@ class Runner:
     def choose(self) -> tuple[int, bool]:
         """The next action, and whether the oracle's is wanted in its place."""
         self._reserve(1)
-        return stepping.choose(self._driver, self.steps)
+        return stepping.choose(self._driver, self.steps, UNMASKED)
 
     def take_answer(self, action: int) -> None:
         stepping.take_answer(self._driver, self.steps, action)
@@ -189,7 +189,9 @@ class Runner:
         """Step a simulator on the compiled path. Returns the number of episodes that ended."""
         self._reserve(steps)
         adviser = adviser or Adviser(False, self._driver.machine, self.memory, self.rng)
-        return stepping.run_world(self._driver, adviser, world, self.steps, steps, episodes)
+        return stepping.run_world(
+            self._driver, adviser, world, self.steps, UNMASKED, steps, episodes
+        )
 
     def _reserve(self, steps: int) -> None:
         filled = self.cursor[FILLED]

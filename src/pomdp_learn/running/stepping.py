@@ -18,6 +18,7 @@ from pomdp_learn.policies.memory import (
     act,
     advance,
     begin,
+    count_allowed,
     remember,
     weigh_actions,
 )
@@ -94,18 +95,27 @@ def open_episode(driver: Driver, observation: int) -> None:
     begin(driver.machine, driver.memory, observation, driver.rng)
 
 
+@subkernel
+def _nth_allowed(allowed: Array, place: int) -> int:
+    action = 0
+    while action <= place and len(allowed):
+        place += not allowed[action]
+        action += 1
+    return place
+
+
 @step_kernel
-def choose(driver: Driver, steps: Array) -> tuple[int, bool]:
+def choose(driver: Driver, steps: Array, allowed: Array) -> tuple[int, bool]:
     """Begin the next record. Returns the action, and whether the oracle's is wanted instead.
 
     With e = sum_n weight(n) switch(n) the chance of exploring at random, the record's
-    probability is (1 - e) P(action | memory) + e / actions.
+    probability is (1 - e) P(action | memory) + e / allowed actions.
     """
     memory, actions = driver.memory, driver.machine.actions
     temperature = driver.temperature
     if driver.impatience > 1:
         temperature *= min(driver.impatience ** float(driver.cursor[TIME]), 1e9)
-    best = weigh_actions(driver.machine, memory, temperature)
+    best = weigh_actions(driver.machine, memory, temperature, allowed)
     exploring = 0.0
     if len(driver.switch):
         for i in range(memory.size[0]):
@@ -113,14 +123,15 @@ def choose(driver: Driver, steps: Array) -> tuple[int, bool]:
     explores = exploring > 0 and uniform(driver.rng) < exploring
     if driver.asks:
         exploring = 0.0
+    choices = count_allowed(allowed, actions)
     if explores and not driver.asks:
-        action = int(uniform(driver.rng) * actions)
+        action = _nth_allowed(allowed, int(uniform(driver.rng) * choices))
     else:
         action = sample_index(memory.chances, np.int64(0), actions, driver.rng)
     step = steps[driver.cursor[FILLED]]
     step["observation"], step["time"] = driver.cursor[OBSERVATION], driver.cursor[TIME]
     step["action"], step["node"], step["asked"] = action, memory.nodes[0], False
-    step["probability"] = (1 - exploring) * memory.chances[action] + exploring / actions
+    step["probability"] = (1 - exploring) * memory.chances[action] + exploring / choices
     strayed = (explores and not driver.asks) or (best >= 0 and action != best)
     step["explored"] = strayed or driver.exploratory
     return action, explores and driver.asks and driver.cursor[QUERIES_LEFT] > 0
@@ -158,20 +169,21 @@ def run_world(
     adviser: Adviser,
     world: World,
     steps: Array,
+    allowed: Array,
     most_steps: int,
     most_episodes: int,
 ) -> int:
     """Step until either count is reached, and return the number of episodes that ended."""
-    episodes = 0
+    episodes, allowed = 0, allowed[:0]  # a simulator masks nothing, which the compiler can now see
     for _ in range(most_steps):
         if driver.cursor[TIME] == BETWEEN_EPISODES:
             first = reset_world(world)
             open_episode(driver, first)
             if adviser.present:
                 begin(adviser.machine, adviser.memory, first, adviser.rng)
-        action, wants_answer = choose(driver, steps)
+        action, wants_answer = choose(driver, steps, allowed)
         if wants_answer and adviser.present:
-            action = act(adviser.machine, adviser.memory, adviser.rng)
+            action = act(adviser.machine, adviser.memory, allowed, adviser.rng)
             take_answer(driver, steps, action)
         observation, reward, terminated, truncated = step_world(world, action)
         record(driver, steps, observation, reward, terminated, truncated)
