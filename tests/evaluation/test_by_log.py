@@ -5,7 +5,7 @@ from support import uniform_policy
 import pomdp_learn as pl
 from pomdp_learn.data.experience import episode_returns, joined
 from pomdp_learn.policies.task import Task
-from pomdp_learn.running.environment import alphabets_of
+from pomdp_learn.running.environment import interface_of
 from pomdp_learn.trust.importance import EpisodeWeights
 from pomdp_learn.trust.logger import with_probabilities
 
@@ -69,7 +69,7 @@ def test_missing_probabilities_are_estimated_from_the_history():
     steps = pl.simulate(
         "tiger", pl.distil(pl.solve("tiger").policy, 5).controller, explore=0.2, steps=20_000
     ).steps
-    labels = alphabets_of(pl.make("tiger"))
+    labels = interface_of(pl.make("tiger"))
     blank = joined(steps)
     blank["probability"] = np.nan
     assert (

@@ -7,6 +7,7 @@ from support import covers, visible_model
 
 import pomdp_learn as pl
 from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.data.seen import Seen
 from pomdp_learn.learners.latent import exploring, learner
 from pomdp_learn.learners.latent.from_trials import from_trials
 from pomdp_learn.learners.latent.trials import Trial
@@ -73,9 +74,9 @@ def test_a_batch_that_earns_no_more_than_chance_is_followed_by_a_random_one():
         pl.Latent().learner(task),
         pl.simulate(visible_model([[[1]]] * 2, [[0], [1]]), steps=300, continuing=True).steps,
     )
-    latent.update(steps[:200])
+    latent.update(steps[:200], Seen.unmasked(len(latent.task.actions)))
     steps["action"][200:], steps["reward"][200:] = 0, 0
-    assert latent.update(steps[200:]).behaviour.exploratory
+    assert latent.update(steps[200:], Seen.unmasked(len(latent.task.actions))).behaviour.exploratory
 
 
 def test_answers_are_wanted_where_the_choice_is_close_and_the_price_low():

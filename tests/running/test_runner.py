@@ -62,8 +62,7 @@ def test_a_callable_oracle_sees_the_episode_and_can_stand_in_for_a_policy():
         action = actor.reset(history[0].observation)
         for moment in history[1:]:
             assert (moment.action, moment.reward) == (0, -1)
-            actor._action = moment.action
-            action = actor.step(moment.observation, moment.reward)
+            action = actor.step(moment.observation, moment.reward, taken=moment.action)
         return action
 
     runs = [
@@ -74,8 +73,6 @@ def test_a_callable_oracle_sees_the_episode_and_can_stand_in_for_a_policy():
 
 
 def test_a_bad_environment_or_oracle_gets_a_clear_error():
-    with pytest.raises(pl.PomdpError, match="Box space"):
-        pl.learn("CartPole-v1")
     with pytest.raises(pl.PomdpError, match="finite number, not nan"):
         pl.learn(gymnasium.wrappers.TransformReward(pl.make("tiger"), lambda _: np.nan))
     with pytest.raises(pl.PomdpError, match="outside its space"):

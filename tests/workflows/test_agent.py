@@ -132,8 +132,8 @@ def spoil_refits(monkeypatch, agent, error):
     kind = type(agent.state.session.learner)
     update = kind.update
 
-    def spoiled(self, steps):
-        update(self, steps)
+    def spoiled(self, steps, seen):
+        update(self, steps, seen)
         raise error
 
     monkeypatch.setattr(kind, "update", spoiled)

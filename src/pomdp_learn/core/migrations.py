@@ -61,7 +61,25 @@ def upgraded(content: Any, arrays: dict[str, Array], version: int) -> Any:
     for name, array in arrays.items():
         if (array.dtype.names or ("",))[-1] == "truncated":
             arrays[name] = _with_masks(array)
-    return _from_version_1(content, arrays) if version == 1 else content
+    return _with_runners_masks(
+        _from_version_1(content, arrays) if version == 1 else content, arrays
+    )
+
+
+def _with_runners_masks(value: Any, arrays: dict[str, Array]) -> Any:
+    """Give a runner from before there were masks and rows the record of having met none."""
+    if isinstance(value, dict) and value.get("tag") == "runner" and "met" not in value["fields"]:
+        policy = value["fields"]["behaviour"]["fields"]["policy"]["fields"]
+        actions = len(policy["actions"]["fields"]["names"]["tuple"])
+        met: dict[str, Any] = {"columns": None}
+        for name, rows in ("cells", np.zeros((0, 0))), ("masks", np.ones((1, actions), bool)):
+            arrays[f"met {name}"] = rows
+            met[name] = {"tag": "distinct-rows", "fields": {"rows": {"array": f"met {name}"}}}
+        value["fields"]["met"] = {"tag": "growing-seen", "fields": met}
+    elif isinstance(value, list) or (isinstance(value, dict) and value.get("tag") != "alphabet"):
+        for item in value.values() if isinstance(value, dict) else value:
+            _with_runners_masks(item, arrays)
+    return value
 
 
 def _with_masks(steps: Array) -> Array:

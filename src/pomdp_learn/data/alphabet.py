@@ -56,6 +56,16 @@ class Alphabet:
         listed = tuple(map(plain, values))
         return cls(tuple(map(name_of, listed)), listed, form, open_ended)
 
+    def grown(self, names: Iterable[str], values: Iterable[Any]) -> "Alphabet":
+        """With more entries at the end. They must be new: checking that would take too long."""
+        grown = object.__new__(Alphabet)
+        vars(grown).update(form=self.form, open_ended=self.open_ended)
+        vars(grown).update(names=(*self.names, *names), values=(*self.values, *values))
+        return grown
+
+    def __deepcopy__(self, memo: Any) -> "Alphabet":
+        return self
+
     def __len__(self) -> int:
         return len(self.names)
 
@@ -82,6 +92,13 @@ class Alphabet:
         else:
             found = [other._by_name.get(name, UNKNOWN) for name in self.names]
         return np.array(found)
+
+    @cached_property
+    def part_values(self) -> Array:
+        """[value, part], for tuples of numbers: its value, numbered on through the parts."""
+        parts = np.array([_flattened(value) for value in self.values])
+        sizes = np.ptp(parts, axis=0) + 1
+        return parts - parts.min(axis=0) + np.cumsum(sizes) - sizes
 
     @cached_property
     def _unnamed(self) -> bool:
@@ -135,6 +152,14 @@ def unused_name(wanted: str, taken: Iterable[str]) -> str:
     while wanted in names:
         wanted += "_"
     return wanted
+
+
+def _flattened(value: Any) -> list[Any]:
+    return (
+        [leaf for part in value for leaf in _flattened(part)]
+        if isinstance(value, tuple)
+        else [value]
+    )
 
 
 def _restore(value: Any, form: Any) -> Any:

@@ -1,7 +1,7 @@
 """Observations as rows of named columns, each holding labels or numbers."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,14 @@ from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, name_of
 @storable("column")
 @dataclass(frozen=True)
 class Column:
-    """A column's name, and its `labels`, or None if it holds numbers."""
+    """A column's name, and its `labels`, or None if it holds numbers.
+
+    `place` says where it lies in an environment's observations (see `data.rows.place_of`).
+    """
 
     name: str
     labels: Alphabet | None = None
+    place: str | None = field(default=None, compare=False)
 
     def values(self, cells: Array) -> list[Any]:
         """What `cells` stand for: labels' values or numbers, with None where one is missing."""
@@ -158,7 +162,8 @@ def _recoded(own: Column, cells: Array, wanted: Column) -> tuple[Column, Array]:
         else:
             found = _chosen(own.labels, occurring.astype(int))
         labels = extended(wanted.labels, found) if wanted.labels.open_ended else wanted.labels
-        wanted, new = Column(own.name, labels), positions(f"{own.name} in the log,", found, labels)
+        wanted = Column(own.name, labels, wanted.place)
+        new = positions(f"{own.name} in the log,", found, labels)
     recoded = np.full(len(cells), np.nan)
     recoded[known] = new[codes]
     return wanted, recoded

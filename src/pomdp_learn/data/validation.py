@@ -9,6 +9,7 @@ from pomdp_learn.core.limits import LARGEST_REWARD, UNLIMITED
 from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, plain
 from pomdp_learn.data.experience import STEP
+from pomdp_learn.data.seen import Seen
 
 
 def check_steps(
@@ -27,6 +28,7 @@ def check_steps(
         ("reward", steps["reward"], -LARGEST_REWARD, LARGEST_REWARD),
         ("probability", recorded, 5e-324, 1 + 1e-4),
         ("time", steps["time"], 0, UNLIMITED),
+        ("mask", steps["mask"], 0, UNLIMITED),
     ):
         check_range(f"each {field} in {name}", numbers, low, high)
     for flag in ("explored", "asked", "terminated", "truncated"):
@@ -39,10 +41,27 @@ def check_steps(
         )
 
 
+def check_seen(name: str, steps: Array, seen: Seen) -> None:
+    """Require steps' masks, and their rows if they have rows, to be among those `seen`."""
+    check_range(f"each mask in {name}", steps["mask"], 0, len(seen.masks) - 1)
+    if seen.table is not None:
+        for field in ("observation", "next_observation"):
+            check_range(f"each row in {name}", steps[field], UNKNOWN, len(seen.table) - 1)
+
+
 def check_same_labels(policy: Any, task: Any) -> None:
-    """Require a stored policy to have its task's actions and observations, in the same order."""
+    """Require a stored policy to have its task's actions and observations, in the same order.
+
+    In a row task its symbols are its own, and its encoder must have the task's columns.
+    """
+    if task.columns is None or task.encoder is not None:
+        alike = policy.observations == task.observations
+        alike &= (policy.encoder is None) == (task.encoder is None)
+    else:
+        own = policy.encoder.columns if policy.encoder else ()
+        alike = [column.name for column in own] == [column.name for column in task.columns]
     require(
-        (policy.actions, policy.observations) == (task.actions, task.observations),
+        policy.actions == task.actions and alike,
         "its policy is for other actions or observations",
     )
 

@@ -4,7 +4,7 @@ import warnings
 from contextlib import suppress
 
 from pomdp_learn.core.discounts import chosen_discount
-from pomdp_learn.core.errors import LimitError, PomdpWarning, check_count
+from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, check_count
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import check_limit
 from pomdp_learn.planning.unrolling import unroll
@@ -15,8 +15,8 @@ from pomdp_learn.running.environment import (
     Env,
     ModelEnv,
     Problem,
-    alphabets_of,
     discount_of,
+    interface_of,
     is_continuing,
     opened,
     simulator_in,
@@ -35,15 +35,16 @@ def evaluate_on_problem(
     continuing: bool | None = None,
     discount: float | None = None,
     steps: int | None = None,
+    episodes: int | None = None,
     seed: int = 0,
 ) -> Estimate:
     """The discounted return from the start or, if continuing, the average reward.
 
-    What is not given comes from the problem, and then from the policy. `steps` is the length
-    of the simulation, where one is needed.
+    What is not given comes from the problem, and then from the policy. `steps` or `episodes` is
+    the length of the simulation, where one is needed.
     """
     with opened(problem, policy.continuing if continuing is None else continuing) as env:
-        return _value_in_env(policy, env, continuing, discount, steps, seed)
+        return _value_in_env(policy, env, continuing, discount, steps, episodes, seed)
 
 
 def _value_in_env(
@@ -52,6 +53,7 @@ def _value_in_env(
     continuing: bool | None,
     discount: float | None,
     steps: int | None,
+    episodes: int | None,
     seed: int,
 ) -> Estimate:
     simulator = simulator_in(env)
@@ -67,16 +69,23 @@ def _value_in_env(
             f"the policy was made for {policy.discount}"
         )
         warnings.warn(message, PomdpWarning, stacklevel=4)
+    if episodes is not None:
+        check_count("episodes", episodes, 2)
+        if continuing or steps is not None:
+            raise PomdpError("give episodes only in place of steps, and not if continuing")
     steps = (400_000 if simulator else 50_000) if steps is None else steps
     check_count("steps", steps, 100)
     check_count("seed", seed, 0)
-    policy = policy.relabelled(*alphabets_of(env))
     if simulator:
-        with suppress(LimitError):
-            return Estimate.exact(_exact_value(policy, simulator, continuing, discount))
+        if policy.encoder is None:
+            policy = policy.for_problem(*interface_of(env))
+            with suppress(LimitError):
+                return Estimate.exact(_exact_value(policy, simulator, continuing, discount))
         env = ModelEnv(simulator.model, continuing, simulator.world.max_steps)
-    run = Connection(env, seed).run
-    return simulated_value(Behaviour(policy), run, None if continuing else discount, steps, seed)
+    connection, runner = Connection.running(Behaviour(policy), env, seed)
+    return simulated_value(
+        runner, connection.run, None if continuing else discount, steps, episodes
+    )
 
 
 def _exact_value(policy: Policy, env: ModelEnv, continuing: bool, discount: float) -> float:

@@ -7,10 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from pomdp_learn.core.errors import LimitError
+from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.data.columns import Column
 from pomdp_learn.models.model import Model
 from pomdp_learn.planning.chains import discounted_values, long_run_distribution
 from pomdp_learn.policies.policy import Controller
-from pomdp_learn.running.environment import Problem, alphabets_of, opened, simulator_in
+from pomdp_learn.running.environment import Problem, interface_of, opened, simulator_in
+from pomdp_learn.running.spaces import listed_count
 
 
 def describe_problem(
@@ -18,12 +21,18 @@ def describe_problem(
     continuing: bool = False,
     ends: Sequence[str] = (),
     homing: Sequence[Any] | None = None,
+    **making: Any,
 ) -> dict[str, Any]:
-    with opened(problem, continuing, ends=ends) as env:
-        (actions, observations), simulator = alphabets_of(env), simulator_in(env)
+    """`making` is for `make`."""
+    with opened(problem, continuing, ends=ends, **making) as env:
+        (actions, observed), simulator = interface_of(env), simulator_in(env)
+        space = env.observation_space
     if simulator is None:
-        counts = {"states": None, "actions": len(actions), "observations": len(observations)}
-        return counts | {"discount": None, "random_value": None}
+        count = len(observed) if isinstance(observed, Alphabet) else listed_count(space)
+        counts = {"states": None, "actions": len(actions), "observations": count}
+        columns = {} if isinstance(observed, Alphabet) else _column_facts(observed)
+        named = {"action_names": list(actions.names)} if making.get("action_names") else {}
+        return counts | {"discount": None, "random_value": None} | named | columns
     model = simulator.model
     state, _, step = model.steps()
     chances, size = step.probability / len(actions), len(model.states)
@@ -46,6 +55,14 @@ def describe_problem(
         found["random_average_reward"] = float(long_run_distribution(chain, model.start) @ rewards)
         found |= _homing_facts(model, homing)
     return found
+
+
+def _column_facts(columns: tuple[Column, ...]) -> dict[str, Any]:
+    return {
+        "columns": len(columns),
+        "number_columns": [column.name for column in columns if column.labels is None] or None,
+        "label_columns": [column.name for column in columns if column.labels] or None,
+    }
 
 
 def _homing_facts(model: Model, homing: Sequence[Any] | Controller | None) -> dict[str, Any]:

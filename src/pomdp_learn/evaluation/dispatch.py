@@ -22,6 +22,7 @@ def evaluate(
     continuing: bool | None = None,
     discount: float | None = None,
     steps: int | None = None,
+    episodes: int | None = None,
     columns: Columns | None = None,
     label_case: str | None = None,
     one_step: bool = False,
@@ -39,6 +40,7 @@ def evaluate(
     continuing: whether to give average reward; by default as the problem, then the policy, has it.
     discount: by default the problem's, then the policy's, then 0.95.
     steps: how long to simulate, where the value cannot be exact.
+    episodes: in place of `steps`, exactly how many episodes to simulate.
     columns, label_case, one_step: how to read the log, as for `read_log`.
     seed: the same seed gives the same result.
     """
@@ -48,7 +50,13 @@ def evaluate(
         raise PomdpError("give either a problem or a log to evaluate the policy on")
     if problem is not None:
         return evaluate_on_problem(
-            policy, problem, continuing=continuing, discount=discount, steps=steps, seed=seed
+            policy,
+            problem,
+            continuing=continuing,
+            discount=discount,
+            steps=steps,
+            episodes=episodes,
+            seed=seed,
         )
     continuing = policy.continuing if continuing is None else continuing
     discount = chosen_discount(discount, policy.discount)

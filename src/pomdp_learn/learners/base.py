@@ -7,7 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.limits import OBSERVATIONS, UNLIMITED
+from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.data.columns import Column
+from pomdp_learn.data.seen import Seen
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.models.model import Model
 from pomdp_learn.policies.policy import Policy
@@ -49,20 +52,27 @@ class Learner(ABC):
     def first_batch(self) -> Batch: ...
 
     @abstractmethod
-    def update(self, steps: Array) -> Batch:
-        """Learn from a whole batch."""
+    def update(self, steps: Array, seen: Seen) -> Batch:
+        """Learn from a whole batch.
 
-    def take_log(self, steps: Array) -> Batch:
+        `seen` has the rows and masks that this and all earlier steps index. It is the runner's, so
+        a learner does not store it.
+        """
+
+    def take_log(self, steps: Array, seen: Seen) -> Batch:
         """Learn from experience that another behaviour made, before any of its own."""
-        return self.update(steps)
+        return self.update(steps, seen)
 
     @abstractmethod
     def policy(self) -> Policy:
         """The best policy so far, without further work."""
 
     @abstractmethod
-    def conclude(self, steps: Array) -> Conclusion:
+    def conclude(self, steps: Array, seen: Seen) -> Conclusion:
         """Take in an unfinished batch and answer. This is called on a copy, which is dropped."""
+
+    def check_seen(self, seen: Seen) -> None:  # noqa: B027
+        """Refuse a stored learner whose steps index rows or masks that are not in `seen`."""
 
     def levelled_off(self) -> bool:
         """Whether more experience has stopped improving the policy."""
@@ -77,6 +87,7 @@ class Method(ABC):
     continuing: ClassVar[bool] = True
     takes_logs: ClassVar[bool] = True
     takes_oracle: ClassVar[bool] = True
+    takes_rows: ClassVar[bool] = True
     needs_connected: ClassVar[bool] = False
     usual_budget: ClassVar[dict[str, int]] = {"steps": 10_000}
 
@@ -95,3 +106,12 @@ class Method(ABC):
             raise PomdpError(f"{self.name} cannot ask an oracle; latent and dual-rpr can")
         if log and not self.takes_logs:
             raise PomdpError(f"{self.name} cannot learn from a log; latent and rpr can")
+
+    def check_observed(self, observed: Alphabet | tuple[Column, ...]) -> None:
+        """Refuse rows of columns, if the method needs a label for each observation."""
+        if not (self.takes_rows or isinstance(observed, Alphabet)):
+            raise PomdpError(
+                f"{self.name} needs a list of all the observations: a Discrete, MultiDiscrete or "
+                f"MultiBinary space, or a Tuple of them, with at most {OBSERVATIONS:,} values in "
+                "all. For other rows and for readings, use latent"
+            )

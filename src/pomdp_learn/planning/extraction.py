@@ -99,12 +99,9 @@ class Extraction:
             (start_row, OTHER, number[likeliest], 1.0),
         )
         return Controller(
-            actions=policy.actions,
-            observations=policy.observations,
+            **policy.task_fields,
             moves=moves,
             reward_edges=NO_EDGES if ignores_rewards else policy.reward_edges,
-            discount=policy.discount,
-            continuing=policy.continuing,
             choices=np.eye(actions)[graph.actions[np.argsort(number)]],
         )
 

@@ -58,8 +58,7 @@ def unroll(policy: Policy, dynamics: Dynamics) -> Controller:
     start_row = len(beliefs) * actions
     rows, symbols = np.array(list(moves)).T
     return Controller(
-        actions=policy.actions,
-        observations=policy.observations,
+        **policy.task_fields,
         reward_edges=policy.reward_edges,
         moves=build_moves(start_row, (rows % (start_row + 1), symbols, list(moves.values()), 1.0)),
         choices=np.eye(actions)[[action for *_, action in beliefs]],

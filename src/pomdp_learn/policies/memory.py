@@ -93,7 +93,9 @@ def blank_memory(machine: Machine) -> Memory:
 
 
 @subkernel
-def _gather(moves: Moves, memory: Memory, low: int, high: int, weight: float, count: int) -> int:
+def _gather(
+    moves: Moves, memory: Memory, low: int, high: int, weight: float, count: Index
+) -> Index:
     for move in range(low, high):
         target, share = moves.target[move], weight * moves.weight[move]
         if memory.gathered[target] == 0 and share > 0:
@@ -104,7 +106,7 @@ def _gather(moves: Moves, memory: Memory, low: int, high: int, weight: float, co
 
 
 @subkernel
-def _normalise(memory: Memory, count: int) -> None:
+def _normalise(memory: Memory, count: Index) -> None:
     """Make the gathered weights the memory. With none, the memory stays as it was."""
     if count == 0:
         return
@@ -153,7 +155,7 @@ def begin(machine: Machine, memory: Memory, observation: Index, rng: Array) -> N
 
 
 @subkernel
-def _recover(machine: Machine, memory: Memory, row: int, symbol: int) -> int:
+def _recover(machine: Machine, memory: Memory, row: int, symbol: Index) -> Index:
     low, high = matching(machine.recovery, row, symbol)
     return _gather(machine.recovery, memory, low, high, 1.0, np.int64(0))
 
@@ -182,7 +184,7 @@ def _successors(machine: Machine, node: int, action: int, symbol: int) -> tuple[
 
 @subkernel
 def advance(
-    machine: Machine, memory: Memory, action: int, observation: int, reward: float, rng: Array
+    machine: Machine, memory: Memory, action: Index, observation: Index, reward: float, rng: Array
 ) -> None:
     """Take in one step. With x its symbol and a its action, the weights w become
 
@@ -226,7 +228,7 @@ def advance(
 
 @subkernel
 def is_allowed(allowed: Array, action: Index) -> bool:
-    return len(allowed) == 0 or allowed[action]
+    return len(allowed) == 0 or bool(allowed[action])
 
 
 @subkernel
@@ -326,8 +328,8 @@ def follow(
                 chances[i, action] = memory.chances[action]
         for entry in range(memory.size[0] if len(held) else 0):
             held[i, memory.nodes[entry]] = memory.weights[entry]
-        action, observation = np.int64(step["action"]), np.int64(step["next_observation"])
-        advance(machine, memory, action, observation, step["reward"], rng)
+        taken, observation = np.int64(step["action"]), np.int64(step["next_observation"])
+        advance(machine, memory, taken, observation, step["reward"], rng)
 
 
 @kernel

@@ -12,13 +12,19 @@ from pomdp_learn.core.archive import PathLike, storable
 from pomdp_learn.core.arrays import Array, run_starts
 from pomdp_learn.core.discounts import planning_discount
 from pomdp_learn.core.errors import PomdpError, check_number
+from pomdp_learn.core.validation import check_array
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
+from pomdp_learn.data.columns import Column, ObservationTable
+from pomdp_learn.data.experience import joined
 from pomdp_learn.data.provenance import Provenance
+from pomdp_learn.data.rows import as_columns
+from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES, pack, unpack
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.moves import OTHER, Moves, build_moves
 from pomdp_learn.policies.actor import Actor
+from pomdp_learn.policies.encoder import Encoder
 from pomdp_learn.policies.memory import (
     BELIEF,
     FILTERED,
@@ -27,6 +33,7 @@ from pomdp_learn.policies.memory import (
     blank_memory,
     follow,
 )
+from pomdp_learn.policies.recognising import LabelRecogniser, Recogniser, RowRecogniser
 from pomdp_learn.policies.recovery import no_recovery, recovery_moves
 
 
@@ -36,7 +43,8 @@ class Policy(ABC):
 
     A policy sees rewards only as classes, cut at `reward_edges`. `discount` and `continuing`
     record what it was made for, and are the defaults when it is evaluated. `provenance` says
-    which log it was fitted to, if any.
+    which log it was fitted to, if any. With an `encoder`, the policy is shown rows of columns, and
+    its `observations` are the encoder's symbols.
     """
 
     actions: Alphabet
@@ -46,6 +54,7 @@ class Policy(ABC):
     discount: float | None = None
     continuing: bool = False
     provenance: Provenance | None = None
+    encoder: Encoder | None = None
 
     @abstractmethod
     def machine(self, filtered: bool = False, recovers: bool = True) -> Machine:
@@ -62,6 +71,20 @@ class Policy(ABC):
     def reward_classes(self) -> int:
         return len(self.reward_edges) + 1
 
+    @property
+    def task_fields(self) -> dict[str, Any]:
+        """What another policy for the same task shares with this one."""
+        names = "actions", "observations", "discount", "continuing", "encoder"
+        return {name: getattr(self, name) for name in names}
+
+    @cached_property
+    def recogniser(self) -> Recogniser:
+        """Turns users' observations into this policy's symbols."""
+        return RowRecogniser(self.encoder) if self.encoder else LabelRecogniser(self.observations)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
     @cached_property
     def _recovery(self) -> Moves:
         return recovery_moves(self.moves, len(self.actions), self.reward_classes)
@@ -71,21 +94,69 @@ class Policy(ABC):
 
     def actor(self, seed: int = 0) -> Actor:
         """The policy at work, in its environment's or its log's own values."""
-        return Actor(self.machine(), self.actions, self.observations, seed)
+        return Actor(self.machine(), self.actions, self.recogniser, seed)
 
-    def chances_along(self, steps: Array) -> Array:
-        """[step, action]: how this policy would have acted at each of some recorded steps."""
+    def symbols_in(self, table: ObservationTable) -> Array:
+        """[row]: the symbol of each row of `table`, or UNKNOWN. Columns are found by name."""
+        sources = self.recogniser.sources(table.columns)
+        if self.encoder is None:
+            values = zip(*map(table.written, sources), strict=True)
+            return np.array([self.recogniser.symbol_of(list(row)) for row in values], np.int32)
+        found = [at for at in sources if at != UNKNOWN]
+        if not found:
+            return np.zeros(len(table), np.int32)
+        own = (column for column, at in zip(self.encoder.columns, sources, strict=True) if at >= 0)
+        columns = (
+            replace(table.columns[at], name=c.name) for c, at in zip(own, found, strict=True)
+        )
+        return self.encoder.encode(ObservationTable(tuple(columns), table.cells[:, found]))
+
+    def coded(self, steps: Array, seen: Seen) -> Array:
+        """`steps` with this policy's symbols in place of the indices of the rows `seen`."""
+        if seen.table is None:
+            if self.encoder:
+                raise PomdpError("this policy reads columns, and these steps have single labels")
+            return steps
+        table, rows = seen.table, np.stack([steps["observation"], steps["next_observation"]])
+        if rows.size < len(table):  # a few steps must not cost as much as the whole run
+            met = np.unique(rows[rows != UNKNOWN])
+            table, rows = table.take(met), np.where(rows < 0, rows, np.searchsorted(met, rows))
+        steps = joined(steps)
+        if len(steps):
+            symbols = np.r_[self.symbols_in(table), UNKNOWN]
+            steps["observation"], steps["next_observation"] = symbols[rows]
+        return steps
+
+    def chances_along(self, steps: Array, masks: Array | None = None) -> Array:
+        """[step, action]: how this policy would have acted at each of some recorded steps.
+
+        steps: in this policy's symbols (see `coded`).
+        masks: [mask, action], which the steps' `mask` indexes. By default every action is allowed.
+        """
         machine = self.machine(filtered=True)
         chances = np.zeros((len(steps), machine.actions))
-        allowed = np.zeros((len(steps), 0), bool)
+        if masks is None or len(masks) == 1:
+            allowed = np.zeros((len(steps), 0), bool)
+        else:
+            check_array("masks", masks, bool, (None, machine.actions))
+            allowed = masks[steps["mask"]]
         follow(machine, blank_memory(machine), steps, allowed, chances, chances[:0], stream(0))
         return chances
+
+    def for_problem(self, actions: Alphabet, observed: Alphabet | tuple[Column, ...]) -> Self:
+        """The same policy with a problem's actions, and with its labels if both have labels."""
+        if isinstance(observed, Alphabet) and self.encoder is None:
+            return self.relabelled(actions, observed)
+        self.recogniser.sources(as_columns(observed))
+        return self.relabelled(actions, self.observations)
 
     def relabelled(self, actions: Alphabet, observations: Alphabet) -> Self:
         """The same policy in another problem's numbering, matched by name."""
         if (actions, observations) == (self.actions, self.observations):
             return self
         new_action = _positions("action", self.actions, actions)
+        if self.encoder and observations != self.observations:
+            raise PomdpError("this policy is for another problem: it reads columns, not labels")
         new_observation = _positions("observation", self.observations, observations)
         moves, row = self.moves, self.moves.row
         nodes = moves.start_row // len(self.actions)
@@ -122,6 +193,8 @@ class Policy(ABC):
             raise PomdpError("a policy needs a two-dimensional table and rising reward edges")
         if self.discount is not None:
             check_number("discount", self.discount, 0, 1)
+        if self.encoder and len(self.encoder.combinations) != len(self.observations):
+            raise PomdpError("a policy's observations must be its encoder's symbols")
         limits.check_limit("nodes", len(table), limits.NODES)
         self.moves.check(len(table), len(self.actions), len(self.observations), self.reward_classes)
 

@@ -1,12 +1,18 @@
 """What is known of a problem before any experience of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from pomdp_learn.core.archive import storable
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
 from pomdp_learn.core.errors import check_count, check_number
+from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.data.columns import Column
+from pomdp_learn.data.seen import Seen
+from pomdp_learn.policies.encoder import Encoder
 from pomdp_learn.policies.policy import Controller
 
 
@@ -17,6 +23,10 @@ class Task:
 
     `query_cost` is None without an oracle, `steps` is the budget if there is one, and `offline`
     says that no experience will follow the log.
+
+    Where observations are rows, `columns` is set and steps hold the indices of rows in a table.
+    `observations` then has the symbols of `encoder`, or one symbol if there is none. `encoder` and
+    `masks` [mask, action] are set only on the task that a learner makes for its encoded steps.
     """
 
     actions: Alphabet
@@ -27,6 +37,19 @@ class Task:
     steps: int | None = None
     offline: bool = False
     seed: int = 0
+    columns: tuple[Column, ...] | None = None
+    encoder: Encoder | None = None
+    masks: Array | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(
+        cls, actions: Alphabet, observed: Alphabet | tuple[Column, ...], *rest: Any, **more: Any
+    ) -> "Task":
+        """A task whose observations are labels or rows. The other fields follow as usual."""
+        if isinstance(observed, Alphabet):
+            return cls(actions, observed, *rest, **more)
+        more["columns"] = observed
+        return cls(actions, Encoder.blind(observed).symbols, *rest, **more)
 
     def __post_init__(self) -> None:
         check_number("discount", self.discount, 0, 1)
@@ -34,11 +57,28 @@ class Task:
         if self.query_cost is not None:
             check_number("query_cost", self.query_cost, 0)
 
+    def validate(self) -> None:
+        if encoder := self.policy_fields["encoder"]:
+            require(len(self.observations) == len(encoder.combinations), "its symbols are wrong")
+        if self.masks is not None:
+            check_array("masks", self.masks, bool, (None, len(self.actions)))
+            Seen(None, self.masks).validate()
+
+    @property
+    def observed(self) -> Alphabet | tuple[Column, ...]:
+        """The columns of a row task, or the labels of any other."""
+        return self.observations if self.columns is None else self.columns
+
     @property
     def policy_fields(self) -> dict[str, Any]:
         """What any policy for this task says about it."""
         names = "actions", "observations", "discount", "continuing"
-        return {name: getattr(self, name) for name in names}
+        encoder = self.encoder or self._blind
+        return {name: getattr(self, name) for name in names} | {"encoder": encoder}
+
+    @cached_property
+    def _blind(self) -> Encoder | None:
+        return None if self.columns is None else Encoder.blind(self.columns)
 
     def random_policy(self) -> Controller:
         return Controller.uniform(**self.policy_fields)

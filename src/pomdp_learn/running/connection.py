@@ -1,41 +1,76 @@
 """Joins a runner to an environment and an oracle."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.validation import check_array
+from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.data.rows import as_columns
 from pomdp_learn.data.symbols import finite_reward
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.policies.memory import UNMASKED, act, begin, blank_memory, remember
 from pomdp_learn.policies.policy import Policy
-from pomdp_learn.running.environment import Env, ModelEnv, alphabets_of, bare_simulator
-from pomdp_learn.running.oracles import History
-from pomdp_learn.running.runner import Runner
+from pomdp_learn.running.environment import Env, ModelEnv, bare_simulator, interface_of
+from pomdp_learn.running.growing import GrowingSeen
+from pomdp_learn.running.interface import mask_reader
+from pomdp_learn.running.oracles import History, ShownRows
+from pomdp_learn.running.runner import Behaviour, Runner
 from pomdp_learn.running.snapshots import check_snapshot, restore_generator
+from pomdp_learn.running.spaces import Observed
 from pomdp_learn.running.stepping import Adviser
 
 
+def interface_for(policy: Policy, env: Env) -> tuple[Alphabet, Observed]:
+    """An environment's actions, and its observations as labels or rows, as `policy` takes them."""
+    actions, observed = interface_of(env, prefer_labels=policy.encoder is None)
+    return actions, as_columns(observed) if policy.encoder else observed
+
+
 class Connection:
-    """Runs compiled where it can, and step by step otherwise. The environment is seeded once."""
+    """Runs compiled where it can, and step by step otherwise. The environment is seeded once.
+
+    `interface` is the actions and what is observed, as `interface_of` gives them.
+    """
 
     def __init__(
-        self, env: Env, seed: int, oracle: Policy | Callable[[History], Any] | None = None
+        self,
+        env: Env,
+        interface: tuple[Alphabet, Observed],
+        seed: int,
+        oracle: Policy | Callable[[History], Any] | None = None,
     ) -> None:
-        self._simulator = bare_simulator(env)
+        self.actions, self.observed = interface
+        self._simulator = bare_simulator(env) if isinstance(self.observed, Alphabet) else None
         self.env, self._seed, self._seeded = self._simulator or env, int(seed), False
-        self.actions, self.observations = alphabets_of(env)
+        self._allowed = mask_reader(self.env, self.actions)
         self._ask = oracle if callable(oracle) else None
-        self._adviser = None
+        self._shown = None if isinstance(self.observed, Alphabet) else ShownRows(self.observed)
+        self._adviser, self._advisers_recogniser = None, None
         if isinstance(oracle, Policy):
-            machine = oracle.relabelled(self.actions, self.observations).machine(filtered=True)
+            labels = oracle.encoder is None and not self._shown
+            oracle = oracle.for_problem(
+                self.actions, self.observed if labels else interface_for(oracle, env)[1]
+            )
+            machine = oracle.machine(filtered=True)
             self._adviser = Adviser(True, machine, blank_memory(machine), stream(seed, 1))
+            if not labels:
+                self._advisers_recogniser = oracle.recogniser
+
+    @classmethod
+    def running(cls, behaviour: Behaviour, env: Env, seed: int) -> tuple["Connection", Runner]:
+        """A connection and a runner for a fixed behaviour, whose policy is fitted to `env`."""
+        actions, observed = interface_for(behaviour.policy, env)
+        behaviour = replace(behaviour, policy=behaviour.policy.for_problem(actions, observed))
+        met = GrowingSeen.empty(len(actions), None if isinstance(observed, Alphabet) else observed)
+        return cls(env, (actions, observed), seed), Runner.of(behaviour, seed, met=met)
 
     @property
     def compiled(self) -> bool:
-        return self._simulator is not None and self._ask is None
+        return self._simulator is not None and not (self._ask or self._advisers_recogniser)
 
     @property
     def can_pause_in_episode(self) -> bool:
@@ -98,31 +133,54 @@ class Connection:
             array[:] = saved
 
     def _reset(self, runner: Runner) -> None:
-        seen, _ = self.env.reset() if self._seeded else self.env.reset(seed=self._seed)
+        seen, info = self.env.reset() if self._seeded else self.env.reset(seed=self._seed)
         self._seeded = True
-        observation = self._observed(seen)
-        runner.start(observation)
+        allowed, observation = self._allowed(info), self._index(runner, seen)
+        runner.start(observation, allowed)
         if adviser := self._adviser:
-            begin(adviser.machine, adviser.memory, observation, adviser.rng)
+            symbol = self._advisers_symbol(seen, observation)
+            begin(adviser.machine, adviser.memory, symbol, adviser.rng)
 
     def _step(self, runner: Runner) -> None:
         adviser = self._adviser
         action, wants_answer = runner.choose()
         if wants_answer and adviser:
-            action = act(adviser.machine, adviser.memory, UNMASKED, adviser.rng)
+            allowed = runner.allowed if runner.mask else UNMASKED
+            action = act(adviser.machine, adviser.memory, allowed, adviser.rng)
             runner.take_answer(action)
         elif wants_answer and self._ask:
-            history = History(runner.history, runner.observation, self.actions, self.observations)
+            shown: Any = self._shown or self.observed
+            history = History(
+                runner.history, runner.observation, self.actions, shown, runner.allowed
+            )
             action = self.actions.index(self._ask(history), "action from the oracle")
             runner.take_answer(action)
-        seen, paid, terminated, truncated, _ = self.env.step(self.actions.value(action))
-        observation, reward = self._observed(seen), finite_reward(paid)
-        runner.record(observation, reward, terminated, truncated)
+        seen, paid, terminated, truncated, info = self.env.step(self.actions.value(action))
+        reward, next_allowed = (
+            finite_reward(paid),
+            None if terminated or truncated else self._allowed(info),
+        )
+        observation = self._index(runner, seen)
+        runner.record(observation, reward, terminated, truncated, next_allowed)
         if adviser:
-            remember(adviser.machine, adviser.memory, action, observation, reward, adviser.rng)
+            symbol = self._advisers_symbol(seen, observation)
+            remember(adviser.machine, adviser.memory, action, symbol, reward, adviser.rng)
 
-    def _observed(self, seen: Any) -> int:
-        index = self.observations.find(seen)
-        if index < 0:
-            raise PomdpError(f"the environment gave the observation {seen!r}, outside its space")
+    def _advisers_symbol(self, seen: Any, index: int) -> int:
+        return self._advisers_recogniser.recognise(seen)[0] if self._advisers_recogniser else index
+
+    def _index(self, runner: Runner, seen: Any) -> int:
+        if isinstance(self.observed, Alphabet):
+            index = self.observed.find(seen)
+            if index < 0:
+                raise PomdpError(
+                    f"the environment gave the observation {seen!r}, outside its space"
+                )
+            return index
+        try:
+            index = runner.met.row_index(seen)
+        except PomdpError as error:
+            raise PomdpError(f"the environment gave a bad observation: {error}") from None
+        if self._ask and self._shown:
+            self._shown.keep(index, seen)
         return index

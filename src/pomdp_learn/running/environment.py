@@ -3,8 +3,8 @@
 import math
 import os
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,15 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 from pomdp_learn.core import limits
-from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, unknown
+from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, explained, unknown
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.formats.pomdp_reader import read_pomdp
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.model import Model
 from pomdp_learn.problems.catalogue import BUILT_INS, built_in, is_built_in
+from pomdp_learn.running.interface import Named, named_interface
 from pomdp_learn.running.registration import USUAL_STEP_LIMIT
-from pomdp_learn.running.spaces import alphabet_of
+from pomdp_learn.running.spaces import Observed
 from pomdp_learn.running.stepping import World, reset_world, step_world
 from pomdp_learn.running.wrapping import (
     can_be_skipped,
@@ -32,6 +33,7 @@ from pomdp_learn.running.wrapping import (
 
 Env = gymnasium.Env[Any, Any]
 Problem = str | os.PathLike[str] | Model | Env
+_OWN_IDS = "pomdp_learn/"
 
 
 def step_limit(discount: float | None) -> int:
@@ -96,6 +98,10 @@ def make(
     *,
     ends: Sequence[str] = (),
     max_steps: int | None = None,
+    action_names: Sequence[str] | None = None,
+    observation_names: Sequence[str] | None = None,
+    env_arguments: Mapping[str, Any] | None = None,
+    **arguments: Any,
 ) -> Env:
     """A problem as a Gymnasium environment. Close it when you have done with it.
 
@@ -103,9 +109,38 @@ def make(
     continuing: take the form that never ends, and lift the time limit of a registered id.
     ends: where a model file's episodes end, as for `read_pomdp`.
     max_steps: truncate episodes at this length, in place of the problem's own limit.
+    action_names: a name for each action, in order.
+    observation_names: a name for each column, or for each observation of a Discrete space.
+    env_arguments: as `arguments`, in a dict. This can also hold one with a name from above.
+    arguments: for the constructor of a Gymnasium id, such as `is_slippery=False`.
     """
+    env = _made(problem, continuing, ends, max_steps, {**(env_arguments or {}), **arguments})
+    if action_names is None and observation_names is None:
+        return env
+    with ExitStack() as refused:
+        if not isinstance(problem, gymnasium.Env):
+            refused.callback(env.close)
+        if isinstance(env.unwrapped, ModelEnv) and same_spaces(env, env.unwrapped):
+            raise PomdpError("a built-in problem or a model has names of its own")
+        named = Named(env, action_names, observation_names)
+        refused.pop_all()
+    return named
+
+
+def _made(
+    problem: Problem,
+    continuing: bool,
+    ends: Sequence[str],
+    max_steps: int | None,
+    arguments: dict[str, Any],
+) -> Env:
     name = os.fspath(problem) if isinstance(problem, str | os.PathLike) else None
     is_file = name is not None and names_file(name)
+    if arguments and (name is None or is_file or is_built_in(name) or name.startswith(_OWN_IDS)):
+        raise PomdpError(
+            f"this problem takes no argument {next(iter(arguments))!r}: arguments are for the id "
+            "of another package's Gymnasium environment"
+        )
     if ends and (continuing or not is_file):
         raise PomdpError("episode ends can be named only for a model file that is not continuing")
     if continuing and max_steps is not None:
@@ -124,15 +159,21 @@ def make(
     if is_file or is_built_in(name):
         model = read_pomdp(name, ends) if is_file else built_in(name, continuing)
         return ModelEnv(model, continuing, max_steps)
-    if name.startswith("pomdp_learn/") and continuing:
+    if name.startswith(_OWN_IDS) and continuing:
         return gymnasium.make(name, continuing=True)
+    if continuing or max_steps is not None:
+        arguments = arguments | {"max_episode_steps": -1 if continuing else max_steps}
     try:
-        return gymnasium.make(name, max_episode_steps=-1 if continuing else max_steps)
+        return gymnasium.make(name, **arguments)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
         cause = str(error) if "Did you mean" in str(error) or "-v" in name else ""
         raise PomdpError(f"{unknown('problem', name, BUILT_INS)}. {cause}".strip()) from None
     except (gymnasium.error.Error, ImportError, ValueError) as error:
         raise PomdpError(f"cannot make {name!r}: {error}") from None
+    except Exception as error:  # a constructor may refuse an argument in any way
+        if arguments.keys() <= {"max_episode_steps"}:
+            raise
+        raise PomdpError(f"cannot make {name!r} with these arguments: {explained(error)}") from None
 
 
 @contextmanager
@@ -200,15 +241,15 @@ def model_of(problem: Problem, continuing: bool = False, ends: Sequence[str] = (
     raise PomdpError(f"this needs a known model, a built-in or a model file, not {problem}")
 
 
-def alphabets_of(env: Env) -> tuple[Alphabet, Alphabet]:
-    """The actions and observations, with a model's names wherever wrappers keep its spaces."""
+def interface_of(env: Env, prefer_labels: bool = False) -> tuple[Alphabet, Observed]:
+    """The actions, and the observations as labels or columns (see `observed_in`).
+
+    They have a model's names wherever wrappers keep its spaces.
+    """
     inner = env.unwrapped
     if isinstance(inner, ModelEnv) and same_spaces(env, inner):
         return inner.model.actions, inner.model.observations
-    return (
-        alphabet_of(env.action_space, "actions", limits.ACTIONS),
-        alphabet_of(env.observation_space, "observations", limits.OBSERVATIONS),
-    )
+    return named_interface(env, prefer_labels)
 
 
 def is_continuing(env: Env) -> bool:

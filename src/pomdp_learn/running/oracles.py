@@ -1,11 +1,13 @@
 """Experts that a learner can pay to ask."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.data.columns import Column
 from pomdp_learn.models.model import Model
 from pomdp_learn.planning.solver import solve
 from pomdp_learn.policies.policy import Policy
@@ -19,12 +21,40 @@ class Moment(NamedTuple):
     reward: float | None
 
 
-class History(Sequence[Moment]):
-    """An episode so far, in the environment's own values. The last moment is the present."""
+class ShownRows:
+    """An environment's own observations, by the index of their row."""
 
-    def __init__(self, steps: Array, now: int, actions: Alphabet, observations: Alphabet) -> None:
-        self._steps, self._now = steps.copy(), now
+    def __init__(self, columns: tuple[Column, ...]) -> None:
+        self.columns, self._values = columns, dict[int, Any]()
+
+    def keep(self, index: int, observation: Any) -> None:
+        self._values[index] = copy.deepcopy(observation)  # an environment may reuse its arrays
+
+    def value(self, index: int) -> Any:
+        return self._values[index]
+
+
+class History(Sequence[Moment]):
+    """An episode so far, in the environment's own values. The last moment is the present.
+
+    `allowed` lists the actions that may be taken now.
+    """
+
+    def __init__(
+        self,
+        steps: Array,
+        now: int,
+        actions: Alphabet,
+        observations: Alphabet | ShownRows,
+        mask: Array | None = None,
+    ) -> None:
+        self._steps, self._now, self._mask = steps.copy(), now, mask
         self.actions, self.observations = actions, observations
+
+    @property
+    def allowed(self) -> list[Any]:
+        indices = range(len(self.actions)) if self._mask is None else self._mask.nonzero()[0]
+        return [self.actions.value(int(index)) for index in indices]
 
     def __len__(self) -> int:
         return len(self._steps) + 1

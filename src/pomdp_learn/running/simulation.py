@@ -8,9 +8,10 @@ from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.data.experience import discounted_rewards, episodes_ended
-from pomdp_learn.running.runner import CHUNK, Behaviour, Runner
+from pomdp_learn.running.runner import CHUNK, Runner
 
 _BATCHES = 20
+_ROWS_AT_ONCE = 2000
 _SPENT_WEIGHT = 1e-6
 
 Stepper = Callable[[Runner, int, int], int]
@@ -18,18 +19,26 @@ Stepper = Callable[[Runner, int, int], int]
 
 
 def simulated_value(
-    behaviour: Behaviour, run: Stepper, discount: float | None, steps: int, seed: int
+    runner: Runner, run: Stepper, discount: float | None, steps: int, episodes: int | None = None
 ) -> Estimate:
-    """The mean discounted return of whole episodes or, with no discount, the average reward."""
-    runner = Runner.of(behaviour, seed)
+    """The mean discounted return of whole episodes or, with no discount, the average reward.
+
+    It is from about `steps` steps or, if they are given, exactly `episodes` episodes.
+    """
     if discount is None:
         return _average_reward(runner, run, steps)
     returns: list[float] = []
-    taken, carried = 0, 0.0
+    taken, carried, chunk = 0, 0.0, _chunk(runner)
+    least_steps, least_episodes = (steps, _BATCHES) if episodes is None else (0, episodes)
     # The episode under way is finished, or long ones would be under-counted.
-    while taken < steps or runner.in_episode or len(returns) < _BATCHES:
-        overtime = taken >= steps
-        run(runner, min(CHUNK, steps if overtime else steps - taken), 1 if overtime else UNLIMITED)
+    while taken < least_steps or runner.in_episode or len(returns) < least_episodes:
+        if episodes is not None:
+            run(runner, min(chunk, steps), episodes - len(returns))
+        elif taken < steps:
+            run(runner, min(chunk, steps - taken), UNLIMITED)
+        else:
+            run(runner, min(chunk, steps), 1)
+        runner.forget_rows()
         batch = runner.take()
         taken += len(batch)
         totals = carried + np.cumsum(discounted_rewards(batch, discount))
@@ -47,13 +56,19 @@ def simulated_value(
     return Estimate.of_mean(np.array(returns), "simulated")
 
 
+def _chunk(runner: Runner) -> int:
+    return _ROWS_AT_ONCE if runner.met.columns else CHUNK
+
+
 def _average_reward(runner: Runner, run: Stepper, steps: int) -> Estimate:
     """The method of batch means, after one batch of warming up."""
     length, means = max(steps // (_BATCHES + 1), 1), []
+    chunk = _chunk(runner)
     for _ in range(_BATCHES + 1):
         total = 0.0
-        for done in range(0, length, CHUNK):
-            run(runner, min(CHUNK, length - done), 1)
+        for done in range(0, length, chunk):
+            run(runner, min(chunk, length - done), 1)
+            runner.forget_rows()
             batch = runner.take()
             if episodes_ended(batch):
                 raise PomdpError("the environment ended an episode, so it has no average reward")

@@ -90,9 +90,10 @@ def step_world(world: World, action: int) -> tuple[Index, float, bool, bool]:
 
 
 @kernel
-def open_episode(driver: Driver, observation: int) -> None:
+def open_episode(driver: Driver, observation: int, symbol: int) -> None:
+    """The steps keep the `observation`, and the policy is shown its `symbol`."""
     driver.cursor[OBSERVATION], driver.cursor[TIME] = observation, 0
-    begin(driver.machine, driver.memory, observation, driver.rng)
+    begin(driver.machine, driver.memory, symbol, driver.rng)
 
 
 @subkernel
@@ -105,8 +106,10 @@ def _nth_allowed(allowed: Array, place: int) -> int:
 
 
 @step_kernel
-def choose(driver: Driver, steps: Array, allowed: Array) -> tuple[int, bool]:
+def choose(driver: Driver, steps: Array, mask: Index, allowed: Array) -> tuple[int, bool]:
     """Begin the next record. Returns the action, and whether the oracle's is wanted instead.
+
+    `allowed` [action] is the mask whose index is `mask`.
 
     With e = sum_n weight(n) switch(n) the chance of exploring at random, the record's
     probability is (1 - e) P(action | memory) + e / allowed actions.
@@ -131,6 +134,7 @@ def choose(driver: Driver, steps: Array, allowed: Array) -> tuple[int, bool]:
     step = steps[driver.cursor[FILLED]]
     step["observation"], step["time"] = driver.cursor[OBSERVATION], driver.cursor[TIME]
     step["action"], step["node"], step["asked"] = action, memory.nodes[0], False
+    step["mask"] = mask
     step["probability"] = (1 - exploring) * memory.chances[action] + exploring / choices
     strayed = (explores and not driver.asks) or (best >= 0 and action != best)
     step["explored"] = strayed or driver.exploratory
@@ -147,7 +151,13 @@ def take_answer(driver: Driver, steps: Array, action: int) -> None:
 
 @step_kernel
 def record(
-    driver: Driver, steps: Array, observation: int, reward: float, terminated: bool, truncated: bool
+    driver: Driver,
+    steps: Array,
+    observation: int,
+    symbol: int,
+    reward: float,
+    terminated: bool,
+    truncated: bool,
 ) -> None:
     """Finish the record that `choose` began."""
     cursor = driver.cursor
@@ -160,7 +170,7 @@ def record(
         cursor[TIME] = BETWEEN_EPISODES
     else:
         cursor[TIME] += 1
-        advance(driver.machine, driver.memory, step["action"], observation, reward, driver.rng)
+        advance(driver.machine, driver.memory, step["action"], symbol, reward, driver.rng)
 
 
 @kernel
@@ -178,15 +188,15 @@ def run_world(
     for _ in range(most_steps):
         if driver.cursor[TIME] == BETWEEN_EPISODES:
             first = reset_world(world)
-            open_episode(driver, first)
+            open_episode(driver, first, first)
             if adviser.present:
                 begin(adviser.machine, adviser.memory, first, adviser.rng)
-        action, wants_answer = choose(driver, steps, allowed)
+        action, wants_answer = choose(driver, steps, np.int64(0), allowed)
         if wants_answer and adviser.present:
             action = act(adviser.machine, adviser.memory, allowed, adviser.rng)
             take_answer(driver, steps, action)
         observation, reward, terminated, truncated = step_world(world, action)
-        record(driver, steps, observation, reward, terminated, truncated)
+        record(driver, steps, observation, observation, reward, terminated, truncated)
         if adviser.present:
             remember(adviser.machine, adviser.memory, action, observation, reward, adviser.rng)
         episodes += terminated or truncated

@@ -28,13 +28,14 @@ def wrappers_of(env: Any) -> Iterator[Any]:
 
 
 def keeps_meaning(wrapper: Any) -> bool:
-    """Whether it is sure to pass on actions, observations, rewards and terminations untouched.
+    """Whether it is sure to pass on actions, observations, rewards and terminations untouched,
+    and to mask no action.
 
     A subclass is as good as its parent only if it has the very same `step` and `reset`.
     """
     own = [getattr(method, "__func__", None) for method in (wrapper.step, wrapper.reset)]
     known = any(own == [kind.step, kind.reset] for kind in _SKIPPABLE + _WATCHING)
-    return known and same_spaces(wrapper, wrapper.env)
+    return known and not hasattr(wrapper, "action_masks") and same_spaces(wrapper, wrapper.env)
 
 
 def can_be_skipped(wrapper: Any) -> bool:

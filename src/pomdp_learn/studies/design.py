@@ -18,7 +18,7 @@ from pomdp_learn.learners.base import Method
 from pomdp_learn.learners.registry import METHODS, method_named
 from pomdp_learn.models.model import Model
 from pomdp_learn.problems.catalogue import is_built_in
-from pomdp_learn.running.environment import Env, alphabets_of, names_file, opened, simulator_in
+from pomdp_learn.running.environment import Env, interface_of, names_file, opened, simulator_in
 from pomdp_learn.studies.fingerprints import Fingerprint
 from pomdp_learn.studies.version_1 import version_1_key
 from pomdp_learn.workflows.learning import check_budget
@@ -188,7 +188,7 @@ def _arm(
     with opened(
         folder / name if is_file else name, continuing, ends=ends, max_steps=max_steps
     ) as env:
-        alphabets_of(env)
+        method.check_observed(interface_of(env, prefer_labels=not method.takes_rows)[1])
         simulator, spec = simulator_in(env), env.unwrapped.spec
         identity: list[Any] = [name]
         if spec is not None:

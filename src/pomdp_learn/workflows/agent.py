@@ -2,13 +2,14 @@
 
 import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from pomdp_learn.core import archive, limits
+from pomdp_learn.core import archive
 from pomdp_learn.core.archive import PathLike, storable
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
 from pomdp_learn.core.errors import (
     LimitError,
@@ -19,14 +20,15 @@ from pomdp_learn.core.errors import (
     explained,
 )
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.data.masks import allowed_actions
 from pomdp_learn.data.symbols import finite_reward
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.registry import as_method
 from pomdp_learn.policies.policy import Policy
-from pomdp_learn.running.spaces import alphabet_of
+from pomdp_learn.running.spaces import actions_of, observed_in, renamed
 from pomdp_learn.running.stepping import FILLED
 from pomdp_learn.workflows.run import Run
-from pomdp_learn.workflows.session import Session, starting_steps
+from pomdp_learn.workflows.session import Session, starting_log
 
 
 @storable("agent")
@@ -49,7 +51,9 @@ class Agent:
 
     learner: a learner's settings or name; by default `Latent()`.
     actions: a list of the values that the agent may choose, or a Gymnasium space.
-    observations: a list of the values that it may be shown, or a Gymnasium space.
+    observations: a list of the values that it may be shown, a Gymnasium space, or a dict from each
+        column's name to "number", "label" or a list of its labels.
+    action_names, observation_names: what to call a space's actions and columns, as for `make`.
     discount: how much a reward one step later is worth, from 0 to 1.
     continuing: aim at average reward in one unbroken stream. By default only homing does.
     query_cost: gives the agent an expert, at this price in reward. When `wants_expert` is true
@@ -65,6 +69,8 @@ class Agent:
         *,
         actions: Any,
         observations: Any,
+        action_names: Sequence[str] | None = None,
+        observation_names: Sequence[str] | None = None,
         discount: float = DEFAULT_DISCOUNT,
         continuing: bool | None = None,
         query_cost: float | None = None,
@@ -74,15 +80,15 @@ class Agent:
     ) -> None:
         method = as_method(learner)
         continuing = not method.episodic if continuing is None else continuing
-        task = Task(
-            alphabet_of(actions, "actions", limits.ACTIONS),
-            alphabet_of(observations, "observations", limits.OBSERVATIONS),
-            discount,
-            continuing,
-            query_cost,
-            seed=seed,
-        )
-        self.state = AgentState(Session.of(method, task, query_budget, starting_steps(log, task)))
+        listed, observed = actions_of(actions), observed_in(observations, not method.takes_rows)
+        method.check_observed(observed)
+        if action_names is not None:
+            listed = renamed(listed, action_names, "action")
+        if observation_names is not None:
+            columns = renamed(observed_in(observations), observation_names, "observation")
+            observed = columns if type(columns) is type(observed) else observed
+        task = Task.of(listed, observed, discount, continuing, query_cost, seed=seed)
+        self.state = AgentState(Session.of(method, task, query_budget, starting_log(log, task)))
 
     @classmethod
     def load(cls, path: PathLike) -> "Agent":
@@ -130,20 +136,24 @@ class Agent:
         """The policy and its estimated value, from all the steps so far. This takes a refit."""
         return Run.of(*self.state.session.conclude())
 
-    def start(self, observation: Any, restart: bool = False) -> None:
+    def start(self, observation: Any, restart: bool = False, allowed: Any = None) -> None:
         """Begin an episode.
 
-        observation: what is seen before the first action.
+        observation: what is seen before the first action. A row of columns may be the space's own
+            value, a dict by name or a sequence in order, and None or NaN is a missing cell.
         restart: give up any episode under way, as after a fault.
+        allowed: the actions that may be taken first, as a boolean or a 0 or 1 for each action, or
+            a list of names. By default all are.
         """
         state, session = self.state, self.state.session
         if session.runner.in_episode and not restart:
             raise PomdpError(
                 "an episode is under way: end it in observe, or start with restart=True"
             )
-        seen = session.task.observations.index(observation, "observation")
+        mask = self._mask(allowed)
+        seen = self._index(observation)
         session.runner.abandon_episode()
-        session.runner.start(seen)
+        session.runner.start(seen, mask)
         state.action, state.wants_expert, state.advised = None, False, False
 
     def act(self) -> Any:
@@ -172,7 +182,12 @@ class Agent:
         return session.task.actions.value(index)
 
     def observe(
-        self, observation: Any, reward: float, terminated: bool = False, truncated: bool = False
+        self,
+        observation: Any,
+        reward: float,
+        terminated: bool = False,
+        truncated: bool = False,
+        allowed: Any = None,
     ) -> None:
         """Report what followed the action. Now and then this refits, which takes longer.
 
@@ -182,23 +197,27 @@ class Agent:
         reward: what the action earned.
         terminated: the episode has reached a real end, after which no reward could follow.
         truncated: the episode has been cut short, as by a time limit.
+        allowed: the actions that may be taken next, as for `start`. It is not read at an end.
         """
         state, session = self.state, self.state.session
         if state.action is None:
             raise PomdpError("there is no action to observe the outcome of: call act first")
-        seen, paid = (
-            session.task.observations.index(observation, "observation"),
-            finite_reward(reward),
-        )
+        paid = finite_reward(reward)
         if terminated not in (True, False) or truncated not in (True, False):
             raise PomdpError("terminated and truncated must be true or false")
         if terminated and session.task.continuing:
             raise PomdpError(
                 "a continuing agent's episode cannot terminate; use truncated for a break"
             )
-        outcome = seen, paid, bool(terminated), bool(truncated)
+        mask = None if terminated or truncated else self._mask(allowed)
+        undo = session.runner.met.savepoint()
+        outcome = self._index(observation), paid, bool(terminated), bool(truncated), mask
         if session.completes_batch(1, int(terminated or truncated)):
-            state.session = _after_refit(session, outcome)
+            try:
+                state.session = _after_refit(session, outcome)
+            except BaseException:
+                undo()
+                raise
         else:
             _record(session, *outcome)
         state.action, state.wants_expert, state.advised = None, False, False
@@ -237,25 +256,44 @@ class Agent:
         check_number("the probability", probability, 0, 1 + 1e-6)
         if self.state.action is None:
             raise PomdpError("no action is awaited")
+        if not self.state.session.runner.allowed[action]:
+            raise PomdpError("the action was not allowed")
         step = self._open_step()
         step["action"], step["probability"], step["explored"] = action, probability, explored
         self.state.action, self.state.wants_expert = action, bool(wants_expert)
+
+    def _mask(self, allowed: Any) -> Array | None:
+        actions = self.state.session.task.actions
+        return None if allowed is None else allowed_actions(allowed, actions)
+
+    def _index(self, observation: Any) -> int:
+        session = self.state.session
+        if session.task.columns is None:
+            return session.task.observations.index(observation, "observation")
+        return session.runner.met.row_index(observation)
 
     def _open_step(self) -> Any:
         runner = self.state.session.runner
         return runner.steps[runner.cursor[FILLED]]
 
 
-def _record(session: Session, seen: int, paid: float, terminated: bool, truncated: bool) -> None:
-    session.runner.record(seen, paid, terminated, truncated)
+def _record(
+    session: Session,
+    seen: int,
+    paid: float,
+    terminated: bool,
+    truncated: bool,
+    allowed: Array | None,
+) -> None:
+    session.runner.record(seen, paid, terminated, truncated, allowed)
     if session.count(1, int(terminated or truncated)) and session.curve.point_is_due():
         session.curve.mark(None)
 
 
-def _after_refit(session: Session, outcome: tuple[int, float, bool, bool]) -> Session:
+def _after_refit(session: Session, outcome: tuple[int, float, bool, bool, Array | None]) -> Session:
     """The session after a batch's last step. A copy is refitted, so none is ever half done."""
     try:
-        refitted = copy.deepcopy(session)
+        refitted = session.copy()
         _record(refitted, *outcome)
         return refitted
     except LimitError as error:

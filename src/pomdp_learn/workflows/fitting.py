@@ -92,9 +92,11 @@ def fit(
 
 def _fitted(method: Method, task: Task, log: Log, kept_back: Array, reading: dict[str, Any]) -> Run:
     learner = method.learner(task)
-    learner.take_log(cut_into_episodes(log.steps[~kept_back]))
+    learner.take_log(cut_into_episodes(log.steps[~kept_back]), log.seen)
     episodes = len(episode_starts(log.steps))
-    run = Run(**vars(learner.conclude(no_steps())), steps=len(log.steps), episodes=episodes)
+    run = Run(
+        **vars(learner.conclude(no_steps(), log.seen)), steps=len(log.steps), episodes=episodes
+    )
     optimism = run.held_out.optimism if run.held_out else 0.0
     if kept_back.any():
         rest = replace(

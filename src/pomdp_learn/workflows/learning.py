@@ -1,7 +1,8 @@
 """Learning by interaction with an environment, from the start or from a checkpoint."""
 
+import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from pomdp_learn.core.archive import PathLike
 from pomdp_learn.core.discounts import chosen_discount, planning_discount
 from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, unknown
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.evaluation.homing import disconnection
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.registry import as_method, settings_of
@@ -21,9 +23,9 @@ from pomdp_learn.running.environment import (
     Env,
     ModelEnv,
     Problem,
-    alphabets_of,
     bare_simulator,
     discount_of,
+    interface_of,
     is_continuing,
     model_of,
     names_file,
@@ -31,9 +33,10 @@ from pomdp_learn.running.environment import (
     simulator_in,
 )
 from pomdp_learn.running.oracles import Oracle, planner_policy
+from pomdp_learn.running.spaces import Observed
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
-from pomdp_learn.workflows.session import Session, starting_steps
+from pomdp_learn.workflows.session import Session, starting_log
 from pomdp_learn.workflows.trainer import Job, ProgressCallback, Trainer
 
 
@@ -47,6 +50,9 @@ def learn(
     continuing: bool | None = None,
     ends: Sequence[str] = (),
     max_steps: int | None = None,
+    action_names: Sequence[str] | None = None,
+    observation_names: Sequence[str] | None = None,
+    env_arguments: Mapping[str, Any] | None = None,
     oracle: Oracle | None = None,
     query_cost: float | None = None,
     query_budget: int | None = None,
@@ -68,6 +74,8 @@ def learn(
     continuing: aim at average reward, and reset the environment exactly once.
     ends: where a model file's episodes end, as for `read_pomdp`.
     max_steps: truncate episodes at this length.
+    action_names, observation_names: what to call the actions and the columns, as for `make`.
+    env_arguments: for the constructor of a Gymnasium id, such as `{"is_slippery": False}`.
     oracle: an expert to ask: "planner", a policy, or a function from the episode's history to an
         action.
     query_cost: the price of an answer, in reward; by default 1.
@@ -84,8 +92,15 @@ def learn(
     anything else that is raised once learning has begun, KeyboardInterrupt included.
     """
     method = as_method(learner)
+    making = {
+        "action_names": action_names,
+        "observation_names": observation_names,
+        "env_arguments": env_arguments or None,
+    }
     with ExitStack() as stack:
-        env = stack.enter_context(opened(problem, bool(continuing), ends=ends, max_steps=max_steps))
+        env = stack.enter_context(
+            opened(problem, bool(continuing), ends=ends, max_steps=max_steps, **making)
+        )
         continuing = is_continuing(env) if continuing is None else bool(continuing)
         env = _as_stream(env) if continuing else env
         method.check(continuing, oracle is not None, log is not None)
@@ -96,12 +111,14 @@ def learn(
             raise PomdpError("a query cost needs an oracle")
         discount = chosen_discount(discount, discount_of(env))
         cost = None if oracle is None else 1.0 if query_cost is None else query_cost
-        task = Task(*alphabets_of(env), discount, continuing, cost, steps, seed=seed)
+        interface = interface_of(env, prefer_labels=not method.takes_rows)
+        method.check_observed(interface[1])
+        task = Task.of(*interface, discount, continuing, cost, steps, seed=seed)
         if method.needs_connected:
             _check_connected(env)
         adviser = _adviser(oracle, env, task)
-        connection, simulator = Connection(env, seed, adviser), bare_simulator(env)
-        logged = starting_steps(log, task)
+        connection, simulator = Connection(env, interface, seed, adviser), bare_simulator(env)
+        logged = starting_log(log, task)
         job = Job(
             steps,
             episodes,
@@ -111,6 +128,7 @@ def learn(
             simulator.model if simulator else None,
             simulator.world.max_steps if simulator and not continuing else max_steps,
             adviser if isinstance(adviser, Policy) else None,
+            _storable(env_arguments) if out is not None and env_arguments else None,
         )
         folder = None
         if out is not None:
@@ -164,8 +182,15 @@ def resume(
             )
         if (problem := job.model or problem or job.name) is None:
             raise PomdpError("this run's environment was a Python object: pass it to resume")
-        env = stack.enter_context(opened(problem, task.continuing, max_steps=job.max_steps))
-        if alphabets_of(env) != (task.actions, task.observations):
+        arguments = job.env_arguments if isinstance(problem, str) else None
+        env = stack.enter_context(
+            opened(problem, task.continuing, max_steps=job.max_steps, env_arguments=arguments)
+        )
+        interface = task.actions, task.observed
+        found = interface_of(env, prefer_labels=task.columns is None)
+        if found != interface and (
+            isinstance(env.unwrapped, ModelEnv) or not _alike(found, interface)
+        ):
             raise PomdpError(f"{folder} holds a run on another problem")
         adviser = job.oracle or _adviser(oracle, env, task)
         if (adviser is None) != (task.query_cost is None):
@@ -174,7 +199,7 @@ def resume(
                 if adviser
                 else "this run's oracle was a person or a function: give it again"
             )
-        connection = Connection(env, task.seed, adviser)
+        connection = Connection(env, interface, task.seed, adviser)
         connection.restore(connected, session.runner)
         return Trainer(job, session, connection, held, progress).train()
 
@@ -187,8 +212,31 @@ def check_budget(steps: int | None, episodes: int | None, continuing: bool) -> N
         raise PomdpError("a continuing problem has no episodes: give steps")
 
 
+def _storable(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(dict(arguments), allow_nan=False)
+    except (TypeError, ValueError):
+        raise PomdpError(
+            "a run's folder can keep only numbers, text, lists and dicts as env_arguments: make "
+            "the environment yourself, and pass that"
+        ) from None
+    return dict(arguments)
+
+
+def _alike(found: tuple[Any, ...], kept: tuple[Any, ...]) -> bool:
+    """Whether actions and observations are a checkpoint's, but for names that a user gave."""
+
+    def unnamed(part: Observed) -> Any:
+        if isinstance(part, Alphabet):
+            return part.values, part.form
+        return [(column.place, column.labels) for column in part]
+
+    return list(map(unnamed, found)) == list(map(unnamed, kept))
+
+
 def _settings(job: Job, task: Task, query_budget: int | None) -> dict[str, Any]:
-    asked = {"problem": job.name, "steps": job.steps, "episodes": job.episodes}
+    asked: dict[str, Any] = {"problem": job.name, "steps": job.steps, "episodes": job.episodes}
+    asked |= {"env_arguments": job.env_arguments} if job.env_arguments else {}
     names = "discount", "continuing", "query_cost", "seed"
     return asked | {"query_budget": query_budget} | {name: getattr(task, name) for name in names}
 

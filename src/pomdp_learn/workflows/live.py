@@ -130,14 +130,19 @@ class LiveAgent:
             raise PomdpError(f"{operation}: {error}") from None
         self._changes[operation](**fields)
 
-    def _start(self, observation: Any, restart: bool = False) -> None:
-        self.agent.start(observation, restart is True)
+    def _start(self, observation: Any, restart: bool = False, allowed: Any = None) -> None:
+        self.agent.start(observation, restart is True, allowed)
         self.agent.act()
 
     def _observe(
-        self, observation: Any, reward: Any, terminated: Any = False, truncated: Any = False
+        self,
+        observation: Any,
+        reward: Any,
+        terminated: Any = False,
+        truncated: Any = False,
+        allowed: Any = None,
     ) -> None:
-        self.agent.observe(observation, reward, terminated, truncated)
+        self.agent.observe(observation, reward, terminated, truncated, allowed)
         if not (terminated or truncated):
             self.agent.act()
 

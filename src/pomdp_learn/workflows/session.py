@@ -4,21 +4,24 @@ import copy
 import functools
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, check_count
 from pomdp_learn.core.limits import UNLIMITED
-from pomdp_learn.core.validation import check_range
+from pomdp_learn.core.validation import check_range, require
+from pomdp_learn.data.alphabet import UNKNOWN
+from pomdp_learn.data.columns import Column, ObservationTable
+from pomdp_learn.data.experience import Log
+from pomdp_learn.data.rows import matched
 from pomdp_learn.data.validation import check_alphabet, check_same_labels
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Method, Task
+from pomdp_learn.running.growing import GrowingSeen
 from pomdp_learn.running.runner import Behaviour, Runner
-from pomdp_learn.running.stepping import FILLED
 from pomdp_learn.workflows.curve import Curve
 
 
@@ -32,14 +35,32 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def starting_steps(log: Any, task: Task) -> Array | None:
-    """The steps of a log to start from, if there is one. What its reader noted is warned of."""
+def starting_log(log: Any, task: Task) -> Log | None:
+    """A log to start from, in the task's numbering. What its reader noted is warned of."""
     if log is None:
         return None
     read = read_log(log, continuing=task.continuing)
     for note in read.remarks:
         warnings.warn(note, PomdpWarning, stacklevel=3)
-    return read.relabelled(task.actions, task.observations).steps
+    if task.columns is None:
+        return read.relabelled(task.actions, task.observations)
+    if read.columns:
+        read = replace(read, observed=_under_names_of(task.columns, read.table))
+    return read.with_actions(task.actions).in_columns(task.columns)
+
+
+def _under_names_of(columns: tuple[Column, ...], table: ObservationTable) -> ObservationTable:
+    """A log's table, with the names of the `columns` that its own stand for.
+
+    Columns that nobody named, such as a Tuple's, are taken in order if the log has as many.
+    """
+    found = matched(columns, [(column.name, column.place) for column in table.columns])
+    unnamed = all(column.name.startswith("obs") and column.place for column in columns)
+    if unnamed and max(found) == UNKNOWN and len(columns) == len(table.columns):
+        found = list(range(len(columns)))
+    names = {at: column.name for at, column in zip(found, columns, strict=True)}
+    own = (replace(c, name=names.get(at, c.name)) for at, c in enumerate(table.columns))
+    return ObservationTable(tuple(own), table.cells)
 
 
 @storable("session")
@@ -57,20 +78,24 @@ class Session:
 
     @classmethod
     def of(
-        cls, method: Method, task: Task, query_budget: int | None = None, log: Array | None = None
+        cls, method: Method, task: Task, query_budget: int | None = None, log: Log | None = None
     ) -> "Session":
         method.check(task.continuing, oracle=task.query_cost is not None, log=log is not None)
         if query_budget is not None:
             check_count("query_budget", query_budget, 0)
             if task.query_cost is None:
                 raise PomdpError("a query budget needs an oracle")
+        method.check_observed(task.observed)
         learner = method.learner(task)
         queries = UNLIMITED if query_budget is None else query_budget
-        runner = Runner.of(Behaviour(task.random_policy()), task.seed, queries)
+        met = (
+            GrowingSeen.of(log.seen) if log else GrowingSeen.empty(len(task.actions), task.columns)
+        )
+        runner = Runner.of(Behaviour(task.random_policy()), task.seed, queries, met)
         session = cls(method, learner, runner, Curve(task.discount, task.continuing))
         session._begin(learner.first_batch())
         if log is not None:
-            session._begin(learner.take_log(log))
+            session._begin(learner.take_log(log.steps, met.seen()))
         return session
 
     def validate(self) -> None:
@@ -79,6 +104,13 @@ class Session:
         check_alphabet("actions", task.actions)
         check_alphabet("observations", task.observations)
         check_same_labels(self.runner.behaviour.policy, task)
+        self.method.check_observed(task.observed)
+        kinds = [
+            [(column.name, column.labels is None) for column in columns or ()]
+            for columns in (task.columns, self.runner.met.columns)
+        ]
+        require(kinds[0] == kinds[1] and not task.encoder, "its rows have other columns")
+        self.learner.check_seen(self.runner.met.seen())
         check_range("the budget", task.steps or 0, low=0)
         check_range("episodes", self.episodes, 0, UNLIMITED)
         check_range("what is due", [self.steps_due, self.episodes_due], -UNLIMITED, UNLIMITED)
@@ -111,21 +143,29 @@ class Session:
         batch = self.runner.take()
         self.curve.add(batch)
         with one_blas_thread():
-            self._begin(self.learner.update(batch))
+            self._begin(self.learner.update(batch, self.runner.met.seen()))
         return True
+
+    def copy(self) -> "Session":
+        """One to refit in place of this. The two share the rows met, which only ever grow."""
+        runner = self.runner.copy()
+        return replace(
+            self,
+            learner=copy.deepcopy(self.learner),
+            runner=runner,
+            curve=copy.deepcopy(self.curve),
+        )
 
     def savepoint(self) -> Callable[[], None]:
         """A function that undoes the next step or change of episode, but not a refit."""
-        runner, counts = self.runner, (self.steps_due, self.episodes_due, self.episodes)
-        small = [(array, array.copy()) for array in (runner.cursor, runner.rng, *runner.memory)]
-        rows = slice(max(runner.cursor[FILLED] - 1, 0), runner.cursor[FILLED] + 1)
-        latest = runner.steps[rows].copy()
+        undo_step, counts = (
+            self.runner.savepoint(),
+            (self.steps_due, self.episodes_due, self.episodes),
+        )
 
         def undo() -> None:
             self.steps_due, self.episodes_due, self.episodes = counts
-            runner.steps[rows][: len(latest)] = latest
-            for array, saved in small:
-                array[:] = saved
+            undo_step()
 
         return undo
 
@@ -136,7 +176,7 @@ class Session:
         curve.add(pending)
         try:
             with one_blas_thread():
-                return learner.conclude(pending), curve
+                return learner.conclude(pending, self.runner.met.seen()), curve
         except LimitError as error:
             return self.as_it_stands(str(error))
 

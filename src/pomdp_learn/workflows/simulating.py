@@ -6,19 +6,22 @@ from pomdp_learn.core import limits
 from pomdp_learn.core.discounts import planning_discount
 from pomdp_learn.core.errors import PomdpError, check_count, check_number
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.data.experience import STEP, Log
-from pomdp_learn.policies.policy import Controller, Policy
+from pomdp_learn.policies.policy import Policy
+from pomdp_learn.policies.task import Task
 from pomdp_learn.running.connection import Connection
 from pomdp_learn.running.environment import (
     Env,
     Problem,
     discount_of,
+    interface_of,
     is_continuing,
     model_of,
     opened,
 )
 from pomdp_learn.running.oracles import planner_policy
-from pomdp_learn.running.runner import CHUNK, Behaviour, Runner
+from pomdp_learn.running.runner import CHUNK, Behaviour
 
 
 def simulate(
@@ -36,7 +39,7 @@ def simulate(
     policy: a policy, "planner" for the best one in a known model, or None for random actions.
     steps: the number of rows in the log.
     continuing: run one unbroken stream, in the problem's form that never ends.
-    explore: the chance of taking a random action in place of the policy's.
+    explore: the chance of taking a random allowed action in place of the policy's.
     seed: the same seed gives the same log.
     """
     check_count("steps", steps, 1, limits.LOG_ROWS)
@@ -47,20 +50,20 @@ def simulate(
 
 
 def _logged(env: Env, policy: Policy | str | None, steps: int, explore: float, seed: int) -> Log:
-    connection = Connection(env, seed)
     if policy == "planner":
         policy = planner_policy(
             model_of(env), planning_discount(discount_of(env), is_continuing(env))
         )
     if not isinstance(policy, Policy | None):
         raise PomdpError(f'expected a policy or "planner", not {policy!r}')
-    labels = connection.actions, connection.observations
-    policy = Controller.uniform(*labels) if policy is None else policy.relabelled(*labels)
-    switch = np.full(len(policy.machine().table) if explore else 0, float(explore))
-    runner = Runner.of(Behaviour(policy, switch), seed)
+    policy = policy or Task.of(*interface_of(env)).random_policy()
+    switch = np.full(len(policy.machine(recovers=False).table) if explore else 0, float(explore))
+    connection, runner = Connection.running(Behaviour(policy, switch), env, seed)
     logged = np.zeros(steps, STEP)
     for done in range(0, steps, CHUNK):
         connection.run(runner, min(CHUNK, steps - done), UNLIMITED)
         logged[done : done + CHUNK].view(np.uint8)[:] = runner.take().view(np.uint8)
     logged["truncated"][-1] = not logged["terminated"][-1]
-    return Log(logged, *labels)
+    masks, observed = runner.met.masks.rows, connection.observed
+    shown = observed if isinstance(observed, Alphabet) else runner.met.table()
+    return Log(logged, connection.actions, shown, masks=masks if len(masks) > 1 else None)

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import storable
@@ -46,6 +47,7 @@ class Job:
     model: Model | None
     max_steps: int | None
     oracle: Policy | None
+    env_arguments: dict[str, Any] | None = None
 
     def validate(self) -> None:
         for name in ("steps", "episodes", "max_steps"):

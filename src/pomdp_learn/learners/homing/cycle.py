@@ -57,7 +57,7 @@ def build_cycle(
         strategy, edges, homing_time, repeats, first_homing
     )
 
-    node, action = np.nonzero(choices)
+    node, action = np.indices(choices.shape).reshape(2, -1)  # a mask may impose any action
     last, row = depths[node] == horizon - 1, node * actions + action
     parent = np.searchsorted(kept, histories.parent[kept[1:]])
     start_row = (first_homing + len(homing_choices)) * actions
@@ -121,7 +121,7 @@ def _homing_moves(
         np.repeat(part, copies) for part in (row, symbol, target, weight)
     )
     symbol = np.where(symbol == OTHER, OTHER, finer)
-    every_row = np.flatnonzero(own.choices.ravel())
+    every_row = np.arange(own.choices.size)
     stays = np.setdiff1d(every_row, row[symbol == OTHER])
 
     groups: list[tuple[Any, Any, Any, Any]] = []

@@ -14,6 +14,7 @@ from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import NODES, UNLIMITED
 from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.experience import joined, no_steps
+from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES, choose_edges, symbols_of
 from pomdp_learn.data.validation import check_same_labels, check_steps
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
@@ -126,7 +127,7 @@ class HomingLearner(Learner):
             steps,
         )
 
-    def update(self, steps: Array) -> Batch:
+    def update(self, steps: Array, seen: Seen) -> Batch:
         if not self.phases:
             self._read_survey(steps)
             return self._next_phase()
@@ -146,7 +147,7 @@ class HomingLearner(Learner):
     def policy(self) -> Controller:
         return self.best
 
-    def conclude(self, steps: Array) -> Conclusion:
+    def conclude(self, steps: Array, seen: Seen) -> Conclusion:
         if not self.phases:
             return Conclusion(
                 self.best, warnings=("too few steps to learn anything: the policy is random",)

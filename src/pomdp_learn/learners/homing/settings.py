@@ -20,6 +20,7 @@ class Homing(Method):
     episodic: ClassVar[bool] = False
     takes_logs: ClassVar[bool] = False
     takes_oracle: ClassVar[bool] = False
+    takes_rows: ClassVar[bool] = False
     needs_connected: ClassVar[bool] = True
     usual_budget: ClassVar[dict[str, int]] = {"steps": 2_000_000}
     algorithm: ClassVar[ByInduction | ByEnumeration]

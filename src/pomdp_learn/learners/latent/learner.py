@@ -11,8 +11,9 @@ from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.validation import check_range, require
 from pomdp_learn.data.clock import with_clock
 from pomdp_learn.data.experience import episode_starts, joined, no_steps
+from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
-from pomdp_learn.data.validation import check_same_labels, check_steps
+from pomdp_learn.data.validation import check_same_labels, check_seen, check_steps
 from pomdp_learn.inference.counts import Counts
 from pomdp_learn.inference.em import LEAST_BATCH, full_passes
 from pomdp_learn.inference.hidden_model import HiddenModel
@@ -82,17 +83,20 @@ class LatentLearner(Learner):
         recorded = self.steps["probability"][self.logged :]
         require(not np.isnan(recorded).any(), "a step has no probability")
 
+    def check_seen(self, seen: Seen) -> None:
+        check_seen("steps", self.steps, seen)
+
     def first_batch(self) -> Batch:
         return Batch(Behaviour(self.incumbent, exploratory=True), LEAST_STEPS)
 
-    def take_log(self, steps: Array) -> Batch:
+    def take_log(self, steps: Array, seen: Seen) -> Batch:
         self.logged = len(steps)
         if self.task.offline:  # there is no batch to choose, so the work can wait for `conclude`
             self.steps = steps
             return self.first_batch()
-        return self.update(steps)
+        return self.update(steps, seen)
 
-    def update(self, steps: Array) -> Batch:
+    def update(self, steps: Array, seen: Seen) -> Batch:
         self.steps = joined(self.steps, steps)
         if self.queued:
             behaviour, self.queued = self.queued, None
@@ -127,7 +131,7 @@ class LatentLearner(Learner):
     def levelled_off(self) -> bool:
         return self.steady >= _STEADY_REFITS
 
-    def conclude(self, steps: Array) -> Conclusion:
+    def conclude(self, steps: Array, seen: Seen) -> Conclusion:
         self.steps = joined(self.steps, steps)
         if not len(self.steps):
             return Conclusion(

@@ -24,6 +24,7 @@ class Latent(Method):
     """
 
     name: ClassVar[str] = "latent"
+    takes_rows: ClassVar[bool] = False
 
     max_states: int = MOST_STATES
     max_nodes: int | None = None

@@ -1,6 +1,7 @@
 """The RPR learners' loop: gather episodes, refit, and say how to explore next."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.validation import LARGEST, check_array, require
 from pomdp_learn.data.experience import episode_returns, episode_starts, joined, no_steps
+from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.data.validation import check_steps
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
@@ -86,7 +88,7 @@ class RPRLearner(Learner):
         episodes = max(_FIRST_EPISODES, int(len(episode_starts(self.steps)) * _GROWTH))
         return Batch(behaviour, episodes=episodes)
 
-    def update(self, steps: Array) -> Batch:
+    def update(self, steps: Array, seen: Seen) -> Batch:
         require(len(steps) and steps["time"][0] == 0, "an RPR learns only from whole episodes")
         steps = with_probabilities(steps, self.task)
         if self.settings.update == "single-episode":
@@ -94,16 +96,18 @@ class RPRLearner(Learner):
                 self._update_as_printed(episode)
         else:
             self.steps = joined(self.steps, steps)
-            if self.task.query_cost is None and len(self.steps) > self.logged:
+            if len(seen.masks) > 1:  # the mixture cannot say what masks did to its behaviours
+                self.mixture = Mixture()
+            elif self.task.query_cost is None and len(self.steps) > self.logged:
                 self.mixture.add(
                     self._acting_parameters(), self._switch(), self.steps[self.logged :]
                 )
             self._refit()
         return self.first_batch()
 
-    def take_log(self, steps: Array) -> Batch:
+    def take_log(self, steps: Array, seen: Seen) -> Batch:
         self.logged = len(steps)
-        batch = self.update(steps)
+        batch = self.update(steps, seen)
         if self.task.offline:  # `conclude` needs the log as it was, whatever the update keeps
             self.steps = steps
         return batch
@@ -122,9 +126,9 @@ class RPRLearner(Learner):
             moves=moves, choices=choices, reward_edges=NO_EDGES, **self.task.policy_fields
         )
 
-    def conclude(self, steps: Array) -> Conclusion:
+    def conclude(self, steps: Array, seen: Seen) -> Conclusion:
         if len(steps):
-            self.update(steps)
+            self.update(steps, seen)
         details: dict[str, Any] = {}
         if len(self.steps):
             episodes, theta = (
@@ -139,13 +143,13 @@ class RPRLearner(Learner):
         if not 0 < len(self.steps) < 2 * self.logged:
             return Conclusion(self.policy(), self._recent_return(), details=details)
         # While most of the experience is another policy's, this one needs its support.
-        found = vouched(self._fitted_to, self.policy(), self.steps, self.task)
+        found = vouched(partial(self._fitted_to, seen), self.policy(), self.steps, self.task)
         held_out = found.held_out if self.task.offline else None
         return replace(found, details=details | found.details, held_out=held_out)
 
-    def _fitted_to(self, log: Array) -> Controller:
+    def _fitted_to(self, seen: Seen, log: Array) -> Controller:
         learner = RPRLearner.of(self.settings, self.task)
-        learner.take_log(log)
+        learner.take_log(log, seen)
         return learner.policy()
 
     def _refit(self) -> None:

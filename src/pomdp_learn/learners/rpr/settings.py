@@ -27,6 +27,7 @@ class RPR(Method):
 
     name: ClassVar[str] = "rpr"
     continuing: ClassVar[bool] = False
+    takes_rows: ClassVar[bool] = False
     usual_budget: ClassVar[dict[str, int]] = {"episodes": 1500}
 
     regions: int = 10
