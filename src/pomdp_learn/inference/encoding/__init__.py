@@ -1,0 +1,1 @@
+"""Learning an encoder: which columns matter, and how finely to read them."""
