@@ -15,6 +15,7 @@ from pomdp_learn.inference.encoding.sample import totals_by, within
 FALSE_ALARMS = 0.004
 """The chance that one family of tests keeps any column that is mere noise."""
 _BLOCKS, _LONGEST_BLOCK = 200, 32
+_MEMORIES = 4
 _FLIPS = 48
 
 
@@ -43,7 +44,7 @@ def z_scores(terms: Array, targets: Array) -> Array:
 
     With x the part of the term that the others leave, and e what they leave of the target, the
     score is sum_t x[t] e[t]. Its variance is the greater of what their spectra give, and what the
-    scatter of its sums over short blocks gives.
+    scatter of its sums over blocks gives. Blocks last several times as long as x and e both persist.
     """
     steps, count = terms.shape
     precision = np.linalg.inv(terms.T @ terms + 1e-7 * steps * np.eye(count))
@@ -54,7 +55,12 @@ def z_scores(terms: Array, targets: Array) -> Array:
     length = int(np.clip(steps // _BLOCKS, 1, _LONGEST_BLOCK))
     x, e = (a[: steps - steps % length].reshape(steps // length, length, -1) for a in (own, errors))
     blocks = x.transpose(0, 2, 1) @ e + (x * x).sum(axis=1)[:, :, None] * slopes
-    return np.abs(sums) / np.sqrt(np.maximum(spectral, len(blocks) * blocks.var(axis=0)) + 1e-12)
+    variance = np.maximum(spectral, len(blocks) * blocks.var(axis=0))
+    shared = np.minimum.outer(_memories(own), _memories(errors))
+    while len(blocks) >= 8 and (longer := length < _MEMORIES * (shared - 1)).any():
+        blocks, length = blocks[: len(blocks) - 1 : 2] + blocks[1::2], 2 * length
+        variance = np.maximum(variance, longer * len(blocks) * blocks.var(axis=0, ddof=1))
+    return np.abs(sums) / np.sqrt(variance + 1e-12)
 
 
 class Cells(NamedTuple):
@@ -113,17 +119,17 @@ def _flipped(errors: Array, levels: Array) -> Array:
     """[step, flip]: `errors` with random signs, shared for as long as they and `levels` persist."""
     rng = np.random.default_rng(0)
     codes = np.c_[levels, rng.normal(size=(levels.max() + 1, 2))[levels]]
-    length = min(_memory(codes), _memory(errors[:, None]))
-    blocks = np.arange(len(errors)) // int(1 + 5 * max(length - 1, 0))
+    length = min(_memories(codes).max(), _memories(errors[:, None])[0])
+    blocks = np.arange(len(errors)) // int(1 + 2 * _MEMORIES * (length - 1))
     signs = 2.0 * rng.integers(2, size=(_FLIPS, blocks[-1] + 1), dtype=np.int8) - 1
     return (signs[:, blocks] * errors).T
 
 
-def _memory(series: Array) -> float:
-    """About how many steps of the slowest of `series` [step, k] are worth one independent step."""
+def _memories(series: Array) -> Array:
+    """[k]: about how many steps of each of `series` [step, k] are worth one independent step."""
     sums = series - series.mean(axis=0)
-    energy, longest = (sums**2).sum(axis=0) + 1e-300, 1.0
-    while len(sums) >= 32:
+    energy = longest = np.einsum("ij,ij->j", sums, sums) + 1e-300
+    while len(sums) >= 16:
         sums = sums[: len(sums) - 1 : 2] + sums[1::2]
-        longest = max(longest, float(((sums**2).sum(axis=0) / energy).max()))
-    return longest
+        longest = np.maximum(longest, np.einsum("ij,ij->j", sums, sums))
+    return longest / energy
