@@ -27,6 +27,7 @@ from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.saved_run import load, load_run
 from pomdp_learn.workflows.simulating import simulate
 from pomdp_learn.workflows.solving import solve
+from pomdp_learn.workflows.watching import Progress
 
 __all__ = [
     "Agent",
@@ -43,6 +44,7 @@ __all__ = [
     "Policy",
     "PomdpError",
     "PomdpWarning",
+    "Progress",
     "RPR",
     "Run",
     "StoppedError",

@@ -1,5 +1,6 @@
 """Observations as rows of columns, wherever a policy runs."""
 
+import json
 from dataclasses import replace
 
 import gymnasium
@@ -16,6 +17,8 @@ from pomdp_learn.evaluation.description import describe_problem
 from pomdp_learn.policies.encoder import Encoder
 from pomdp_learn.running.growing import GrowingSeen
 from pomdp_learn.running.spaces import observed_in
+from pomdp_learn.workflows.folder import RunFolder
+from pomdp_learn.workflows.live import LiveAgent
 
 NAMES = ["temperature", "serial", "left", "right", "switch"]
 BOX = spaces.Box(-np.inf, np.inf, (2,))
@@ -230,3 +233,32 @@ def test_info_lists_the_columns():
     assert found["number_columns"] == ["heat"]
     assert found["label_columns"] == ["id", "motor_0_0", "motor_0_1", "motor_1"]
     assert describe_problem("Blackjack-v1")["observations"] == 704
+
+
+def test_live_keeps_rows_and_masks_in_its_journal():
+    def agent():
+        columns = {"heat": "number", "site": "label", "mode": ["auto", "manual"]}
+        return pl.Agent(Sign(), actions=["idle", "cool", "sell"], observations=columns)
+
+    requests = [
+        {
+            "op": "observe" if i else "start",
+            "observation": {"heat": i % 7 - 3 or None, "site": f"s{i % 9}", "mode": "auto"},
+            "allowed": ["idle", "cool"] if i % 2 else [0, 0, 1],
+        }
+        | ({"reward": i % 3} if i else {})
+        for i in range(50)
+    ]
+    lines = list(map(json.dumps, requests))
+    with RunFolder("whole") as folder:
+        expected = list(map(LiveAgent(agent(), folder).answer, lines))
+    with RunFolder("broken") as folder:
+        served = LiveAgent(agent(), folder)
+        replies = list(map(served.answer, lines[:10]))
+        served.snapshot()
+        assert "'mode'" in served.answer(lines[10].replace("auto", "off"))["error"]
+        replies += map(served.answer, lines[10:30])
+    with RunFolder("broken") as folder:
+        replies += map(LiveAgent.resumed(folder).answer, lines[30:])
+    assert replies == expected
+    assert [reply["action"] == "sell" for reply in replies] == [True, False] * 25

@@ -1,6 +1,7 @@
 """The commands that look at a policy: `evaluate` and `show`."""
 
 import sys
+from contextlib import ExitStack
 from typing import Any
 
 import click
@@ -25,7 +26,9 @@ from pomdp_learn.core.errors import PomdpError
 @options.continuing
 @options.discount
 @options.ends
+@options.environment
 @click.option("--steps", type=int, help="How long to simulate, where the value cannot be exact.")
+@click.option("--episodes", type=int, help="How many to simulate, in place of --steps.")
 @options.seed
 @options.as_json
 def evaluate(
@@ -35,12 +38,17 @@ def evaluate(
     from pomdp_learn.core.estimate import Estimate, summary_of
     from pomdp_learn.evaluation import dispatch
     from pomdp_learn.report.verdict import log_verdict
-    from pomdp_learn.running.environment import model_of
+    from pomdp_learn.running.environment import model_of, opened
     from pomdp_learn.workflows import files
 
+    if (making := options.making(given)) and not problem:
+        raise click.UsageError("--env and the names are for a PROBLEM")
     target: Any = model_of(problem, ends=ends) if problem and ends else problem
     loaded = files.load(policy, target)
-    with progress_bar("Evaluating"):
+    with progress_bar("Evaluating"), ExitStack() as stack:
+        if making:
+            continuing = given["continuing"] or loaded.continuing
+            target = stack.enter_context(opened(target, continuing, **making))
         found = dispatch.evaluate(loaded, target, **given)
     if isinstance(found, Estimate):
         summary, facts = summary_of(found), [("value", found)]

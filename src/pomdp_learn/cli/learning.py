@@ -25,6 +25,7 @@ from pomdp_learn.core.errors import PomdpError
 @options.continuing
 @options.discount
 @options.ends
+@options.environment
 @click.option("--max-steps", type=int, help="Truncate episodes at this length.")
 @click.option("--oracle", help="An expert to ask: planner, ask (you), or a policy file.")
 @options.queries
@@ -50,11 +51,13 @@ def learn(
     from pomdp_learn.workflows import learning
     from pomdp_learn.workflows.files import load
     from pomdp_learn.workflows.folder import RunFolder
+    from pomdp_learn.workflows.watching import counts
 
     if resume is not None:
         options.refuse_beside_resume("steps", "episodes", "oracle", "as_json", "problem")
     elif problem is None:
         raise click.UsageError("give a PROBLEM, such as shuttle, or --resume DIR")
+    making = options.making(given)
     expert: Any = Person() if oracle == "ask" else oracle
     if (
         oracle
@@ -64,7 +67,7 @@ def learn(
         if problem is None:
             expert = load(oracle)
         else:
-            with opened(problem, bool(given["continuing"]), ends=given["ends"]) as env:
+            with opened(problem, bool(given["continuing"]), ends=given["ends"], **making) as env:
                 expert = load(oracle, env)
     given = options.with_starting_log(given)
 
@@ -75,7 +78,7 @@ def learn(
     ):
 
         def progress(share: float, session: Any) -> None:
-            bar(share, f"{session.steps:,} steps, {session.episodes:,} episodes")
+            bar(share, counts(session))
             if isinstance(expert, Person):
                 expert.cost, expert.asked = session.task.query_cost, session.queries
 
@@ -86,7 +89,7 @@ def learn(
             else:
                 method = options.method_of(learner, settings)
                 run = learning.learn(
-                    problem, method, oracle=expert, out=folder, progress=progress, **given
+                    problem, method, oracle=expert, out=folder, progress=progress, **given, **making
                 )
         except (KeyboardInterrupt, OSError):
             if RunFolder.can_resume(folder):
@@ -131,7 +134,11 @@ def fit(
 
 @click.command()
 @click.option("--actions", metavar="LIST", help="Names with commas between, or a JSON list.")
-@click.option("--observations", metavar="LIST", help="Names with commas between, or a JSON list.")
+@click.option(
+    "--observations",
+    metavar="LIST",
+    help='The same, or columns as JSON, such as {"heat": "number", "site": "label"}.',
+)
 @options.learner
 @options.continuing
 @click.option("--discount", type=float, default=0.95, show_default=True)
@@ -152,6 +159,8 @@ def live(
     {"op": "advise", "action": ...}     when a reply has "wants_expert": true
     {"op": "status"}                    the action now awaited, and the steps kept
     {"op": "result"}                    write the policy, and give its value
+
+    start and observe may also have "allowed": a list of the actions that may be taken next.
     """
     from pomdp_learn.workflows.agent import Agent
     from pomdp_learn.workflows.folder import SNAPSHOT, RunFolder
@@ -166,7 +175,8 @@ def live(
         raise click.UsageError("give --actions and --observations, or --resume DIR")
     else:
         given = options.with_starting_log(given)
-        given |= {name: options.listed(given[name]) for name in ("actions", "observations")}
+        given["actions"] = options.listed(given["actions"])
+        given["observations"] = options.observations_in(given["observations"])
         agent = Agent(options.method_of(learner, settings), **given)
 
     def check(folder: RunFolder) -> None:

@@ -16,6 +16,7 @@ _STATES_PRINTED = 12
 @click.argument("problem", required=False)
 @options.continuing
 @options.ends
+@options.environment
 @click.option(
     "--homing",
     metavar="LIST",
@@ -28,6 +29,7 @@ def info(
     ends: tuple[str, ...],
     homing: str | None,
     as_json: bool,
+    **given: Any,
 ) -> None:
     """Describe and check PROBLEM, or list the built-in problems."""
     from pomdp_learn.evaluation.description import describe_problem
@@ -43,7 +45,11 @@ def info(
             print_facts(listing.items())
         return
     found = describe_problem(
-        problem, bool(continuing), ends, options.listed(homing) if homing else None
+        problem,
+        bool(continuing),
+        ends,
+        options.listed(homing) if homing else None,
+        **options.making(given),
     )
     if as_json:
         print_json(found)
@@ -70,6 +76,7 @@ def info(
 @options.discount
 @click.option("--continuing", is_flag=True, help="Take the problem's form that never ends.")
 @options.ends
+@options.env_arguments
 @click.option("--observe-rewards", is_flag=True, help="Let the policy act on its rewards too.")
 @click.option("--method", default="search", help="search (the default) or pbvi.")
 @click.option("--threads", type=int, help="By default 2.")
@@ -91,7 +98,7 @@ def solve(
     from pomdp_learn.workflows.files import check_policy_path, save
 
     options.check_free(out, given.pop("overwrite"))
-    model = model_of(problem, continuing, ends)
+    model = model_of(problem, continuing, ends, **options.making(given))
     if out:
         check_policy_path(out)
         if given["horizon"] and not out.endswith(".npz"):
@@ -128,6 +135,7 @@ def solve(
 @click.option("--steps", type=int, default=10_000, show_default=True)
 @click.option("--continuing", is_flag=True, help="One unbroken stream.")
 @options.ends
+@options.environment
 @options.seed
 @click.option("--out", metavar="FILE", required=True, help="A .csv, .tsv, .jsonl or .parquet file.")
 @options.overwrite_file
@@ -150,7 +158,8 @@ def simulate(
     from pomdp_learn.workflows.files import load
 
     options.check_free(out, overwrite)
-    with opened(problem, continuing, ends=ends) as env, progress_bar("Simulating"):
+    making = options.making(given)
+    with opened(problem, continuing, ends=ends, **making) as env, progress_bar("Simulating"):
         acting = policy if policy in (None, "planner") else load(str(policy), env)
         log = simulating.simulate(env, acting, **given)
         write_log(log, out)
@@ -167,6 +176,7 @@ def simulate(
 @click.option("--problem", help="The model that an .alpha, .pg or .policy file belongs to.")
 @click.option("--continuing", is_flag=True, help="Take the problem's form that never ends.")
 @options.ends
+@options.env_arguments
 @options.discount
 @options.overwrite_file
 def convert(
@@ -177,6 +187,7 @@ def convert(
     ends: tuple[str, ...],
     discount: float | None,
     overwrite: bool,
+    **making: Any,
 ) -> None:
     """Write a problem as .pomdp, or a policy as .npz, .alpha, .pg or .policy."""
     from pomdp_learn.formats.pomdp_writer import write_pomdp
@@ -185,11 +196,13 @@ def convert(
 
     options.check_free(target, overwrite)
     if target.lower().endswith(".pomdp"):
-        write_pomdp(model_of(source, continuing, ends), target, discount)
+        write_pomdp(model_of(source, continuing, ends, **making), target, discount)
     elif discount is not None:
         raise PomdpError("--discount is only for writing a .pomdp file")
     else:
-        files.convert(source, target, model_of(problem, continuing, ends) if problem else None)
+        files.convert(
+            source, target, model_of(problem, continuing, ends, **making) if problem else None
+        )
 
 
 def _in_words(value: Any) -> Any:

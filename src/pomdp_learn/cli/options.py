@@ -30,15 +30,22 @@ def _pairs(texts: tuple[str, ...], form: str) -> Iterator[tuple[str, str]]:
         yield name.strip(), value.strip()
 
 
-def _settings(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, Any]:
-    settings = {}
-    for name, text in _pairs(texts, "--set NAME=VALUE"):
-        value: Any = {"true": True, "false": False, "none": None}.get(text.lower(), text)
-        for parse in (float, json.loads):
-            with suppress(ValueError):
-                value = parse(text)
-        settings[name.replace("-", "_")] = value
-    return settings
+def _parsed(text: str) -> Any:
+    """A number, true, false, none or JSON as such, and any other text as it is."""
+    value: Any = {"true": True, "false": False, "none": None}.get(text.lower(), text)
+    for parse in (float, json.loads):
+        with suppress(ValueError):
+            value = parse(text)
+    return value
+
+
+def _settings(_: Any, option: Any, texts: tuple[str, ...]) -> dict[str, Any]:
+    pairs = _pairs(texts, f"{option.opts[0]} NAME=VALUE")
+    return {name.replace("-", "_"): _parsed(text) for name, text in pairs}
+
+
+def _names(_: Any, __: Any, text: str | None) -> list[Any] | None:
+    return None if text is None else listed(text)
 
 
 def _columns(_: Any, __: Any, texts: tuple[str, ...]) -> dict[str, list[str]]:
@@ -60,6 +67,26 @@ ends = click.option(
     multiple=True,
     metavar="END",
     help="End a model file's episodes at reward=VALUE, state=NAME, observation=NAME or reset.",
+)
+env_arguments = click.option(
+    "--env",
+    "env_arguments",
+    multiple=True,
+    callback=_settings,
+    metavar="NAME=VALUE",
+    help="An argument for a Gymnasium id, such as is_slippery=false.",
+)
+environment = _together(
+    env_arguments,
+    click.option(
+        "--action-names", callback=_names, metavar="LIST", help="Name a Gymnasium id's actions."
+    ),
+    click.option(
+        "--observation-names",
+        callback=_names,
+        metavar="LIST",
+        help="Name its columns, or its observations if they are Discrete.",
+    ),
 )
 learner = _together(
     click.option(
@@ -113,6 +140,22 @@ def method_of(name: str, settings: dict[str, Any]) -> Any:
         is_file = str(homing).endswith(".npz")
         settings = settings | {"homing": load_policy(homing) if is_file else listed(str(homing))}
     return method_named(name, settings)
+
+
+def making(given: dict[str, Any]) -> dict[str, Any]:
+    """Take the options of `environment` out of a command's, as arguments for `make`."""
+    names = "env_arguments", "action_names", "observation_names"
+    return {name: value for name in names if (value := given.pop(name, None))}
+
+
+def observations_in(text: str) -> Any:
+    """A JSON object of columns, or else as `listed`."""
+    if not text.lstrip().startswith("{"):
+        return listed(text)
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise PomdpError(f"--observations begins as a JSON object, and is none: {error}") from None
 
 
 def with_starting_log(given: dict[str, Any]) -> dict[str, Any]:

@@ -103,6 +103,7 @@ class RowReader:
             if (labels := column.labels)
         ]
         self._plans: dict[_Layout, list[int]] = {}
+        self._whole: dict[_Layout, bool] = {}
 
     def read(self, observation: Any) -> Array:
         """[column]: a number, a label's index, or NaN where the cell is missing."""
@@ -131,13 +132,22 @@ class RowReader:
         return row
 
     def is_whole(self, observation: Any) -> bool:
-        """Whether it is put together exactly as the columns' environment gives one."""
-        places = {place for part in layout_of(observation)[0] for _, place in cell_names(*part)}
-        return all(
-            (column.place or column.name) in places
-            for column in self.columns
-            if column.name in self._needed
-        )
+        """Whether it is put together just as the columns' own environment gives one."""
+        layout = layout_of(observation)[0]
+        if layout not in self._whole:
+            if len(self._whole) == _MOST_PLANS:
+                self._whole.clear()
+            places = {place for part in layout for _, place in cell_names(*part)}
+            self._whole[layout] = all((c.place or c.name) in places for c in self.columns)
+        return self._whole[layout]
+
+    def fits(self, observation: Any) -> bool:
+        """Whether it has a value for each column that is needed."""
+        try:
+            self.values(observation)
+        except PomdpError:
+            return False
+        return True
 
     def _plan(self, layout: _Layout, values: list[Any]) -> list[int]:
         """Where each column is among the `values` of an observation that has this `layout`."""

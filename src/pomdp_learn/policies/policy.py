@@ -33,6 +33,7 @@ from pomdp_learn.policies.memory import (
     blank_memory,
     follow,
 )
+from pomdp_learn.policies.predicting import Predictor, State
 from pomdp_learn.policies.recognising import LabelRecogniser, Recogniser, RowRecogniser
 from pomdp_learn.policies.recovery import no_recovery, recovery_moves
 
@@ -95,6 +96,34 @@ class Policy(ABC):
     def actor(self, seed: int = 0) -> Actor:
         """The policy at work, in its environment's or its log's own values."""
         return Actor(self.machine(), self.actions, self.recogniser, seed)
+
+    def predict(
+        self,
+        observation: Any,
+        state: State | None = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Array, State]:
+        """The actions and the next `state`, as a Stable-Baselines3 model gives them.
+
+        It is not told the rewards, so a policy that acts on them too allows for any of them.
+        `actor` takes rewards, and is quicker for one environment.
+
+        observation: one observation, or a vector environment's batch of them.
+        state: what the last call returned, which is the policy's memory. With None, every
+            observation is taken as the first of an episode.
+        episode_start: for each observation, whether it is the first of an episode.
+        deterministic: take the likeliest action, where the policy would draw one.
+        action_masks: for each observation, the actions that are allowed.
+        """
+        return self._predictor.predict(
+            observation, state, episode_start, deterministic, action_masks
+        )
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.machine(filtered=True), self.actions, self.recogniser)
 
     def symbols_in(self, table: ObservationTable) -> Array:
         """[row]: the symbol of each row of `table`, or UNKNOWN. Columns are found by name."""

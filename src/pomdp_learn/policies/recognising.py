@@ -22,15 +22,18 @@ class LabelRecogniser:
     def recognise(self, observation: Any) -> tuple[int, str | None]:
         """The symbol, which may be UNKNOWN, and a warning if the observation is a strange one."""
         if hasattr(observation, "items"):
-            values = layout_of(observation)[1]
-            observation = values[0] if len(values) == 1 else values
+            if len(observation) != 1:
+                raise PomdpError(
+                    "this policy takes one label, or a tuple in order, and has no names for columns"
+                )
+            [(_, observation)] = observation.items()
         if self._known.open_ended and self._known.find(observation) == UNKNOWN:
             return UNKNOWN, f"observation {observation!r} was not in the log; acting without it"
         return self._known.index(observation, "observation"), None
 
     def sources(self, columns: Sequence[Column]) -> list[int]:
         """The positions among a problem's `columns` of those that `symbol_of` takes."""
-        width = len(layout_of(self._known.values[0])[1])
+        width = _extent(self._known.values[0])[1]
         if not self._known.open_ended or len(columns) not in (width, self._joined_width):
             raise PomdpError(
                 f"this policy is for another problem: it takes labels such as "
@@ -43,13 +46,13 @@ class LabelRecogniser:
         return self._known.find(whole[0] if len(whole) == 1 else whole)
 
     def is_whole(self, observation: Any) -> bool:
-        """Whether it is one observation, as against a batch of them."""
-        given, own = (len(layout_of(value)[1]) for value in (observation, self._known.values[0]))
-        depths = [
-            max((len(path) + len(shape) for path, shape in layout_of(value)[0]), default=0)
-            for value in (observation, self._known.values[0])
-        ]
-        return depths[0] == 0 or (given == own and depths[0] == depths[1])
+        """Whether it is sure to be one observation, as against a batch of them."""
+        depth, count = _extent(observation)
+        return depth == 0 or (depth, count) == _extent(self._known.values[0])
+
+    def fits(self, observation: Any) -> bool:
+        """Whether it has the right number of parts to be one observation."""
+        return _extent(observation)[1] in (_extent(self._known.values[0])[1], self._joined_width)
 
     @property
     def _joined_width(self) -> int:
@@ -62,7 +65,7 @@ class RowRecogniser:
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, self._reader = encoder, RowReader(encoder.columns, encoder.used)
-        self.is_whole = self._reader.is_whole
+        self.is_whole, self.fits = self._reader.is_whole, self._reader.fits
         self._used = np.isin([column.name for column in encoder.columns], encoder.used)
         # A label that was never met has the cell UNKNOWN, and so is below the usual.
         low, high = encoder.ranges.T
@@ -109,6 +112,12 @@ class RowRecogniser:
 
 
 Recogniser = LabelRecogniser | RowRecogniser
+
+
+def _extent(observation: Any) -> tuple[int, int]:
+    """How deeply it is nested, and how many values it has."""
+    layout, values = layout_of(observation)
+    return max((len(path) + len(shape) for path, shape in layout), default=0), len(values)
 
 
 def _listed(columns: Sequence[Column]) -> str:

@@ -227,9 +227,11 @@ def step_limit_of(env: Env) -> int:
     return min(own, time_limit_of(env))
 
 
-def model_of(problem: Problem, continuing: bool = False, ends: Sequence[str] = ()) -> Model:
-    """The model that a problem is sure to follow."""
-    with opened(problem, continuing, ends=ends) as env:
+def model_of(
+    problem: Problem, continuing: bool = False, ends: Sequence[str] = (), **making: Any
+) -> Model:
+    """The model that a problem is sure to follow. `making` is for `make`."""
+    with opened(problem, continuing, ends=ends, **making) as env:
         if simulator := simulator_in(env):
             return simulator.model
         changing = [layer for layer in wrappers_of(env) if not keeps_meaning(layer)]

@@ -56,11 +56,14 @@ class Arm:
     version_1_key: str
     specs: dict[str, EnvSpec]
     traced: bool
+    env_arguments: dict[str, Any]
 
     def environment(self) -> AbstractContextManager[Env]:
         gymnasium.registry.update(self.specs)
         continuing, max_steps = self.options.get("continuing", False), self.options.get("max_steps")
-        return opened(self.problem, continuing, max_steps=max_steps)
+        return opened(
+            self.problem, continuing, max_steps=max_steps, env_arguments=self.env_arguments
+        )
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,7 @@ def _laid_out(content: Mapping[str, Any], source: str, path: Path, seeds: Any) -
     for problem, learner in itertools.product(
         _entries(content, "problems"), _entries(content, "learners")
     ):
-        _check_keys("problem key", problem, ("name", "label", "ends", *RUN_KEYS))
+        _check_keys("problem key", problem, ("name", "label", "ends", "env", *RUN_KEYS))
         for label, settings, varied in _variants(learner):
             options = _overridden(content, problem, varied)
             arms.append(_arm(problem, learner["name"], label, settings, options, path.parent))
@@ -184,9 +187,16 @@ def _arm(
     method.check(continuing, oracle="oracle" in options)
     is_file = not is_built_in(name) and names_file(str(folder / name))
     ends, max_steps = entry.get("ends", ()), options.get("max_steps")
-    fingerprint, problem = Fingerprint(), name
+    fingerprint, problem, arguments = Fingerprint(), name, entry.get("env", {})
+    if not isinstance(arguments, dict):
+        raise PomdpError(f"env must be a table of arguments, not {arguments!r}")
+    asked = options | ({"env": sorted(arguments.items())} if arguments else {})
     with opened(
-        folder / name if is_file else name, continuing, ends=ends, max_steps=max_steps
+        folder / name if is_file else name,
+        continuing,
+        ends=ends,
+        max_steps=max_steps,
+        env_arguments=arguments,
     ) as env:
         method.check_observed(interface_of(env, prefer_labels=not method.takes_rows)[1])
         simulator, spec = simulator_in(env), env.unwrapped.spec
@@ -204,15 +214,16 @@ def _arm(
     defaults = vars(method_named(learner, {}))
     chosen = [(key, value) for key, value in sorted(settings.items()) if value != defaults[key]]
     return Arm(
-        str(entry.get("label", name)),
+        str(entry.get("label", " ".join([name, *(f"{k}={v}" for k, v in arguments.items())]))),
         label,
         problem,
         method,
         options,
-        fingerprint.of((learner, chosen, sorted(options.items()), identity)),
-        version_1_key(learner, settings, options, problem if is_file else name),
+        fingerprint.of((learner, chosen, sorted(asked.items()), identity)),
+        version_1_key(learner, settings, asked, problem if is_file else name),
         fingerprint.specs,
         traced=simulator is None,
+        env_arguments=arguments,
     )
 
 

@@ -37,7 +37,8 @@ from pomdp_learn.running.spaces import Observed
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import Session, starting_log
-from pomdp_learn.workflows.trainer import Job, ProgressCallback, Trainer
+from pomdp_learn.workflows.trainer import Job, Trainer
+from pomdp_learn.workflows.watching import Callback, ProgressCallback, watched
 
 
 def learn(
@@ -62,7 +63,8 @@ def learn(
     out: PathLike | None = None,
     overwrite: bool = False,
     track: bool | None = None,
-    progress: ProgressCallback | None = None,
+    progress: ProgressCallback | bool | None = None,
+    callback: Callback | None = None,
 ) -> Run:
     """Learn a policy by acting in a problem, until `steps` or `episodes` are spent.
 
@@ -86,7 +88,10 @@ def learn(
     out: a folder for the results and checkpoints.
     overwrite: use `out` though it is not empty. A run there is replaced once this one finishes.
     track: add the policy's true value to the learning curve; by default only with `out`.
-    progress: is called now and then with the share of the budget spent, and the session.
+    progress: True draws a bar. A function is called now and then with the share of the budget
+        spent, and the session.
+    callback: is called now and then with a `Progress`. If it returns False, the run ends there
+        and is returned as usual.
 
     If the environment fails, StoppedError is raised. It has a `run` with what was learned, as does
     anything else that is raised once learning has begun, KeyboardInterrupt included.
@@ -98,6 +103,7 @@ def learn(
         "env_arguments": env_arguments or None,
     }
     with ExitStack() as stack:
+        watcher = stack.enter_context(watched(progress, callback))
         env = stack.enter_context(
             opened(problem, bool(continuing), ends=ends, max_steps=max_steps, **making)
         )
@@ -137,7 +143,7 @@ def learn(
         session = Session.of(method, task, query_budget, logged)
         if folder:
             folder.begin(_settings(job, task, query_budget) | settings_of(method))
-        return Trainer(job, session, connection, folder, progress).train()
+        return Trainer(job, session, connection, folder, watcher, callback).train()
 
 
 def resume(
@@ -147,7 +153,8 @@ def resume(
     oracle: Oracle | None = None,
     steps: int | None = None,
     episodes: int | None = None,
-    progress: ProgressCallback | None = None,
+    progress: ProgressCallback | bool | None = None,
+    callback: Callback | None = None,
 ) -> Run:
     """Carry on a run of `learn` from its checkpoint.
 
@@ -157,9 +164,10 @@ def resume(
     oracle: the oracle again, if it was a function.
     steps: a new total of steps. Giving either budget replaces both.
     episodes: a new total of episodes.
-    progress: as for `learn`.
+    progress, callback: as for `learn`.
     """
     with ExitStack() as stack:
+        watcher = stack.enter_context(watched(progress, callback))
         held = stack.enter_context(RunFolder.for_resuming(folder))
         job, session, connected = archive.load(held.checkpoint, "checkpoint")
         task = session.task
@@ -201,7 +209,7 @@ def resume(
             )
         connection = Connection(env, interface, task.seed, adviser)
         connection.restore(connected, session.runner)
-        return Trainer(job, session, connection, held, progress).train()
+        return Trainer(job, session, connection, held, watcher, callback).train()
 
 
 def check_budget(steps: int | None, episodes: int | None, continuing: bool) -> None:

@@ -3,7 +3,6 @@
 import math
 import time
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -24,14 +23,12 @@ from pomdp_learn.workflows.curve import Curve
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import Session
+from pomdp_learn.workflows.watching import Callback, Progress, ProgressCallback
 
 _STEPWISE_CHUNK = 2000
 _CHECKPOINT_SECONDS = 1.0
 _TRACKING_STEPS = 10_000
 _LONG_EPISODE, _ENDLESS_EPISODE = 10_000, 100_000
-
-ProgressCallback = Callable[[float, Session], None]
-"""Is told the share of the budget that has been spent."""
 
 
 @storable("job")
@@ -62,6 +59,7 @@ class Trainer:
     connection: Connection
     folder: RunFolder | None
     progress: ProgressCallback | None
+    callback: Callback | None = None
     next_checkpoint: float = 0.0
     warned_of_length: bool = False
 
@@ -111,10 +109,8 @@ class Trainer:
         while session.steps < most_steps and session.episodes < most_episodes:
             if job.stop_when_level and session.learner.levelled_off():
                 break
-            if self.progress:
-                self.progress(
-                    max(session.steps / most_steps, session.episodes / most_episodes), session
-                )
+            if not self._goes_on(max(session.steps / most_steps, session.episodes / most_episodes)):
+                break
             stop_at_end = self._checkpoint_when_due() or session.task.continuing
             before = session.steps
             steps = min(chunk, most_steps - before, session.steps_due)
@@ -133,6 +129,13 @@ class Trainer:
         if self.progress:
             self.progress(1.0, session)
         self._checkpoint()
+
+    def _goes_on(self, share: float) -> bool:
+        """Tell the user how the run stands, and say whether they want more of it."""
+        if self.progress:
+            self.progress(share, self.session)
+        answer = self.callback(Progress.of(share, self.session)) if self.callback else None
+        return answer is None or bool(answer)
 
     def _check_episode_length(self) -> None:
         """A budget of episodes alone is never spent if they do not end."""
