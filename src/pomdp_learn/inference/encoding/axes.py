@@ -40,6 +40,9 @@ class Axis:
     def ordered(self) -> bool:
         return not isinstance(self.feature, Groups)
 
+    def is_among(self, axes: list["Axis"]) -> bool:
+        return any(self.key == axis.key for axis in axes)
+
     def levels(self, bins: int) -> Array:
         """Each step's label, or its place among about so many `bins`, numbered from 0."""
         if not self.ordered:

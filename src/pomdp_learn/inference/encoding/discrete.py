@@ -15,6 +15,7 @@ _SMALL_TABLE = 24
 _FREE_GROWTH = 1.1
 _LEAST_CHANGES = 12
 _CLOCK = 64
+_WIDE, _PAIRS, _ENOUGH = 5, 40, 0.7
 _ROUNDS = 6
 
 
@@ -74,13 +75,14 @@ class Discrete:
         chosen = screen.select(targets)
         kept = list(dict.fromkeys(kept + screen.columns(chosen)))
         outcomes = standardised(np.c_[sample.outcomes, sample.returns])
+        stakes = standardised(within(np.abs(sample.outcomes[:, :1]), sample.actions))
         for turn in range(_ROUNDS):
             others = [column for column in self.columns if column not in kept]
             if not others:
                 break
             cells, ahead = self.cells(kept), standardised(sample.following(self._marks(kept)))
             known = [
-                Cells.of(numbered(cells, sample.actions), np.c_[outcomes, ahead]),
+                Cells.of(numbered(cells, sample.actions), np.c_[outcomes, stakes, ahead]),
                 Cells.of(cells, standardised(sample.choices)),
             ]
             gains = {
@@ -94,10 +96,28 @@ class Discrete:
                 errors = within(standardised(sample.by_action(outcomes)), known[0].cells)
                 errors = np.c_[errors, within(outcomes, known[0].cells), known[1].errors]
                 new += [column for pair in screen.pairs(errors) for column in pair[:2]]
-            if set(new) <= set(kept):
+            if set(new) <= set(kept) and not (new := self.jointly_telling(known[0], others)):
                 break
             kept = list(dict.fromkeys(kept + new))
         return kept
+
+    def jointly_telling(self, known: Cells, columns: list[int], least: float = 0.0) -> list[int]:
+        """Some of `columns` whose combinations explain `least` or more of what `known` leaves.
+
+        All are tried together, as a table would have them, and then pairs with many combinations.
+        """
+        widest = sorted(columns, key=lambda column: -self._sample.values[column])
+        wide = [column for column in widest if self._sample.values[column] >= _WIDE]
+        pairs = [[one, other] for at, one in enumerate(wide) for other in widest[at + 1 :]]
+        tried = [columns, *pairs[:_PAIRS]] if len(columns) > 1 else []
+        for found in tried:
+            if gain := known.gain(self.cells(found), len(tried), least):
+                for column in list(found):
+                    fewer = [other for other in found if other != column]
+                    if known.gain(self.cells(fewer), 1) > _ENOUGH * gain:
+                        found = fewer
+                return found
+        return []
 
     def adds_little(self, kept: list[int], more: list[int]) -> bool:
         return self.cells(kept + more).max() + 1 <= _FREE_GROWTH * (self.cells(kept).max() + 1)

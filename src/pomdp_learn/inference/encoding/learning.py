@@ -43,7 +43,7 @@ def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int
     if columns is not None:
         return Encoder.of_distinct(shown, [table.names[column] for column in columns])
     screen = Screen.of(sample)
-    axes = _predictive(sample, screen)
+    axes = _predictive(sample, screen, discrete)
     if online:
         axes += _explorable(sample, screen, discrete, axes)
     if sample.logged.any():
@@ -57,7 +57,7 @@ def _shown(steps: Array, table: ObservationTable) -> ObservationTable:
     return table if shown[:UNKNOWN].all() else table.take(shown[:UNKNOWN])
 
 
-def _predictive(sample: Sample, screen: Screen) -> list[Axis]:
+def _predictive(sample: Sample, screen: Screen, discrete: Discrete) -> list[Axis]:
     """Weighted sums that predict what happens next, then whatever they miss."""
     found = Directions.of(sample, screen, sample.targets)
     for _ in range(3):
@@ -74,45 +74,44 @@ def _predictive(sample: Sample, screen: Screen) -> list[Axis]:
     least = LEAST_SHARE * np.maximum(
         explained, explained[: sample.outcomes.shape[1]].max(initial=0)
     )
-    return axes + _missed(sample, screen, axes, errors / np.sqrt(np.maximum(least, 1e-4)))
+    return axes + _missed(sample, screen, discrete, axes, errors / np.sqrt(np.maximum(least, 1e-4)))
 
 
-def _missed(sample: Sample, screen: Screen, axes: list[Axis], errors: Array) -> list[Axis]:
-    """Columns that act through a gap, a narrow band, or another column.
+def _missed(
+    sample: Sample, screen: Screen, discrete: Discrete, axes: list[Axis], errors: Array
+) -> list[Axis]:
+    """Columns that act through another column, a gap, or a narrow band.
 
     `errors` [step, target] are what `axes` leave, scaled so that a gain of 1 is worth having.
     """
     if not errors.size:
         return []
-    taken, found = {axis.key for axis in axes}, list[Axis]()
     spare = {column: Axis.of_column(sample, column) for column in sample.varying}
-    levels = {column: axis.levels(8) for column, axis in spare.items()}
-    cells = numbered(sample.actions, *(axis.levels(3) for axis in axes[:2]))
-    paired = screen.pairs(np.c_[sample.by_action(errors[:, :2]), errors])
-    for *pair, gain in paired:
-        if gain > 1 / sample.taken.shape[1]:
-            for column in pair:
-                if spare[column].key not in taken and len(axes + found) < _MOST_AXES:
-                    taken.add(spare[column].key)
-                    found.append(spare[column])
-                    cells = numbered(cells, spare[column].levels(4))
-    contexts = [sample.actions, cells] if axes + found else [cells]
-    for context in contexts:
-        while len(axes + found) < _MOST_AXES:
-            known = Cells.of(context, errors)
-            others = [column for column in spare if spare[column].key not in taken]
+    spare = {column: axis for column, axis in spare.items() if not axis.is_among(axes)}
+    levels, room = (
+        {column: axis.levels(8) for column, axis in spare.items()},
+        _MOST_AXES - len(axes),
+    )
+    pairs = screen.pairs(np.c_[sample.by_action(errors[:, :2]), errors])
+    found = [column for *pair, gain in pairs if gain > 1 for column in pair if column in spare]
+    found = list(dict.fromkeys(found))[:room]
+    for context in [[], [axis.levels(3) for axis in axes[:2]]][: 1 + bool(axes)]:
+        while len(found) < room:
+            known = Cells.of(
+                numbered(sample.actions, *context, *(levels[c] for c in found)), errors
+            )
+            others = [column for column in spare if column not in found]
             gains = [known.gain(levels[column], len(spare), 1.0) for column in others]
             if not any(gains):
+                labels = [column for column in others if column in discrete.columns]
+                found += [] if context else discrete.jointly_telling(known, labels, 1.0)
                 break
             best = others[int(np.argmax(gains))]
-            axis, gaps = spare[best], np.isnan(spare[best].values).astype(np.int64)
-            if axis.ordered and known.gain(gaps, len(spare)) > 0.8 * max(gains):
-                axis.weight, levels[best] = 0.0, gaps
-            taken.add(axis.key)
-            found.append(axis)
-            errors = Cells.of(finer := numbered(context, levels[best]), errors).errors
-            context = context if context is sample.actions else finer
-    return found
+            gaps = np.isnan(spare[best].values).astype(np.int64)
+            if spare[best].ordered and known.gain(gaps, len(spare)) > 0.8 * max(gains):
+                spare[best].weight, levels[best] = 0.0, gaps
+            found.append(best)
+    return [spare[column] for column in found[:room]]
 
 
 def _weigh(sample: Sample, axes: list[Axis]) -> None:
@@ -139,7 +138,7 @@ def _explorable(sample: Sample, screen: Screen, discrete: Discrete, axes: list[A
         axis = Axis.of_column(sample, column, _LEAST_WEIGHT if axes else 1.0)
         known = np.hstack([np.ones((len(sample), 1)), *(other.amounts() for other in axes + found)])
         if len(axes + found) < _MOST_AXES and residuals(axis.amounts(), known).var() > 0.2:
-            found += [axis] * all(axis.key != other.key for other in axes)
+            found += [] if axis.is_among(axes) else [axis]
     return found
 
 
@@ -158,7 +157,7 @@ def _acted_on(sample: Sample, screen: Screen, axes: list[Axis]) -> list[Axis]:
         axis = Axis.of_column(sample, column)
         if column in linear or known.gain(axis.levels(8), len(sample.varying)):
             spare.append(axis)
-    spare = list({a.key: a for a in spare if all(a.key != b.key for b in axes)}.values())
+    spare = list({a.key: a for a in spare if not a.is_among(axes)}.values())
     found = split(axes, spare, sample.choices, logged, _LOGGER_CUTS, len(sample.varying))
     for axis in found:
         axis.weight = float(not axis.ordered)

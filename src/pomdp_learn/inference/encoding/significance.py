@@ -44,7 +44,7 @@ def z_scores(terms: Array, targets: Array) -> Array:
 
     With x the part of the term that the others leave, and e what they leave of the target, the
     score is sum_t x[t] e[t]. Its variance is the greater of what their spectra give, and what the
-    scatter of its sums over blocks gives. Blocks last several times as long as x and e both persist.
+    scatter of its sums over blocks gives. Blocks last a few times as long as x and e persist.
     """
     steps, count = terms.shape
     precision = np.linalg.inv(terms.T @ terms + 1e-7 * steps * np.eye(count))
