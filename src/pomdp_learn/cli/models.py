@@ -33,12 +33,12 @@ def info(
 ) -> None:
     """Describe and check PROBLEM, or list the built-in problems."""
     from pomdp_learn.evaluation.description import describe_problem
-    from pomdp_learn.problems.catalogue import BUILT_INS, FAMILIES
+    from pomdp_learn.problems.catalogue import BUILT_INS, FAMILIES, SENSOR_PROBLEMS
 
     if problem is None:
-        listing = {
-            name: (make.__doc__ or "").strip() for name, make in BUILT_INS.items()
-        } | FAMILIES
+        makers = BUILT_INS | SENSOR_PROBLEMS
+        listing = {name: (make.__doc__ or "").splitlines()[0] for name, make in makers.items()}
+        listing |= FAMILIES
         if as_json:
             print_json({"problems": listing})
         else:

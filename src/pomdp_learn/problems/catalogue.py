@@ -8,6 +8,7 @@ from pomdp_learn.core.errors import check_count, unknown
 from pomdp_learn.models.model import Model
 from pomdp_learn.problems import classics, mazes
 from pomdp_learn.problems.generated import random_model
+from pomdp_learn.problems.pump import Pump
 
 BUILT_INS: dict[str, Callable[[bool], Model]] = {
     "shuttle": classics.shuttle,
@@ -19,6 +20,8 @@ BUILT_INS: dict[str, Callable[[bool], Model]] = {
     "t-maze": mazes.t_maze,
     "maintenance": classics.maintenance,
 }
+SENSOR_PROBLEMS = {"pump": Pump}
+"""These show rows of readings, so they are simulators with no Model."""
 FAMILIES = {
     "t-maze-LENGTH": "A T-maze of any length; t-maze is t-maze-10.",
     "random-STATES-SEED": "A generated problem, such as random-12-0.",
@@ -27,7 +30,7 @@ _FAMILY = re.compile(r"t-maze-([0-9]{1,12})|random-([0-9]{1,12})-([0-9]{1,12})")
 
 
 def is_built_in(name: str) -> bool:
-    return name in BUILT_INS or _FAMILY.fullmatch(name) is not None
+    return name in BUILT_INS or name in SENSOR_PROBLEMS or _FAMILY.fullmatch(name) is not None
 
 
 @functools.lru_cache(maxsize=32)

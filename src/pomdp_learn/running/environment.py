@@ -18,10 +18,11 @@ from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.formats.pomdp_reader import read_pomdp
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.model import Model
-from pomdp_learn.problems.catalogue import BUILT_INS, built_in, is_built_in
+from pomdp_learn.problems.catalogue import BUILT_INS, SENSOR_PROBLEMS, built_in, is_built_in
+from pomdp_learn.problems.pump import Pump
 from pomdp_learn.running.interface import Named, named_interface
 from pomdp_learn.running.registration import USUAL_STEP_LIMIT
-from pomdp_learn.running.spaces import Observed
+from pomdp_learn.running.spaces import Observed, actions_of
 from pomdp_learn.running.stepping import World, reset_world, step_world
 from pomdp_learn.running.wrapping import (
     can_be_skipped,
@@ -156,6 +157,10 @@ def _made(
                 f"expected a Gymnasium environment or a problem's name, not {problem!r}"
             )
         return problem if max_steps is None else _limited(problem, max_steps)
+    if name in SENSOR_PROBLEMS:
+        env: Env = SENSOR_PROBLEMS[name](continuing)
+        endless = continuing or max_steps == limits.UNLIMITED
+        return env if endless else wrappers.TimeLimit(env, max_steps or USUAL_STEP_LIMIT)
     if is_file or is_built_in(name):
         model = read_pomdp(name, ends) if is_file else built_in(name, continuing)
         return ModelEnv(model, continuing, max_steps)
@@ -167,7 +172,8 @@ def _made(
         return gymnasium.make(name, **arguments)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
         cause = str(error) if "Did you mean" in str(error) or "-v" in name else ""
-        raise PomdpError(f"{unknown('problem', name, BUILT_INS)}. {cause}".strip()) from None
+        names = [*BUILT_INS, *SENSOR_PROBLEMS]
+        raise PomdpError(f"{unknown('problem', name, names)}. {cause}".strip()) from None
     except (gymnasium.error.Error, ImportError, ValueError) as error:
         raise PomdpError(f"cannot make {name!r}: {error}") from None
     except Exception as error:  # a constructor may refuse an argument in any way
@@ -234,6 +240,8 @@ def model_of(
     with opened(problem, continuing, ends=ends, **making) as env:
         if simulator := simulator_in(env):
             return simulator.model
+        if isinstance(env.unwrapped, Pump):
+            raise PomdpError("this needs a known model, and pump is only a simulator of readings")
         changing = [layer for layer in wrappers_of(env) if not keeps_meaning(layer)]
         if changing and isinstance(env.unwrapped, ModelEnv):
             raise PomdpError(
@@ -251,11 +259,14 @@ def interface_of(env: Env, prefer_labels: bool = False) -> tuple[Alphabet, Obser
     inner = env.unwrapped
     if isinstance(inner, ModelEnv) and same_spaces(env, inner):
         return inner.model.actions, inner.model.observations
-    return named_interface(env, prefer_labels)
+    actions, observed = named_interface(env, prefer_labels)
+    if isinstance(inner, Pump) and actions == actions_of(inner.action_space):
+        actions = Alphabet.numbered(inner.actions)
+    return actions, observed
 
 
 def is_continuing(env: Env) -> bool:
-    return isinstance(env.unwrapped, ModelEnv) and env.unwrapped.continuing
+    return isinstance(env.unwrapped, ModelEnv | Pump) and env.unwrapped.continuing
 
 
 def discount_of(env: Env) -> float | None:

@@ -19,6 +19,7 @@ _PROBLEMS = {
     "HeavenHell": "heaven-hell",
     "TMaze": "t-maze",
     "Maintenance": "maintenance",
+    "Pump": "pump",
 }
 
 
@@ -35,6 +36,7 @@ def register_built_ins() -> None:
             max_episode_steps=_RegisteredLimit(USUAL_STEP_LIMIT),
             additional_wrappers=(WrapperSpec("RespectArguments", f"{__name__}:as_asked", {}),),
             kwargs={"problem": name},
+            disable_env_checker=name == "pump",  # which takes a missing reading for a fault
         )
 
 
