@@ -15,11 +15,13 @@ from pomdp_learn.learners.rpr.settings import RPR, DualRPR
 from pomdp_learn.models.model import Model
 from pomdp_learn.planning.distilling import distil
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
+from pomdp_learn.report import notebook  # noqa: F401 (it registers how objects show themselves)
 from pomdp_learn.report.drawing import draw
 from pomdp_learn.report.text import describe
 from pomdp_learn.running.environment import make
 from pomdp_learn.studies.comparing import compare, reproduce
 from pomdp_learn.workflows.agent import Agent
+from pomdp_learn.workflows.explaining import explain
 from pomdp_learn.workflows.files import convert, save
 from pomdp_learn.workflows.fitting import fit
 from pomdp_learn.workflows.learning import learn, resume
@@ -55,6 +57,7 @@ __all__ = [
     "distil",
     "draw",
     "evaluate",
+    "explain",
     "fit",
     "learn",
     "load",

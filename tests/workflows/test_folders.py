@@ -92,7 +92,14 @@ def test_overwriting_removes_the_old_run_but_not_what_the_user_edited():
     mine = put("curve.csv")
     Path("run/.checkpoint.npz.0123abcd.partial").write_text("left by a kill")
     pl.fit(pl.simulate("tiger", steps=60), QUICK, holdout=0, out="run", overwrite=True)
-    assert contents().keys() == {"policy.npz", "result.json", "settings.json", "curve.csv"}
+    assert contents().keys() == {
+        "policy.npz",
+        "result.json",
+        "settings.json",
+        "curve.csv",
+        "report.html",
+        "findings.npz",
+    }
     assert contents().items() >= mine.items()
 
 

@@ -17,6 +17,8 @@ from pomdp_learn.cli.printing import (
 )
 from pomdp_learn.core.errors import PomdpError
 
+_QUICK_STATES, _QUICK_ENTRIES = 300, 100_000  # beyond which distilling is slow
+
 
 @click.command()
 @click.argument("policy")
@@ -78,6 +80,7 @@ def evaluate(
     type=click.IntRange(1),
     help="The most nodes for a controller made from alpha vectors.",
 )
+@click.option("--all", "whole", is_flag=True, help="Do not shorten a large policy.")
 @click.option("--problem", help="The model of an .alpha, .pg or .policy file.")
 @options.overwrite_file
 @options.as_json
@@ -86,37 +89,39 @@ def show(
     form: str | None,
     out: str | None,
     nodes: int | None,
+    whole: bool,
     problem: str | None,
     overwrite: bool,
     as_json: bool,
 ) -> None:
-    """Show POLICY as a controller: text, DOT, SVG or PNG."""
-    from dataclasses import asdict
-
+    """Show POLICY as a controller or a table: text, DOT, SVG or PNG."""
     from pomdp_learn.planning.distilling import distil
     from pomdp_learn.policies.policy import BeliefPolicy
-    from pomdp_learn.report.drawing import draw, rendered
-    from pomdp_learn.report.graph import labelled
+    from pomdp_learn.report.drawing import description, draw, rendered
+    from pomdp_learn.report.lookup import lookup_of
     from pomdp_learn.workflows.files import load
 
     options.check_free(out, overwrite)
     shown: Any = load(policy, problem)
-    if isinstance(shown, BeliefPolicy):
-        shown, loss, _ = distil(shown, nodes)
-        warn(
-            f"as a controller of {shown.nodes} nodes, this policy loses {loss} in its own model",
-            "note",
-        )
+    is_table = nodes is None and lookup_of(shown) is not None
+    if isinstance(shown, BeliefPolicy) and not is_table:
+        states, vectors = shown.vectors.shape
+        if nodes is None and (states > _QUICK_STATES or states * vectors > _QUICK_ENTRIES):
+            warn("this policy is large: give --nodes N to make a controller of it", "note")
+        else:
+            shown, loss, _ = distil(shown, nodes)
+            lost = f"this policy loses {loss} in its own model"
+            warn(f"as a controller of {shown.nodes} nodes, {lost}", "note")
     elif nodes is not None and shown.nodes > nodes:
         raise PomdpError(
             f"this is already a controller, of {shown.nodes} nodes; for fewer, "
             f"learn with --set max_nodes={nodes}"
         )
     if out:
-        draw(shown, out, form)
+        draw(shown, out, form, whole)
     if as_json:
-        print_json(asdict(labelled(shown)))
+        print_json(description(shown))
     elif form == "png" and not out and sys.stdout.isatty():
         raise PomdpError("a PNG needs a file: give --out")
     elif not out:
-        click.echo(rendered(shown, form or "text"), nl=False)
+        click.echo(rendered(shown, form or "text", whole), nl=False)

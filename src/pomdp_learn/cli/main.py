@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from pomdp_learn import __version__
-from pomdp_learn.cli import experiments, inspection, learning, models
+from pomdp_learn.cli import experiments, explaining, inspection, learning, models
 from pomdp_learn.cli.printing import warn
 from pomdp_learn.core.errors import PomdpError
 
@@ -30,6 +30,7 @@ for _command in (
     learning.live,
     inspection.evaluate,
     inspection.show,
+    explaining.explain,
     models.info,
     models.solve,
     models.simulate,

@@ -14,7 +14,7 @@ from pomdp_learn.cli.printing import (
     warn,
 )
 
-_NODES_PRINTED = 12
+_LINES_PRINTED, _CHARACTERS_PRINTED = 45, 2500
 _DETAILS_PRINTED = {
     "hidden_states": "hidden states",
     "value_lost_by_controller": "value lost to keep it small",
@@ -27,7 +27,7 @@ _DETAILS_PRINTED = {
 
 
 def print_run(run: Any, folder: Path, as_json: bool) -> None:
-    from pomdp_learn.report.text import describe
+    from pomdp_learn.report.text import column_sentences, describe
     from pomdp_learn.report.verdict import log_verdict, run_verdict
 
     summary, copies = run.summary(), run.details.get("copies_logger", False)
@@ -42,12 +42,17 @@ def print_run(run: Any, folder: Path, as_json: bool) -> None:
     if as_json:
         print_json(summary | {"folder": str(folder)})
         return
-    nodes, online = summary["nodes"], run.lifetime_reward is not None
+    online = run.lifetime_reward is not None
     if phases := run.details.get("phases"):
         print_table(phases)
         click.echo()
-    elif nodes and nodes <= _NODES_PRINTED and len(text := describe(run.policy)) < 1500:
+    elif (
+        len(text := describe(run.policy)) < _CHARACTERS_PRINTED
+        and text.count("\n") < _LINES_PRINTED
+    ):
         click.echo(text + "\n")
+    if columns := column_sentences(run.policy):
+        print_lines(columns)
     values = [
         ("value", run.true_value),
         ("estimate from experience" if run.true_value else "value", run.estimate or "unknown"),
@@ -63,5 +68,6 @@ def print_run(run: Any, folder: Path, as_json: bool) -> None:
             ("queries", run.queries or None),
             ("lifetime reward a step", run.lifetime_reward),
             ("saved in", str(folder)),
+            ("report", run.report and str(run.report)),
         ]
     )

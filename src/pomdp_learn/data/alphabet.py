@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -27,12 +27,14 @@ class Alphabet:
     `values` are numbers, text or tuples of them. `form` says which tuples the user holds as
     arrays: a dtype name for an array, a tuple of forms for a tuple, or None for neither.
     `open_ended` marks labels gathered from a log, which need not be all that there are.
+    `parts` names the columns that tuples were made from, where those are known.
     """
 
     names: tuple[str, ...]
     values: tuple[Any, ...]
     form: Any = None
     open_ended: bool = False
+    parts: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if not self.names or len(self.names) != len(self.values):

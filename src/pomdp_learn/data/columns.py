@@ -1,7 +1,7 @@
 """Observations as rows of named columns, each holding labels or numbers."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -130,7 +130,7 @@ class ObservationTable:
             )
         values = list(map(Column.values, self.columns, found[0].cells.T))
         labels = values[0] if len(values) == 1 else zip(*values, strict=True)
-        return Alphabet.of(labels, open_ended=True), found[1]
+        return replace(Alphabet.of(labels, open_ended=True), parts=tuple(self.names)), found[1]
 
     @classmethod
     def of_tuples(cls, labels: Alphabet, names: Sequence[str]) -> "ObservationTable":

@@ -1,6 +1,6 @@
 """The learned hidden-state model, as users, the planner and the estimates meet it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,16 +10,25 @@ from scipy import sparse
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array, spans
 from pomdp_learn.core.discounts import planning_discount
+from pomdp_learn.core.display import Displayed
 from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.clock import with_clock
 from pomdp_learn.data.experience import Log, episode_starts
 from pomdp_learn.data.symbols import symbols_of
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.inference.counts import Counts
-from pomdp_learn.inference.em import probabilities
+from pomdp_learn.inference.em import affordable_passes, full_passes, probabilities
 from pomdp_learn.inference.filtering import backward, forward
 from pomdp_learn.inference.messages import PRIOR
-from pomdp_learn.inference.sequences import OPENING, emission_codes, event_kinds, observed
+from pomdp_learn.inference.naming import state_names
+from pomdp_learn.inference.reshaping import recoded
+from pomdp_learn.inference.sequences import (
+    OPENING,
+    Sequences,
+    emission_codes,
+    event_kinds,
+    observed,
+)
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.moves import build_moves
 from pomdp_learn.policies.task import Task
@@ -29,7 +38,7 @@ _LEAST_CHANCE = 1e-3
 
 @storable("hidden-model")
 @dataclass(frozen=True, eq=False, repr=False)
-class HiddenModel:
+class HiddenModel(Displayed):
     """A hidden Markov model driven by actions. With state s, action a and next state s':
 
         P(event, s', observation | s, a) = transitions[event, s, s'] emissions[a, observation, s']
@@ -55,10 +64,10 @@ class HiddenModel:
     def __repr__(self) -> str:
         return f"<HiddenModel of {self.counts.states} states>"
 
-    @property
+    @cached_property
     def states(self) -> tuple[str, ...]:
-        """The states' names."""
-        return tuple(f"s{state}" for state in range(self.counts.states))
+        """The states' names, each from what marks it out."""
+        return state_names(self.task, self.shown, self.rewards, self.visits, self.dynamics)
 
     @property
     def observations(self) -> tuple[str, ...]:
@@ -117,12 +126,12 @@ class HiddenModel:
         seen, state = np.nonzero(shown)
         cells, shape = (
             (state, coding.observations[seen]),
-            (len(self.states), len(self.task.observations)),
+            (self.counts.states, len(self.task.observations)),
         )
         return sparse.csr_array((shown[seen, state], cells), shape)
 
     def decode(self, log: Any, **reading: Any) -> tuple[Array, Array]:
-        """[row] each: the likeliest state by `smooth`, which has the same arguments, and its chance."""
+        """[row] each: the likeliest state by `smooth`, with its arguments, and its chance."""
         beliefs = self.smooth(log, **reading)
         return beliefs.argmax(axis=1), beliefs.max(axis=1)
 
@@ -158,6 +167,13 @@ class HiddenModel:
         """[step, state]: `filter` for step records, in single precision and passing over states
         that are all but ruled out."""
         return _filtered(self._tables_for(steps), np.float32, 1e-6)[0][_before_actions(steps)]
+
+    def without(self, steps: Array, held: Array) -> "HiddenModel":
+        """Refitted to coded `steps`, which may be a sample, less those where `held[step]`."""
+        data = Sequences(steps, len(self.task.actions))
+        data = data.weighted(np.insert(~held, episode_starts(steps), ~held[steps["time"] == 0]))
+        counts = recoded(self.counts, data.coding)
+        return replace(self, counts=full_passes(counts, data, affordable_passes(counts, data)))
 
     def dynamics(self, edges: Array) -> Dynamics:
         """The model as it is met by a policy that sorts rewards into classes at `edges`."""

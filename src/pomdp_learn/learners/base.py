@@ -27,6 +27,17 @@ class Batch(NamedTuple):
     episodes: int = UNLIMITED
 
 
+class Experience(NamedTuple):
+    """The steps behind a conclusion, in its policy's symbols, from which a report is made.
+
+    `masks` is what the steps' masks refer to, and `horizon` the episodes' time limit, if any.
+    """
+
+    steps: Array
+    masks: Array | None
+    horizon: int | None
+
+
 @dataclass(frozen=True)
 class Conclusion:
     """A learner's answer. `details` holds figures that JSON can carry, particular to the method."""
@@ -41,6 +52,7 @@ class Conclusion:
     hidden_model: HiddenModel | None = None
     held_out: LogEvaluation | None = None
     random: Estimate | None = None
+    experience: Experience | None = None
 
 
 class Learner(ABC):

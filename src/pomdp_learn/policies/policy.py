@@ -11,6 +11,7 @@ from pomdp_learn.core import archive, limits
 from pomdp_learn.core.archive import PathLike, storable
 from pomdp_learn.core.arrays import Array, run_starts
 from pomdp_learn.core.discounts import planning_discount
+from pomdp_learn.core.display import Displayed
 from pomdp_learn.core.errors import PomdpError, check_number
 from pomdp_learn.core.validation import check_array
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
@@ -39,7 +40,7 @@ from pomdp_learn.policies.recovery import no_recovery, recovery_moves
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Policy(ABC):
+class Policy(Displayed, ABC):
     """What controllers and belief policies share.
 
     A policy sees rewards only as classes, cut at `reward_edges`. `discount` and `continuing`

@@ -8,7 +8,7 @@ import numpy as np
 
 from pomdp_learn.core.arrays import Array
 
-_TITLES = {
+TITLES = {
     "reward": "Reward while learning",
     "lifetime_reward": "Lifetime average reward",
     "value": "Value of the policy",
@@ -52,7 +52,7 @@ def plot_run(
     for axes, name in zip(panels, plotted_figures(continuing), strict=True):
         y = np.array([point[name] for point in points], np.float64)
         axes.plot(x[~np.isnan(y)], y[~np.isnan(y)], marker=".")
-        axes.set(title=_TITLES[name], xlabel=unit, xscale="log" if continuing else "linear")
+        axes.set(title=TITLES[name], xlabel=unit, xscale="log" if continuing else "linear")
         if np.isnan(y).all():
             axes.text(0.5, 0.5, "not known", ha="center", transform=axes.transAxes)
         for phase in phases:
@@ -83,7 +83,7 @@ def plot_study(rows: Sequence[Row], file: IO[bytes]) -> None:
                     0 if row.subtract else row.optimum, color="black", linewidth=0.8, linestyle="--"
                 )
             axes.set(
-                title=_TITLES[name] + (" minus the optimum" if compared and row.subtract else ""),
+                title=TITLES[name] + (" minus the optimum" if compared and row.subtract else ""),
                 xlabel=row.x_label,
             )
         panels[0].set_ylabel(row.title, parse_math=False, weight="bold")

@@ -1,17 +1,31 @@
 """A controller as labelled nodes and edges, in its user's own names."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pomdp_learn.core.arrays import Array
-from pomdp_learn.data.symbols import pack, unpack
+from pomdp_learn.core.arrays import Array, run_starts
+from pomdp_learn.data.symbols import unpack
 from pomdp_learn.models.moves import OTHER
 from pomdp_learn.policies.policy import Controller
+from pomdp_learn.report.phrases import (
+    LEAST_CHANCE,
+    action_names,
+    as_columns,
+    choice_words,
+    joined_words,
+    likely,
+    observation_words,
+)
 
 MOST_NODES = 200
-_LEAST_CHANCE = 0.05
+_MOST_MOVES = 200_000  # that are read, in all
+_LONGEST_OTHERWISE = 40
+
+Move = tuple[int, float]
+"""A target, and the chance of going there."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +38,17 @@ class Edge:
     chance: float
 
     @property
+    def words(self) -> str:
+        """The conditions, or the first of them if they are many."""
+        return joined_words(self.conditions)
+
+    @property
+    def odds(self) -> str:
+        return f" ({self.chance:.0%})" if self.chance < 0.995 else ""
+
+    @property
     def label(self) -> str:
-        return ", ".join(self.conditions) + (f" ({self.chance:.0%})" if self.chance < 0.995 else "")
+        return self.words + self.odds
 
 
 @dataclass(frozen=True)
@@ -37,88 +60,133 @@ class LabelledGraph:
     omissions: list[str]
 
 
-def labelled(controller: Controller) -> LabelledGraph:
-    actions, moves = controller.actions.names, controller.moves
+def labelled(
+    controller: Controller, most: int = MOST_NODES, busiest: Sequence[int] | None = None
+) -> LabelledGraph:
+    """The `most` nodes that come first in `busiest`, or else that are nearest to the start."""
+    actions, moves = action_names(controller.actions), controller.moves
     nodes: dict[int, str] = {}
     edges = _edges(controller, None, moves.start_row, "")
-    order = list(dict.fromkeys(edge.target for edge in edges))
+    known = dict.fromkeys((edge.target for edge in edges) if busiest is None else busiest)
+    order, read = list(known), 0
+    is_listed = np.zeros(len(controller.observations) * controller.reward_classes + 1, bool)
+    is_listed[moves.symbol[: moves.offsets[-2]]] = True
     for node in order:
-        if len(nodes) == MOST_NODES:
+        if len(nodes) == most or read > _MOST_MOVES:
             break
-        chances = controller.choices[node]
-        likely = _likely(chances)
-        nodes[node] = ", ".join(
-            actions[a] + (f" {chances[a]:.0%}" if chances[a] < 0.995 else "") for a in likely
-        )
-        for action in likely:
-            prefix = f"after {actions[action]}: " if len(likely) > 1 else ""
-            new = _edges(controller, node, node * len(actions) + action, prefix)
-            edges += new
-            order += [
-                target
-                for target in dict.fromkeys(edge.target for edge in new)
-                if target not in order
-            ]
+        nodes[node] = choice_words(controller, controller.choices[node])
+        own = _shared_rows(controller, node, likely(controller.choices[node]))
+        for action in own:
+            prefix = f"after {actions[action]}: " if len(own) > 1 else ""
+            row = node * len(actions) + action
+            read += moves.offsets[row + 1] - moves.offsets[row]
+            for edge in _edges(controller, node, row, prefix, int(is_listed[:OTHER].sum())):
+                edges.append(edge)
+                if edge.target not in known and busiest is None:
+                    known[edge.target] = None
+                    order.append(edge.target)
     omissions = []
-    if (moves.weight < _LEAST_CHANCE).any() or (
-        controller.choices[controller.choices > 0] < _LEAST_CHANCE
-    ).any():
-        omissions.append(
-            f"Choices and moves with a chance under {_LEAST_CHANCE:.0%} are not shown."
-        )
+    chances = np.r_[moves.weight, controller.choices[controller.choices > 0]]
+    if chances.min() < LEAST_CHANCE:
+        omissions.append(f"Choices and moves with a chance under {LEAST_CHANCE:.0%} are not shown.")
     if len(order) > len(nodes):
-        omissions.append(f"Only the first {MOST_NODES} of {controller.nodes:,} nodes are shown.")
+        which = "first" if busiest is None else "busiest"
+        omissions.append(f"Only the {which} {len(nodes)} of {controller.nodes:,} nodes are shown.")
     return LabelledGraph(dict(sorted(nodes.items())), edges, omissions)
 
 
-def _likely(chances: Array) -> list[int]:
-    order = np.argsort(-chances, kind="stable")
-    return order[chances[order] >= min(_LEAST_CHANCE, chances.max())].tolist()
+def _shared_rows(controller: Controller, node: int, actions: list[int]) -> list[int]:
+    """The `actions`, or only the first if the node moves on alike after each."""
+    first, *others = (_row(controller, node * len(controller.actions) + at) for at in actions)
+    alike = all(all(map(np.array_equal, first, other)) for other in others)
+    return actions[:1] if alike else actions
 
 
-def _edges(controller: Controller, source: int | None, row: int, prefix: str) -> list[Edge]:
+def _row(controller: Controller, row: int) -> list[Array]:
+    """A row's symbols, targets and weights."""
     moves = controller.moves
-    symbols, targets, weights = (
-        part[moves.offsets[row] : moves.offsets[row + 1]] for part in moves[1:]
-    )
-    successors: dict[int, tuple[tuple[int, float], ...]] = {}
-    for symbol in np.unique(symbols).tolist():
-        own = np.flatnonzero(symbols == symbol)
-        successors[symbol] = tuple(
-            (int(targets[at]), round(weights[at], 2)) for at in own[_likely(weights[own])]
-        )
+    return [part[moves.offsets[row] : moves.offsets[row + 1]] for part in moves[1:]]
+
+
+def _successors(controller: Controller, row: int) -> dict[int, tuple[Move, ...]]:
+    """The likely moves for each symbol that a row lists."""
+    symbols, targets, weights = _row(controller, row)
+    order = np.lexsort((-weights, symbols))
+    kept = weights[order] >= LEAST_CHANCE
+    kept[run_starts(symbols)] = True
+    found: dict[int, tuple[Move, ...]] = {}
+    columns = (part[order[kept]].tolist() for part in (symbols, targets, weights.round(2)))
+    for symbol, target, chance in zip(*columns, strict=True):
+        found[symbol] = (*found.get(symbol, ()), (target, chance))
+    return found
+
+
+def _edges(
+    controller: Controller, source: int | None, row: int, prefix: str, all_listed: int = 0
+) -> list[Edge]:
+    """`all_listed` counts the symbols that any node lists."""
+    successors = _successors(controller, row)
     classes = 1 if source is None else controller.reward_classes
-    conditions = defaultdict(list)
-    if len(set(successors.values())) == 1:
-        return [
-            Edge(source, target, [prefix + "any"], chance)
-            for target, chance in next(iter(successors.values()))
-        ]
+    is_whole = source is None or OTHER in successors or len(successors) >= all_listed
+    if len(set(successors.values())) == 1 and is_whole:
+        return [Edge(source, to, [prefix + "any"], p) for to, p in next(iter(successors.values()))]
+    fallback = successors.pop(OTHER, ())
+    by_observation: dict[int, dict[int, tuple[Move, ...]]] = defaultdict(dict)
     for symbol, leads_to in successors.items():
         observation, reward_class = unpack(symbol, classes)
-        siblings = {
-            successors.get(pack(observation, other, classes), leads_to) for other in range(classes)
-        }
-        name = controller.observations.names[observation]
-        if symbol != OTHER and len(siblings) > 1:
-            name += f" with {_reward_range(controller.reward_edges, reward_class)}"
-        for move in leads_to if symbol != OTHER else ():
-            conditions[move].append(name)
-    named = moves.symbol[: moves.offsets[-2]]
-    if source is None or not np.isin(named, symbols).all():
-        for move in successors.get(OTHER, ()):
-            conditions[move].append("other")
+        by_observation[observation][reward_class] = leads_to
+    seen: dict[Move, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for observation, by_class in by_observation.items():
+        for move, rewards in _by_reward(controller, by_class):
+            seen[move][rewards].append(observation)
+
+    # The fallback goes unsaid where it only serves symbols that no node has heard of.
+    is_complete = source is not None and len(successors) >= all_listed
+    is_idle = len(successors) == len(controller.observations) * classes
+    others = [] if is_idle or (is_complete and set(fallback) <= seen.keys()) else ["other"]
+    if fallback and as_columns(controller)[0] is not None:
+        rest = np.setdiff1d(np.arange(len(controller.observations)), list(by_observation))
+        whole = np.r_[rest, seen[fallback[0]].get("", [])].astype(np.int64)
+        words = observation_words(controller, whole) if len(whole) else []
+        is_plain = all(len(by_class) == classes for by_class in by_observation.values())
+        if is_plain and len(fallback) == 1 and 0 < len("".join(words)) <= _LONGEST_OTHERWISE:
+            seen[fallback[0]][""], others = whole.tolist(), []
+    edges = []
+    for move in dict.fromkeys([*seen, *fallback]):
+        names = [
+            name + rewards
+            for rewards, observations in seen[move].items()
+            for name in observation_words(controller, np.array(observations))
+        ]
+        if move in fallback:  # a long list says no more than that it is the rest
+            names = (
+                others if others and len("".join(names)) > _LONGEST_OTHERWISE else names + others
+            )
+        if names:
+            edges.append(Edge(source, move[0], [prefix + names[0], *names[1:]], move[1]))
+    return edges
+
+
+def _by_reward(
+    controller: Controller, by_class: dict[int, tuple[Move, ...]]
+) -> list[tuple[Move, str]]:
+    """One observation's moves, each with the rewards that it needs if those make a difference."""
+    if len(set(by_class.values())) == 1:
+        return [(move, "") for move in next(iter(by_class.values()))]
+    spans: list[list[int]] = []
+    for reward_class, leads_to in by_class.items():
+        if spans and spans[-1][1] == reward_class - 1 and by_class[reward_class - 1] == leads_to:
+            spans[-1][1] = reward_class
+        else:
+            spans.append([reward_class, reward_class])
     return [
-        Edge(source, target, [prefix + names[0], *list(dict.fromkeys(names))[1:]], chance)
-        for (target, chance), names in conditions.items()
+        (move, f" with {_reward_range(controller.reward_edges, low, high)}")
+        for low, high in spans
+        for move in by_class[low]
     ]
 
 
-def _reward_range(edges: Array, reward_class: int) -> str:
-    if reward_class == len(edges):
-        return f"reward > {edges[-1]:.4g}"
-    return (
-        f"{edges[reward_class - 1]:.4g} < reward <= {edges[reward_class]:.4g}"
-        if reward_class
-        else f"reward <= {edges[0]:.4g}"
-    )
+def _reward_range(edges: Array, low: int, high: int) -> str:
+    if high == len(edges):
+        return f"reward > {edges[low - 1]:.4g}"
+    return f"{f'{edges[low - 1]:.4g} < ' if low else ''}reward <= {edges[high]:.4g}"

@@ -1,20 +1,40 @@
-"""A study's report, as one HTML file that needs nothing else."""
+"""HTML from the templates: pages that need no other file, and their parts for notebooks."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
-from html import escape
+from functools import cache
 from typing import Any
 
-from pomdp_learn.report.words import cell_text
+from pomdp_learn.core.text import shortened
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.policies.policy import Controller, Policy
+from pomdp_learn.report import words
+from pomdp_learn.report.card import card_of
+from pomdp_learn.report.charts import Scale, learning_curves
+from pomdp_learn.report.diagram import controller_diagram, states_diagram
+from pomdp_learn.report.explanation import Explanation
+from pomdp_learn.report.headline import unit_of
+from pomdp_learn.report.layout import LINE
+from pomdp_learn.report.lookup import lookup_of
+from pomdp_learn.report.states import state_accounts, states_overview
+from pomdp_learn.report.text import definitions, outline
+from pomdp_learn.report.usage import Usage
+from pomdp_learn.trust.logger import SUPPORT
 
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
-img { max-width: 100% }
-table { border-collapse: collapse }
-th, td { padding: .25rem .75rem; border-bottom: 1px solid #ddd; text-align: left }
-td.number { text-align: right; font-variant-numeric: tabular-nums }
-pre { background: #f5f5f5; padding: 1rem; overflow-x: auto }
-"""
+_LONGEST_TEXT = 2000
+_RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
+_RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}+(?:[ _-]{_RIGHT_TO_LEFT}+)*")
+
+
+def run_page(explanation: Explanation, title: str) -> str:
+    """A run's report.html."""
+    return _rendered("run.html", title=title, **_run_parts(explanation))
+
+
+def failure_page(title: str, cause: str) -> str:
+    """Stands in for a report that could not be made, so that no earlier one is taken for it."""
+    return _rendered("failure.html", title=title, cause=cause)
 
 
 def study_page(
@@ -24,29 +44,97 @@ def study_page(
     failures: Sequence[str],
     source: str,
 ) -> str:
-    def cell(value: Any) -> str:
-        kind = "" if isinstance(value, str) else ' class="number"'
-        return f"<td{kind}>{escape(cell_text(value))}</td>"
+    from markupsafe import Markup
 
-    head = "".join(f"<th>{escape(name.replace('_', ' '))}</th>" for name in summary[0])
-    body = "".join(f"<tr>{''.join(map(cell, row.values()))}</tr>\n" for row in summary)
-    failed = "".join(f"<li>{escape(failure)}</li>" for failure in failures)
-    return f"""<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<title>{escape(title)}</title>
-<style>{_STYLE}</style>
-<h1>{escape(title)}</h1>
-{f"<h2>Failed runs</h2><ul>{failed}</ul>" if failures else ""}
-<h2>Learning curves</h2>
-<p>Means over seeds, with 90% bootstrap bands. A dashed black line is the planner's value.</p>
-<img alt="Learning curves" src="data:image/png;base64,{base64.b64encode(picture).decode()}">
-<h2>Final policies</h2>
-<p>Means over seeds. Low and high bound the mean value at 90%, and worst is the worst seed's.</p>
-<table><tr>{head}</tr>
-{body}</table>
-<h2>The study</h2>
-<pre>{escape(source)}</pre>
-</html>
-"""
+    return _rendered(
+        "study.html",
+        title=title,
+        summary=summary,
+        picture=Markup(base64.b64encode(picture).decode()),
+        failures=failures,
+        source=source.expandtabs(4).splitlines(),
+    )
+
+
+def run_fragment(explanation: Explanation, whole: bool) -> str:
+    """The report's first screen, or the `whole` of it."""
+    return _rendered(
+        "fragment.html", parts=["first", *["details"] * whole], **_run_parts(explanation)
+    )
+
+
+def policy_fragment(policy: Policy) -> str:
+    return _rendered("fragment.html", parts=["policy"], picture=_picture(policy, None, None))
+
+
+def model_fragment(model: HiddenModel) -> str:
+    states = state_accounts(model)
+    overview = states_overview(model, states)
+    return _rendered("fragment.html", parts=["states"], states=states, overview=overview)
+
+
+def _run_parts(explanation: Explanation) -> dict[str, Any]:
+    found, policy, model = explanation.findings, explanation.policy, explanation.model
+    values = [
+        ("This policy", found.estimate),
+        ("This policy, in the problem's own model", found.true_value),
+        ("The decisions in the log" if found.is_log else "Acting at random", found.baseline),
+        ("The best without memory", None if explanation.lookup else found.memoryless),
+    ]
+    return {
+        "run": explanation,
+        "found": found,
+        "evidence": found.evidence,
+        "unit": unit_of(policy),
+        "values": [(name, value) for name, value in values if value],
+        "picture": _picture(policy, model, explanation.usage),
+        "states": explanation.states,
+        "overview": model and states_overview(model, explanation.states),
+        "curves": learning_curves(found.curve, policy.continuing),
+    }
+
+
+def _picture(policy: Policy, model: HiddenModel | None, usage: Usage | None) -> dict[str, Any]:
+    """A card, a diagram, or else only `notes`."""
+    card = diagram = None
+    if lookup := lookup_of(policy):
+        notes = (card := card_of(policy, lookup)).omissions
+    elif isinstance(policy, Controller):
+        notes = (diagram := controller_diagram(policy, usage)).omissions
+    elif model and usage:
+        notes = (diagram := states_diagram(model, usage)).omissions
+    else:
+        notes = outline(policy)
+    return {"card": card, "diagram": diagram, "notes": notes, "definitions": definitions(policy)}
+
+
+def _rendered(template: str, **content: Any) -> str:
+    return _environment().get_template(template).render(content)
+
+
+@cache
+def _environment() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("pomdp_learn.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = words.cell_text, words.counted, words.figures_of, words.number, words.percent
+    environment.filters |= {function.__name__: function for function in (*filters, zip)}
+    environment.globals |= {"Scale": Scale, "LINE": LINE, "SUPPORT": SUPPORT}
+    return environment
+
+
+def _as_text(value: Any) -> Any:
+    """Text with its control characters spelled out, and its right-to-left words isolated, so that
+    a label cannot reorder the figures around it. Escaping comes after this."""
+    if type(value) is not str:
+        return value
+    return _RIGHT_TO_LEFT_WORDS.sub(
+        "\u2067\\g<0>\u2069", words.printable(shortened(value, _LONGEST_TEXT))
+    )

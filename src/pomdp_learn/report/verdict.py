@@ -33,6 +33,10 @@ def run_verdict(estimate: Estimate | None, chance: Estimate | None) -> list[str]
     worth = f"by experience, the policy is worth {estimate.with_interval()}"
     if chance is None:
         return [f"{worth.capitalize()}."]
-    if estimate.interval[0] > chance.interval[1]:
+    if beats_chance(estimate, chance):
         return [f"Better than acting at random ({chance.value:.4g}): {worth}."]
     return [f"Not shown to be better than acting at random ({chance.value:.4g}): {worth}."]
+
+
+def beats_chance(estimate: Estimate, chance: Estimate) -> bool:
+    return estimate.interval[0] > chance.interval[1]

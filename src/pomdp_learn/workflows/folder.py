@@ -1,6 +1,8 @@
 """A run's folder: its settings, checkpoint and results, and the replacing of an earlier run."""
 
+import io
 import json
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,17 +10,20 @@ from typing import Any, Self
 
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import PathLike
-from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.core.errors import PomdpError, PomdpWarning, explained
 from pomdp_learn.formats.pomdp_writer import write_pomdp
 from pomdp_learn.formats.spreadsheets import write_csv
 from pomdp_learn.report.curves import plot_run
+from pomdp_learn.report.findings import Findings
+from pomdp_learn.report.page import failure_page, run_page
 from pomdp_learn.workflows.curve import COLUMNS
 from pomdp_learn.workflows.output_folder import OutputFolder, is_taken
 from pomdp_learn.workflows.recognition import saved_as, version_1_run_files
 from pomdp_learn.workflows.run import Run
 
 CHECKPOINT, SNAPSHOT = "checkpoint.npz", "live.npz"
-POLICY, HIDDEN_MODEL = "policy.npz", "hidden_model.npz"
+POLICY, HIDDEN_MODEL, FINDINGS = "policy.npz", "hidden_model.npz", "findings.npz"
+RESULT, REPORT = "result.json", "report.html"
 _SETTINGS = "settings.json"
 
 
@@ -65,11 +70,12 @@ class RunFolder(OutputFolder):
         """Write the results. Only once they are all on disk does any earlier run go."""
         if not self.replacing:
             self.clear_staging()
-        self.stage(run)
+        failures = self.stage(run)
         archive.remove_partials(self.path / CHECKPOINT)
         staged = {entry.name for entry in self.staging.glob("[!.]*")}
         # The checkpoint goes last: until it has, a resume will finish the replacing.
-        self.publish(sorted(staged - {CHECKPOINT}), alone=_SETTINGS in staged)
+        places = self.publish(sorted(staged - {CHECKPOINT}), alone=_SETTINGS in staged)
+        run.report = places[REPORT]
         if CHECKPOINT in staged and (self._has_checkpoint or not is_taken(self.path / CHECKPOINT)):
             self.checkpoint.replace(self.path / CHECKPOINT)
         elif self.replacing and self._has_checkpoint:
@@ -77,11 +83,13 @@ class RunFolder(OutputFolder):
         archive.sync_folder(self.path)
         self.replacing = False
         self.clear_staging()
+        for failure in failures:
+            warnings.warn(f"{failure}; the rest of the run is saved", PomdpWarning, stacklevel=2)
 
-    def stage(self, run: Run) -> None:
-        """Write the results to staging, and no further."""
+    def stage(self, run: Run) -> list[str]:
+        """Write the results to staging, and no further. Returns what could not be drawn."""
         run.policy.save(self.staging / POLICY)
-        self._stage_json("result.json", run.summary())
+        self._stage_json(RESULT, run.summary())
         if (model := run.hidden_model) is not None:
             reading = json.loads(json.dumps(model.reading, default=_as_built_in))
             model = replace(model, reading=reading)
@@ -90,8 +98,28 @@ class RunFolder(OutputFolder):
             write_pomdp(run.model, self.staging / "model.pomdp")
         if run.curve:
             write_csv(self.staging / "curve.csv", COLUMNS, (point.values() for point in run.curve))
+        return self._stage_pictures(run)
+
+    def _stage_pictures(self, run: Run) -> list[str]:
+        """The report and the plot. No failure to draw them may cost the run, so it is returned."""
+        failures, plot, title = [], io.BytesIO(), self.path.resolve().name
+        findings = Findings.of(run.summary(), run.curve)
+        try:
+            findings = run.explanation.findings
+            page = run_page(run.explanation, title)
+        except Exception as error:
+            page = failure_page(title, explained(error))
+            failures.append(f"{REPORT} could not be drawn ({explained(error)})")
+        archive.save(self.staging / FINDINGS, "findings", findings)
+        archive.write_text(self.staging / REPORT, page)
+        if run.curve:
+            try:
+                plot_run(run.curve, run.policy.continuing, run.details.get("phases", []), plot)
+            except Exception as error:
+                return [*failures, f"curve.png could not be drawn ({explained(error)})"]
             with archive.replacing(self.staging / "curve.png") as file:
-                plot_run(run.curve, run.policy.continuing, run.details.get("phases", []), file)
+                file.write(plot.getvalue())
+        return failures
 
     @property
     def _has_checkpoint(self) -> bool:
@@ -109,7 +137,7 @@ class RunFolder(OutputFolder):
             )
         own = [*self.own_files(), *[CHECKPOINT] * self._has_checkpoint]
         # These are looked for by name, so no other will do.
-        for name in (CHECKPOINT, POLICY, HIDDEN_MODEL):
+        for name in (CHECKPOINT, POLICY, HIDDEN_MODEL, FINDINGS):
             if is_taken(self.path / name) and name not in own:
                 raise PomdpError(
                     f"{self.path / name} is not as a run here wrote it, and would be replaced: "

@@ -2,17 +2,23 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pomdp_learn.core.estimate import Estimate, summary_of
 from pomdp_learn.evaluation.by_model import evaluate_on_problem
 from pomdp_learn.inference.hidden_model import HiddenModel
-from pomdp_learn.learners.base import Conclusion
+from pomdp_learn.learners.base import Conclusion, Experience
 from pomdp_learn.models.model import Model
 from pomdp_learn.policies.policy import Controller, Policy
+from pomdp_learn.report.evidence import Evidence
+from pomdp_learn.report.explanation import Explanation
+from pomdp_learn.report.findings import Findings
+from pomdp_learn.report.page import run_fragment
 from pomdp_learn.running.environment import ModelEnv
 from pomdp_learn.trust.log_evaluation import LogEvaluation
 from pomdp_learn.workflows.curve import Curve
+from pomdp_learn.workflows.session import one_blas_thread
 
 
 @dataclass(eq=False, repr=False)
@@ -27,6 +33,8 @@ class Run:
     details: figures particular to the learner.
     held_out: for `fit`, all that the log says of the policy.
     random: what acting at random earned during the run, where that was measured.
+    experience: the steps that it learned from, if the learner keeps them, for its report.
+    report: the path of its report.html, if it has a folder.
     """
 
     policy: Policy
@@ -44,7 +52,9 @@ class Run:
     hidden_model: HiddenModel | None = None
     held_out: LogEvaluation | None = None
     random: Estimate | None = None
+    experience: Experience | None = None
     simulator: ModelEnv | None = None
+    report: Path | None = None
 
     @classmethod
     def of(cls, conclusion: Conclusion, curve: Curve, simulator: ModelEnv | None = None) -> "Run":
@@ -93,6 +103,15 @@ class Run:
         """For `fit`: "better", "not shown" or "worse", by the interval of `gain`."""
         return self.held_out.verdict if self.held_out else None
 
+    @cached_property
+    def explanation(self) -> Explanation:
+        """What `explain` returns."""
+        evidence, model = None, self.hidden_model
+        if self.experience is not None:
+            with one_blas_thread():
+                evidence = Evidence.of(self.experience, self.policy, model, bool(self.held_out))
+        return Explanation(Findings.of(self.summary(), self.curve, evidence), self.policy, model)
+
     def summary(self) -> dict[str, Any]:
         """Everything but the policy, model and curve, as JSON can carry it."""
         return {
@@ -114,3 +133,6 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run: {self.policy!r} from {self.steps:,} steps, estimated at {self.estimate}>"
+
+    def _repr_html_(self) -> str:
+        return run_fragment(self.explanation, whole=False)

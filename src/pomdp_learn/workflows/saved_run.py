@@ -1,5 +1,8 @@
 """Opening a finished run's folder."""
 
+import csv
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +13,14 @@ from pomdp_learn.core.archive import PathLike
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.policies.policy import Policy
+from pomdp_learn.report.explanation import Explanation
+from pomdp_learn.report.findings import Findings
 from pomdp_learn.running.environment import Problem
 from pomdp_learn.workflows import files
-from pomdp_learn.workflows.folder import HIDDEN_MODEL, POLICY
+from pomdp_learn.workflows.folder import FINDINGS, HIDDEN_MODEL, POLICY, RESULT
 from pomdp_learn.workflows.recognition import saved_as
+
+_MOST_RESULT_BYTES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,44 @@ class SavedRun:
     def hidden_model(self) -> HiddenModel | None:
         """None if the learner has none, or the folder is from release 0.1.0."""
         path = self.folder / HIDDEN_MODEL
-        return _load_hidden_model(path) if path.exists() else None
+        return archive.load(path, "hidden model") if path.exists() else None
+
+    @cached_property
+    def explanation(self) -> Explanation:
+        """What `explain` returns."""
+        model = self.hidden_model
+        if model is not None and model.task.actions != self.policy.actions:
+            raise PomdpError(
+                f"{self.folder}: its {POLICY} and {HIDDEN_MODEL} are from different runs"
+            )
+        if not self.is_version_1 and (self.folder / FINDINGS).exists():
+            return Explanation(archive.load(self.folder / FINDINGS, "findings"), self.policy, model)
+        gap = f"this folder has no {FINDINGS}, so nothing is shown of the steps"
+        if self.is_version_1:
+            gap = (
+                "release 0.1.0 kept neither the hidden states nor any steps; to have them "
+                "explained, fit the log again, or carry the run on with learn --resume"
+            )
+        return Explanation(self._written_findings(), self.policy, model, (gap,))
+
+    def _written_findings(self) -> Findings:
+        """As much as result.json and curve.csv hold."""
+        result, table, curve = self.folder / RESULT, self.folder / "curve.csv", []
+        with suppress(OSError, ValueError, TypeError, csv.Error), table.open(newline="") as file:
+            rows = csv.DictReader(file)
+            curve = [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+        with archive.open_input(result, _MOST_RESULT_BYTES) as file:
+            try:
+                return Findings.of(json.load(file), curve)
+            except (
+                ValueError,
+                TypeError,
+                LookupError,
+                AttributeError,
+                ArithmeticError,
+                RecursionError,
+            ):
+                raise PomdpError(f"{result}: not a run's results, or damaged ones") from None
 
     @property
     def is_version_1(self) -> bool:
@@ -72,12 +116,5 @@ def load(path: PathLike, problem: Problem | None = None) -> Any:
     """
     found = saved_as(Path(path).resolve())
     if found and found[0] == "hidden model":
-        return _load_hidden_model(path)
+        return archive.load(path, "hidden model")
     return files.load(path, problem)
-
-
-def _load_hidden_model(path: PathLike) -> HiddenModel:
-    model = archive.load(path, "hidden model")
-    if not isinstance(model, HiddenModel):
-        raise PomdpError(f"{path}: the file holds no hidden model")
-    return model

@@ -9,7 +9,7 @@ from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.export import as_pomdp
 from pomdp_learn.inference.sequences import Sequences
-from pomdp_learn.learners.base import Conclusion
+from pomdp_learn.learners.base import Conclusion, Experience
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.planning.distilling import distil
 from pomdp_learn.planning.memoryless import best_memoryless
@@ -58,5 +58,13 @@ class Refit:
             memoryless = None if judge.objection(found) else judge.estimate(found)
         exported = as_pomdp(model, len(self.planner.edges) > 0)
         return Conclusion(
-            policy, estimate, memoryless, baseline, exported, details, tuple(warnings), model
+            policy,
+            estimate,
+            memoryless,
+            baseline,
+            exported,
+            details,
+            tuple(warnings),
+            model,
+            experience=Experience(self.steps, model.task.masks, judge.horizon),
         )

@@ -10,7 +10,7 @@ from pomdp_learn.core.arrays import Array, spans
 from pomdp_learn.core.errors import LimitError
 from pomdp_learn.data.experience import episode_starts
 from pomdp_learn.inference.hidden_model import HiddenModel
-from pomdp_learn.learners.base import Conclusion
+from pomdp_learn.learners.base import Conclusion, Experience
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.policies.task import Task
 from pomdp_learn.trust.guarding import guarded
@@ -54,4 +54,5 @@ def vouched(
         details=details,
         warnings=evaluation.warnings,
         held_out=evaluation,
+        experience=Experience(review.steps, task.masks, judge.horizon),
     )

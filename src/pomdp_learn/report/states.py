@@ -1,0 +1,131 @@
+"""Each hidden state in figures: what it shows, what actions do there, and how long it lasts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.text import shortened
+from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.naming import LEAST_TRIES, Signs
+from pomdp_learn.report.phrases import action_names
+from pomdp_learn.report.words import number, percent, rounded
+
+MOST_STATES = 8
+STAYS, ENDS = "(stays)", "(ends)"
+_MOST_ACTIONS, _MOST_LISTED, _LEAST_LISTED = 6, 3, 0.03
+
+Shares = list[tuple[str, float]]
+"""Names, each with its chance, likeliest first."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What an action does in a state. With too few `tries` to say, `reward` is None."""
+
+    action: str
+    tries: int
+    reward: float | None
+    leads_to: Shares
+
+    @property
+    def outcomes(self) -> list[str]:
+        special = {STAYS: "stays", ENDS: "the episode ends"}
+        return [shares_text([(special.get(to, f'to "{to}"'), p)]) for to, p in self.leads_to]
+
+
+@dataclass(frozen=True)
+class StateAccount:
+    """`share` of the time and the steps that it `lasts` are under the actions that were recorded.
+
+    `lasts` is None if it was not seen to be left. `policy_share` and `policy_actions` are under
+    the learned policy.
+    """
+
+    state: int
+    name: str
+    share: float
+    lasts: float | None
+    shows: Shares
+    effects: list[Effect]
+    effects_left_out: int
+    policy_share: float | None
+    policy_actions: Shares
+
+    @property
+    def timing(self) -> str:
+        if self.lasts is None:
+            return f"{percent(self.share)} of the time, and hardly ever left"
+        stay = "one step" if self.lasts < 1.05 else f"about {number(self.lasts, 2)} steps"
+        return f"{percent(self.share)} of the time, for {stay} at a stretch"
+
+    @property
+    def under_policy(self) -> str | None:
+        if self.policy_share is None:
+            return None
+        if not self.policy_actions:
+            return "The policy keeps away from it."
+        share, taken = percent(self.policy_share), shares_text(self.policy_actions)
+        return f"The policy spends {share} of its time here, and takes {taken}."
+
+
+def states_overview(model: HiddenModel, accounts: list[StateAccount]) -> str:
+    if (count := len(model.states)) == 1:
+        return (
+            "No hidden states were found: the system behaves as if it were always in the same one."
+        )
+    return (
+        f"The system behaves as if it were always in one of {count:,} states. They are worked out "
+        "from what is seen and earned, and each is named by what marks it out."
+    ) + f" These are the busiest {len(accounts)}." * (len(accounts) < count)
+
+
+def shares_text(shares: Shares) -> str:
+    """Such as `defect (40%), part-ok (60%)`. A certainty needs no figure."""
+    return ", ".join(name + f" ({percent(chance)})" * (chance < 0.995) for name, chance in shares)
+
+
+def likeliest(names: list[str] | tuple[str, ...], chances: Array) -> Shares:
+    order = np.argsort(-chances, kind="stable")[:_MOST_LISTED]
+    kept = order[chances[order] >= max(min(_LEAST_LISTED, chances.max(initial=0)), 1e-9)]
+    return [(shortened(names[at], 120), float(chances[at])) for at in kept]
+
+
+def state_accounts(model: HiddenModel, uses: Array | None = None) -> list[StateAccount]:
+    """The busiest states. `uses[state, action]` shares out the policy's steps."""
+    visits, names, actions = model.visits, model.states, action_names(model.task.actions)
+    signs, moved = Signs.of(model.shown, model.task), model.dynamics(NO_EDGES).state_transitions()
+    shares = visits.sum(axis=1) / visits.sum()
+    busy = shares if uses is None else shares + uses.sum(axis=1)
+    spread, accounts = float(np.ptp(model.rewards)) / 10, []
+    for state in np.argsort(-busy, kind="stable")[:MOST_STATES].tolist():
+        after = sparse.csr_array(moved[state * len(actions) : (state + 1) * len(actions)])
+        tries = visits[state]
+        leavings = tries @ (1 - after[:, [state]].toarray()[:, 0])
+        effects = []
+        for action in np.sort(np.argsort(-tries, kind="stable")[:_MOST_ACTIONS]).tolist():
+            row, is_known = after[[action]], tries[action] >= LEAST_TRIES
+            targets = [STAYS if at == state else names[at] for at in row.indices]
+            leads_to = likeliest([*targets, ENDS], np.r_[row.data, 1 - row.data.sum()])
+            reward = rounded(float(model.rewards[state, action]), spread) if is_known else None
+            effects.append(
+                Effect(actions[action], round(tries[action]), reward, leads_to * bool(is_known))
+            )
+        shown = signs.of_state(state)[:_MOST_LISTED]
+        own = None if uses is None else float(uses[state].sum())
+        accounts.append(
+            StateAccount(
+                state,
+                names[state],
+                float(shares[state]),
+                float(tries.sum() / leavings) if leavings >= 1 else None,
+                [(shortened(sign, 120), chance) for sign, chance in shown if chance >= 0.005],
+                effects,
+                len(actions) - len(effects),
+                own,
+                likeliest(actions, uses[state] / own) if own and uses is not None else [],
+            )
+        )
+    return accounts
