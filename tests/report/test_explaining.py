@@ -75,8 +75,9 @@ def test_the_states_and_nodes_are_tigers(fitted):
         rewards = sorted(effect.reward for effect in state.effects)
         assert rewards == pytest.approx([-100, -1, 10], abs=3)
     for node in explanation.nodes:
-        opens, (state, chance) = not node.action.startswith("</style>"), node.believes[0]
-        assert (chance > 0.93 and state not in named) == opens
+        if not node.action.startswith("</style>"):  # it opens the door without the tiger
+            behind = "tiger-right" if node.action == DONE["open-left"] else "tiger-left"
+            assert dict(node.believes)[f"mostly {SEEN[behind]}"] > 0.93
         assert max(node.worth, key=node.worth.get) == node.action or "rates" in node.reason
     assert sum(node.share for node in explanation.nodes) == pytest.approx(1)
 
