@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 import numpy as np
@@ -58,18 +58,30 @@ class Alphabet:
         listed = tuple(map(plain, values))
         return cls(tuple(map(name_of, listed)), listed, form, open_ended)
 
-    def grown(self, names: Iterable[str], values: Iterable[Any]) -> "Alphabet":
-        """With more entries at the end. They must be new: checking that would take too long."""
+    def grown(self, names: list[str], values: list[Any]) -> "Alphabet":
+        """With more entries at the end, which must be new. The lists may later be appended to.
+
+        This takes constant time: the tuples are made when first read, which for a column of
+        serial numbers that nothing looks at is never.
+        """
         grown = object.__new__(Alphabet)
-        vars(grown).update(form=self.form, open_ended=self.open_ended)
-        vars(grown).update(names=(*self.names, *names), values=(*self.values, *values))
+        more = {"names": (self.names, names), "values": (self.values, values)}
+        size = len(self) + len(names)
+        vars(grown).update(form=self.form, open_ended=self.open_ended, _more=more, _size=size)
         return grown
+
+    if not TYPE_CHECKING:  # or any misspelt attribute would pass
+
+        def __getattr__(self, name: str) -> tuple[Any, ...]:
+            if name not in (more := vars(self).get("_more", ())):
+                raise AttributeError(f"an Alphabet has no attribute {name!r}")
+            return vars(self).setdefault(name, (*more[name][0], *more[name][1])[: self._size])
 
     def __deepcopy__(self, memo: Any) -> "Alphabet":
         return self
 
     def __len__(self) -> int:
-        return len(self.names)
+        return self._size
 
     def find(self, value: Any) -> int:
         """The index of a value, of a name, or of a value written as text; else UNKNOWN."""
@@ -101,6 +113,10 @@ class Alphabet:
         parts = np.array([_flattened(value) for value in self.values])
         sizes = np.ptp(parts, axis=0) + 1
         return parts - parts.min(axis=0) + np.cumsum(sizes) - sizes
+
+    @cached_property
+    def _size(self) -> int:
+        return len(self.names)
 
     @cached_property
     def _unnamed(self) -> bool:
