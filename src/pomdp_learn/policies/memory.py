@@ -12,7 +12,7 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.symbols import pack
-from pomdp_learn.kernels.jit import Index, kernel, subkernel
+from pomdp_learn.kernels.jit import Index, kernel, step_kernel, subkernel
 from pomdp_learn.kernels.randomness import sample_index
 from pomdp_learn.models.moves import OTHER, Moves, matching
 
@@ -131,7 +131,7 @@ def _jump(moves: Moves, memory: Memory, low: int, high: int, rng: Array) -> None
         memory.nodes[0] = moves.target[move]
 
 
-@kernel
+@step_kernel
 def begin(machine: Machine, memory: Memory, observation: Index, rng: Array) -> None:
     """Start an episode.
 

@@ -89,7 +89,7 @@ def step_world(world: World, action: int) -> tuple[Index, float, bool, bool]:
     return observation, world.outcomes.reward[outcome], terminated, truncated
 
 
-@kernel
+@step_kernel
 def open_episode(driver: Driver, observation: int, symbol: int) -> None:
     """The steps keep the `observation`, and the policy is shown its `symbol`."""
     driver.cursor[OBSERVATION], driver.cursor[TIME] = observation, 0

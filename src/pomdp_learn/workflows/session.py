@@ -55,7 +55,7 @@ def _under_names_of(columns: tuple[Column, ...], table: ObservationTable) -> Obs
     Columns that nobody named, such as a Tuple's, are taken in order if the log has as many.
     """
     found = matched(columns, [(column.name, column.place) for column in table.columns])
-    unnamed = all(column.name.startswith("obs") and column.place for column in columns)
+    unnamed = all(c.name == c.place and c.name.startswith("obs_") for c in columns)
     if unnamed and max(found) == UNKNOWN and len(columns) == len(table.columns):
         found = list(range(len(columns)))
     names = {at: column.name for at, column in zip(found, columns, strict=True)}
