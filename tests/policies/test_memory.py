@@ -102,3 +102,11 @@ def test_a_controller_follows_an_action_that_it_has_no_move_for(
     memory = blank_memory(machine)
     remember(machine, memory, action, observation, 0.0, stream(0))
     assert held(memory, 3)[node] == 1
+
+
+def test_an_actor_follows_the_action_that_was_really_taken():
+    policy = controller([[1, 0, 0], [0, 1, 0], [0, 0, 1]], (0, OTHER, 1, 1.0), (4, OTHER, 2, 1.0))
+    actor = policy.actor()
+    assert [actor.reset(0), actor.step(0), actor.reset(0), actor.step(0, taken=1)] == [0, 1, 0, 2]
+    with pytest.raises(pl.PomdpError, match="unknown action 3"):
+        actor.step(0, taken=3)
