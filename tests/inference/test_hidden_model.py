@@ -9,6 +9,7 @@ import pomdp_learn as pl
 from pomdp_learn.data.experience import episode_starts
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference import em, reshaping
+from pomdp_learn.inference.dense_model import DenseModel
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.policies.task import Task
 
@@ -16,9 +17,7 @@ from pomdp_learn.policies.task import Task
 def arbitrary_model(log, states, seed=0):
     data = Sequences(log.steps, len(log.actions))
     counts = reshaping.cloned_observations(data.coding, states, 2.0, np.random.default_rng(seed))
-    return data, pl.HiddenModel(
-        em.full_passes(counts, data, 1), Task(log.actions, log.observations)
-    )
+    return data, DenseModel(em.full_passes(counts, data, 1), Task(log.actions, log.observations))
 
 
 @pytest.fixture(scope="module")

@@ -55,20 +55,6 @@ def test_a_memory_bit_carries_a_cue_a_long_way():
     assert found.event_entropy() < 0.005  # without the cue, ln(2) / 30 = 0.023
 
 
-def test_recent_observations_find_one_exact_lag():
-    seen, taken = np.random.default_rng(0).integers(2, size=(2, 4000))
-    data = data_of(
-        {"observation": seen, "action": taken, "reward": 1 * (taken == np.roll(seen, 3))}
-    )
-    assert reshaping.recent_observations(data, 100).event_entropy() < 0.01
-    assert (
-        reshaping.recent_observations(
-            data_of({"observation": seen, "action": taken, "reward": seen}), 100
-        )
-        is None
-    )
-
-
 def test_regimes_find_a_drift_in_the_rewards_at_the_price_of_few_parameters():
     rng = np.random.default_rng(0)
     seen, taken = rng.integers(4, size=6000), rng.integers(2, size=6000)

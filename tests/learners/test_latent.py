@@ -99,7 +99,7 @@ def test_threads_do_not_change_the_result():
     assert same_policy(one.policy, two.policy)
 
 
-def test_too_many_symbols_or_too_little_data_is_said():
+def test_too_little_data_is_said():
     class Noise(gymnasium.Env):
         action_space, observation_space = spaces.Discrete(2), spaces.Discrete(50_000)
 
@@ -110,8 +110,6 @@ def test_too_many_symbols_or_too_little_data_is_said():
         def step(self, action):
             return int(self.np_random.integers(50_000)), self.np_random.random(), False, False, {}
 
-    with pytest.raises(pl.StoppedError, match="too many symbols"):
-        pl.learn(Noise(), steps=5000)
     run = pl.learn(Noise(), steps=150)
     assert run.value is None
     assert "too little data" in run.warnings[0]

@@ -99,7 +99,6 @@ def test_a_little_tried_action_is_tried_more_even_with_no_other_exploration():
     run = pl.learn(model, pl.Latent(exploration=0), steps=400)
     assert run.value == pytest.approx(2)
     assert covers(run.estimate, 2)
-    assert exploring.optimism(np.array([0, 9])) == pytest.approx([1, 0.01])
 
 
 @pytest.mark.parametrize(("name", "is_impatient"), [("cheese", True), ("maintenance", False)])

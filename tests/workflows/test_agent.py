@@ -49,9 +49,9 @@ def test_calls_out_of_order_or_with_bad_values_change_nothing():
 
 
 def test_an_agent_past_a_limit_goes_on_acting():
-    agent = pl.Agent(pl.Latent(max_states=2), actions=[0, 1], observations=range(700))
+    agent = pl.Agent(pl.Latent(max_states=2), actions=range(200), observations=range(700))
     agent.start(0)
-    with pytest.warns(pl.PomdpWarning, match="too many symbols.*stopped learning"):
+    with pytest.warns(pl.PomdpWarning, match="raise max_states.*stopped learning"):
         for seen in range(700):
             agent.observe(seen, agent.act())
     assert agent.steps == 700

@@ -20,7 +20,7 @@ def test_a_share_can_be_held_out_to_judge_the_policy():
     log = decisions([0] * count, rng.integers(60, size=count), rng.normal(size=count))
     run = pl.fit(log, pl.Latent(cautious=False), holdout=0.5)
     assert covers(run.estimate, 0)
-    assert run.hidden_model.counts.visits.sum() == pytest.approx(1500)
+    assert run.hidden_model.visits.sum() == pytest.approx(1500)
 
 
 def test_an_action_that_was_lucky_once_is_not_relied_on():

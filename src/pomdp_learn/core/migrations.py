@@ -108,6 +108,7 @@ def _from_version_1(value: Any, arrays: dict[str, Array]) -> Any:
             kept[name] = {"array": f"{name}{len(arrays)}"}
             arrays[kept[name]["array"]] = 0 * arrays[kept[like]["array"]]
     if tag == "latent-learner":
+        kept["rivals"] = {"tag": "rivals", "fields": {"dense": kept.pop("counts")}}
         kept["logged"] = _logged_steps(arrays[kept["steps"]["array"]])
     return {"tag": tag, "fields": kept}
 

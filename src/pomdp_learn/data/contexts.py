@@ -142,12 +142,16 @@ class Contexts:
         seen = self._extended(np.zeros(len(observations), np.int64), observations)
         return np.where(seen == ROOT, ROOT, self._extended(seen, START))
 
-    def successors(self, actions: Array, symbols: Array) -> Array:
-        """[context, i]: the context after taking `actions[i]` and seeing `symbols[i]`."""
+    def after_one(self, actions: Array, symbols: Array) -> Array:
+        """[i]: the context after taking `actions[i]` and seeing `symbols[i]`, from the root."""
         observation, reward_class = unpack(symbols, len(self.edges) + 1)
         seen = self._extended(np.zeros(len(symbols), np.int64), observation)
         linked = self._extended(seen, _link(actions, reward_class, self.edges))
-        table = np.tile(np.where(seen == ROOT, ROOT, linked), (len(self), 1))
+        return np.where(seen == ROOT, ROOT, linked)
+
+    def successors(self, actions: Array, symbols: Array) -> Array:
+        """[context, i]: the context after taking `actions[i]` and seeing `symbols[i]`."""
+        table = np.tile(self.after_one(actions, symbols), (len(self), 1))
         for level in self.levels():
             shorter = table[self.suffix[level]]
             whole = self.length[shorter] == self.length[level, None] + 1

@@ -143,10 +143,7 @@ class Log:
 
     def _observing(self, observed: Alphabet | ObservationTable, new: Array) -> "Log":
         """`new` [observation] is where each of the log's own observations is in `observed`."""
-        steps = joined(self.steps)
-        for field in ("observation", "next_observation"):
-            steps[field] = np.r_[new, UNKNOWN][steps[field]]
-        return replace(self, steps=steps, observed=observed)
+        return replace(self, steps=renumbered(self.steps, new), observed=observed)
 
 
 def no_steps() -> Array:
@@ -156,6 +153,14 @@ def no_steps() -> Array:
 def joined(*parts: Array) -> Array:
     """Steps end to end, copied as bytes: several times faster than field by field."""
     return np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts]).view(STEP)
+
+
+def renumbered(steps: Array, new: Array) -> Array:
+    """A copy of the steps, with `new[observation]` for each observation that is known."""
+    steps = joined(steps)
+    for field in ("observation", "next_observation"):
+        steps[field] = np.r_[new, UNKNOWN][steps[field]]
+    return steps
 
 
 def episode_starts(steps: Array) -> Array:
@@ -184,10 +189,9 @@ def running_totals(amounts: Array, steps: Array) -> Array:
     return totals - (totals - amounts)[episode_starts(steps)][episode_numbers(steps)]
 
 
-def window_totals(amounts: Array, steps: Array, window: int) -> Array:
-    """Each step's amount plus those of the `window - 1` steps before it in its episode."""
-    totals = running_totals(amounts, steps)
-    return totals - np.where(steps["time"] >= window, np.roll(totals, window), 0)
+def last_few(totals: Array, time: Array, window: int) -> Array:
+    """From `running_totals`, each step's amount plus those of the `window - 1` steps before it."""
+    return totals - np.where(time >= window, np.roll(totals, window), 0)
 
 
 def cut_into_episodes(steps: Array) -> Array:

@@ -26,7 +26,8 @@ class Counts:
 
     `transitions` is [event, state, next state] and `emissions` is [action, observation, state].
     `residuals[event, state]` totals the rewards less their event's mean. `sharing` is one of
-    SHARINGS, and `evidence` ranks models of the same data.
+    SHARINGS, and `evidence` ranks models of the same data. It has been `excused` part of its
+    Occam factor.
 
     With several `regimes`, the states are that many copies of one model. The copies differ only
     in their rewards and endings, and take turns whatever is done, so they cost few parameters.
@@ -39,6 +40,7 @@ class Counts:
     sharing: float
     regimes: int = 1
     evidence: float = -np.inf
+    excused: float = 0.0
 
     def validate(self) -> None:
         coding, most = self.coding, float(UNLIMITED)
@@ -72,18 +74,10 @@ class Counts:
         return replace(self, **{name: factor * getattr(self, name) for name in parts})
 
     def reward_evidence(self) -> tuple[Array, Array]:
-        """[event]: the log likelihood that states gain by having their own mean reward within the
-        class, and the variance that is left.
-
-        For normal residuals, of which the states explain the share R^2, the gain is
-        -n/2 ln(1 - R^2). Each mean costs ln(n)/2, and an event that cannot pay for them gains 0.
-        """
-        sizes = self.transitions.sum(axis=2)
-        total = sizes.sum(axis=1) + 1
-        explained = (self.residuals**2 / (sizes + 1)).sum(axis=1) / total
-        left = np.maximum(1 - explained / (self.coding.variance + 1e-300), 1 / total)
-        gain = -(total * np.log(left) + np.log1p(sizes).sum(axis=1)) / 2
-        return np.maximum(gain, 0), left * self.coding.variance
+        """See `reward_evidence`."""
+        event = np.repeat(np.arange(len(self.residuals)), self.states)
+        sizes = self.transitions.sum(axis=2).ravel()
+        return reward_evidence(self.coding, event, sizes, self.residuals.ravel())
 
     def event_entropy(self) -> float:
         """The mean entropy of the event, given the state and the action."""
@@ -147,6 +141,24 @@ class Counts:
         goes_on = np.r_[False, ~self.coding.ends[OPENING + 1 :]]
         emissions = self.emissions.reshape(*self.emissions.shape[:2], *size).sum(axis=2)
         return transitions.sum(axis=(1, 3)), transitions[goes_on].sum(axis=(0, 2, 4)), emissions
+
+
+def reward_evidence(
+    coding: Coding, event: Array, sizes: Array, totals: Array
+) -> tuple[Array, Array]:
+    """[event]: the log likelihood that states gain by having their own mean reward within the
+    class, and the variance that is left. The arguments have an entry for each state's `event`:
+    its number of steps, and the total of their residuals.
+
+    For normal residuals, of which the states explain the share R^2, the gain is
+    -n/2 ln(1 - R^2). Each mean costs ln(n)/2, and an event that cannot pay for them gains 0.
+    """
+    steps, explained, cost = (
+        np.bincount(event, part, len(coding.action))
+        for part in (sizes, totals**2 / (sizes + 1), np.log1p(sizes))
+    )
+    left = np.maximum(1 - explained / (steps + 1) / (coding.variance + 1e-300), 1 / (steps + 1))
+    return np.maximum(-((steps + 1) * np.log(left) + cost) / 2, 0), left * coding.variance
 
 
 def _log_rising(prior: Array | float, counts: Array) -> float:

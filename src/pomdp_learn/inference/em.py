@@ -14,11 +14,11 @@ from pomdp_learn.kernels.simd import aligned_zeros, padded
 LEAST_BATCH = 2000
 _BATCH_A_PAIR = 30  # steps for each state and action
 _UPDATES = 40
-_STEPWISE_RATE = 0.7
+STEPWISE_RATE = 0.7
 _PASS_WORK, _LEAST_PASSES, _MOST_PASSES = 2e6, 3, 20
 _NEGLIGIBLE = 1e-4
 _MERGE_BATCHES = 6
-_OCCAM_WEIGHT = 0.6
+OCCAM_WEIGHT = 0.6
 _NO_LOSSES, _NO_OCCUPANCY = np.zeros((0, 0), np.float32), np.zeros(0, np.float32)
 
 
@@ -41,7 +41,7 @@ def run_em(
             estimator.full_pass(data)
             continue
         # The last samples are averaged, to quieten their noise.
-        rate = 1 / (1 / _STEPWISE_RATE + max(0, done - _STEPWISE_RATE * updates))
+        rate = 1 / (1 / STEPWISE_RATE + max(0, done - STEPWISE_RATE * updates))
         pieces = data.sample(batch, rng)
         estimator.gather(data, pieces)
         estimator.totals *= 1 - rate
@@ -84,9 +84,10 @@ def scored(counts: Counts, data: Sequences) -> Counts:
     in_use = np.count_nonzero(counts.occupancy >= STEPS_A_STATE) // counts.regimes
     occam = complete - marginals[counts.sharing] - gammaln(in_use + 1)
     evidence = float(
-        likelihood + counts.reward_evidence()[0].sum() - _OCCAM_WEIGHT * occam - counts.states
+        likelihood + counts.reward_evidence()[0].sum() - OCCAM_WEIGHT * occam - counts.states
     )
-    return replace(counts, evidence=evidence, sharing=max(marginals, key=marginals.__getitem__))
+    sharing, excused = max(marginals, key=marginals.__getitem__), (1 - OCCAM_WEIGHT) * occam
+    return replace(counts, evidence=evidence, sharing=sharing, excused=float(excused))
 
 
 def probabilities(counts: Counts) -> tuple[Array, Array]:

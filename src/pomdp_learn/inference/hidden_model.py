@@ -1,78 +1,72 @@
 """The learned hidden-state model, as users, the planner and the estimates meet it."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from pomdp_learn.core.archive import storable
-from pomdp_learn.core.arrays import Array, spans
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import planning_discount
 from pomdp_learn.core.display import Displayed
-from pomdp_learn.core.validation import check_array, check_range, require
+from pomdp_learn.core.validation import check_range, require
+from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.clock import with_clock
-from pomdp_learn.data.experience import Log, episode_starts
-from pomdp_learn.data.symbols import symbols_of
+from pomdp_learn.data.experience import Log, renumbered
 from pomdp_learn.formats.log_reader import read_log
-from pomdp_learn.inference.counts import Counts
-from pomdp_learn.inference.em import affordable_passes, full_passes, probabilities
-from pomdp_learn.inference.filtering import backward, forward
-from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.naming import state_names
-from pomdp_learn.inference.reshaping import recoded
-from pomdp_learn.inference.sequences import (
-    OPENING,
-    Sequences,
-    emission_codes,
-    event_kinds,
-    observed,
-)
-from pomdp_learn.models.dynamics import Dynamics
-from pomdp_learn.models.moves import build_moves
+from pomdp_learn.inference.sequences import OPENING, Sequences
+from pomdp_learn.models.dynamics import Availability, Dynamics
+from pomdp_learn.models.model import Model
+from pomdp_learn.models.moves import Moves
 from pomdp_learn.policies.task import Task
 
-_LEAST_CHANCE = 1e-3
+Beliefs: TypeAlias = Array | sparse.csr_array
+"""[step, state], sparse where the states are many."""
+
+_RULED_OUT = 1e-6
 
 
-@storable("hidden-model")
 @dataclass(frozen=True, eq=False, repr=False)
-class HiddenModel(Displayed):
-    """A hidden Markov model driven by actions. With state s, action a and next state s':
+class HiddenModel(Displayed, ABC):
+    """A hidden Markov model driven by actions. With state s, action a and next state s', it has
 
-        P(event, s', observation | s, a) = transitions[event, s, s'] emissions[a, observation, s']
+        P(event, s', observation | s, a)
 
-    An event is an action, the class of its reward, and whether the episode ends; `events` lists
-    them. An episode begins in `initial`, and its first observation has the last row of
-    `emissions`. An observation that only repeats its reward is part of the event.
-    `reading` holds the options with which logs are read by default.
+    An event is an action, the class of its reward, and whether the episode ends. In a dense model
+    any state may show any observation. In a cloned one each shows just one, so it can be large.
+
+    `reading` holds the options with which logs are read by default, and `availability` the masks
+    that were met in each state, if there were any.
     """
 
-    counts: Counts
+    counts: Any
     task: Task
     reading: dict[str, Any] = field(default_factory=dict)
+    availability: Availability | None = None
 
     def validate(self) -> None:
         coding, last = self.counts.coding, len(self.task.observations) - 1
         require(coding.actions == len(self.task.actions), "it is for other actions")
         check_range("its observations", np.r_[coding.observations, coding.first], 0, last)
-        check_array("implied", coding.implied, coding.implied.dtype, coding.ends.shape, -1, last)
-        require((np.diff(coding.observations) > 0).all(), "its observations are out of order")
         require(self.reading.keys() <= read_log.__annotations__.keys(), "its reading is unknown")
+        if self.availability:
+            self.availability.check(self.size, coding.actions)
 
     def __repr__(self) -> str:
-        return f"<HiddenModel of {self.counts.states} states>"
+        return f"<HiddenModel of {self.size:,} states>"
+
+    @property
+    def size(self) -> int:
+        """The number of states."""
+        return int(self.counts.states)
 
     @cached_property
     def states(self) -> tuple[str, ...]:
         """The states' names, each from what marks it out."""
         return state_names(self.task, self.shown, self.rewards, self.visits, self.dynamics)
-
-    @property
-    def observations(self) -> tuple[str, ...]:
-        """The names of the observations that `emissions` covers, which are those that occurred."""
-        return tuple(self.task.observations.names[at] for at in self.counts.coding.observations)
 
     @property
     def events(self) -> list[tuple[str, float, bool]]:
@@ -85,55 +79,29 @@ class HiddenModel(Displayed):
         return [(names[action], *rest) for action, *rest in zip(*listed, strict=True)]
 
     @property
+    @abstractmethod
     def initial(self) -> Array:
         """[state]. A stream opens only once, so it is taken to start wherever it has been."""
-        if self.task.continuing:
-            return (self.counts.occupancy + 1e-9) / (self.counts.occupancy + 1e-9).sum()
-        return self._probabilities[0][OPENING, 0]
 
     @property
-    def transitions(self) -> Array:
-        """[event, state, next state]. One action's events sum to 1 for each state."""
-        return self._probabilities[0][OPENING + 1 :]
-
-    @property
-    def emissions(self) -> Array:
-        """[action, observation, state]: what a state shows when it is reached by that action."""
-        return self._probabilities[1]
-
-    @cached_property
+    @abstractmethod
     def rewards(self) -> Array:
         """[state, action]: the mean reward, shrunk toward the action's own while visits are few."""
-        counts, coding = self.counts, self.counts.coding
-        by_action = np.eye(coding.actions + 1)[coding.action, :-1]
-        usual = (coding.share * coding.reward) @ by_action
-        excess = coding.reward - by_action @ usual
-        totals = (counts.transitions.sum(axis=2) * excess[:, None] + counts.residuals).T @ by_action
-        return usual + totals / (counts.visits + PRIOR / (1 + counts.visits))
 
     @property
+    @abstractmethod
     def visits(self) -> Array:
         """[state, action]: how often each action was taken in each state."""
-        return self.counts.visits
 
-    @cached_property
+    @property
+    @abstractmethod
     def shown(self) -> sparse.csr_array:
         """[state, observation]: how often each state was reached with each of the task's."""
-        coding, shown = self.counts.coding, self.counts.emissions.sum(axis=0)
-        implies = coding.implied >= 0
-        arrivals = self.counts.transitions[implies].sum(axis=1)
-        np.add.at(shown, np.searchsorted(coding.observations, coding.implied[implies]), arrivals)
-        seen, state = np.nonzero(shown)
-        cells, shape = (
-            (state, coding.observations[seen]),
-            (self.counts.states, len(self.task.observations)),
-        )
-        return sparse.csr_array((shown[seen, state], cells), shape)
 
-    def decode(self, log: Any, **reading: Any) -> tuple[Array, Array]:
-        """[row] each: the likeliest state by `smooth`, with its arguments, and its chance."""
-        beliefs = self.smooth(log, **reading)
-        return beliefs.argmax(axis=1), beliefs.max(axis=1)
+    @property
+    def assurance(self) -> float:
+        """How many visits each counts for, in deciding what is known."""
+        return 1.0
 
     def filter(self, log: Any, **reading: Any) -> Array:
         """[row, state]: each row's belief, from what was known before its action.
@@ -141,19 +109,17 @@ class HiddenModel(Displayed):
         log: anything that `read_log` takes. The result follows the order of its own rows.
         reading: options for `read_log`, such as `columns`; by default those of the fitted log.
         """
-        read = self._read(log, reading)
-        return read.in_source_order(
-            _filtered(self._tables_for(read.steps))[0][_before_actions(read.steps)]
-        )
+        return _dense(self._along(self._read(log, reading), smooth=False))
 
     def smooth(self, log: Any, **reading: Any) -> Array:
         """[row, state]: each row's belief, given its whole episode. See `filter`'s arguments."""
-        read = self._read(log, reading)
-        tables = self._tables_for(read.steps)
-        beliefs, _ = _filtered(tables)
-        backward(*tables, beliefs, *np.ones((2, self.counts.states)))
-        beliefs /= beliefs.sum(axis=1, keepdims=True)
-        return read.in_source_order(beliefs[_before_actions(read.steps)])
+        return _dense(self._along(self._read(log, reading), smooth=True))
+
+    def decode(self, log: Any, **reading: Any) -> tuple[Array, Array]:
+        """[row] each: the likeliest state by `smooth`, and its chance. See `filter`'s arguments."""
+        beliefs = self._along(self._read(log, reading), smooth=True)
+        states = np.ravel(beliefs.argmax(axis=1))
+        return states, beliefs[np.arange(len(states)), states]
 
     def score(self, log: Any, **reading: Any) -> float:
         """The mean log likelihood of a row's observation, reward class and end, given the actions.
@@ -161,146 +127,79 @@ class HiddenModel(Displayed):
         Arguments are as for `filter`.
         """
         steps = self._read(log, reading).steps
-        return _filtered(self._tables_for(steps))[1] / len(steps)
+        return self._passed(self._clocked(steps), False, 0.0)[1] / len(steps)
 
-    def beliefs(self, steps: Array) -> Array:
-        """[step, state]: `filter` for step records, in single precision and passing over states
-        that are all but ruled out."""
-        return _filtered(self._tables_for(steps), np.float32, 1e-6)[0][_before_actions(steps)]
-
-    def without(self, steps: Array, held: Array) -> "HiddenModel":
-        """Refitted to coded `steps`, which may be a sample, less those where `held[step]`."""
-        data = Sequences(steps, len(self.task.actions))
-        data = data.weighted(np.insert(~held, episode_starts(steps), ~held[steps["time"] == 0]))
-        counts = recoded(self.counts, data.coding)
-        return replace(self, counts=full_passes(counts, data, affordable_passes(counts, data)))
+    def beliefs(self, steps: Array) -> Beliefs:
+        """`filter` for step records, in single precision and passing over states that are all but
+        ruled out."""
+        return self._passed(self._clocked(steps), False, _RULED_OUT)[0][_before_actions(steps)]
 
     def dynamics(self, edges: Array) -> Dynamics:
         """The model as it is met by a policy that sorts rewards into classes at `edges`."""
         key = edges.tobytes()
         if key not in self._dynamics:
-            self._dynamics[key] = self._joined(edges)
+            discount = planning_discount(self.task.discount, self.task.continuing)
+            found = Dynamics(self._moves(edges), self.rewards, discount, self.availability)
+            self._dynamics[key] = found
         return self._dynamics[key]
 
-    @cached_property
-    def pruned(self) -> tuple[Array, Array]:
-        """`transitions`, openings included, and `emissions`, less the entries that only smooth.
+    def with_masks(self, steps: Array) -> Self:
+        """The model, knowing which of its task's masks the `steps` met in each state."""
+        if self.task.masks is None:
+            return self
+        found = Availability.of(self.beliefs(steps), steps["mask"], self.task.masks)
+        return replace(self, availability=found)
 
-        Whatever was seen to happen stays, however unlikely: it may be a catastrophe.
-        """
-        counts, (transitions, emissions) = self.counts, map(np.copy, self._probabilities)
-        chances = transitions.sum(axis=2, keepdims=True)
-        likeliest = transitions == transitions.max(axis=2, keepdims=True)
-        seen = counts.transitions > PRIOR
-        transitions[(transitions < _LEAST_CHANCE) & ~likeliest & ~seen] = 0
-        # Each event keeps its chance: what is dropped goes to its likelier next states.
-        transitions *= chances / transitions.sum(axis=2, keepdims=True)
-        by_action = np.eye(counts.coding.actions + 1)[counts.coding.action]
-        transitions /= (by_action @ (by_action.T @ transitions.sum(axis=2)))[..., None]
-        unlikely = emissions < _LEAST_CHANCE * emissions.max(axis=1, keepdims=True)
-        unseen = (counts.emissions.sum(axis=0) <= PRIOR) & (2 * emissions < 1 / emissions.shape[1])
-        emissions[unlikely & (counts.emissions <= PRIOR) | unseen] = 0
-        return transitions, emissions / emissions.sum(axis=1, keepdims=True)
+    def without(self, steps: Array, held: Array) -> Self:
+        """Refitted to coded `steps`, which may be a sample, less those where `held[step]`."""
+        data = Sequences(steps, len(self.task.actions))
+        opens = np.flatnonzero(steps["time"] == 0)
+        return self.refitted(data.weighted(~np.insert(held, opens, held[opens])))
 
-    def emissions_by_event(self) -> tuple[Array, Array]:
-        """Pruned emissions [table, observation, state], and the table that follows each event."""
-        coding, emissions = self.counts.coding, self.pruned[1]
-        implied, which = np.unique(coding.implied, return_inverse=True)
-        certain = (implied[:, None] == coding.observations)[..., None] * np.ones(self.counts.states)
-        tables = np.where(coding.implied < 0, coding.action, len(emissions) + which)
-        return np.concatenate([emissions, certain]), tables
+    @abstractmethod
+    def refitted(self, data: Sequences) -> Self:
+        """The same states, with parameters fitted to `data` and its weights."""
 
-    def start(self) -> tuple[Array, Array]:
-        """The first observations, and P(first observation, state)."""
-        coding, (transitions, emissions) = self.counts.coding, self.pruned
-        if self.task.continuing:
-            shown, implies = self.counts.emissions.sum(axis=0), coding.implied >= 0
-            arrivals = self.counts.transitions[implies].sum(axis=1)
-            np.add.at(
-                shown, np.searchsorted(coding.observations, coding.implied[implies]), arrivals
-            )
-            shown = np.where(shown > PRIOR, shown, 0) + 1e-9 * (shown == shown.max())
-            # An observation that only ever came first says nothing of where the stream is.
-            blind = np.setdiff1d(coding.first, coding.observations[shown.any(axis=1)])
-            shown = np.vstack([shown, np.tile(shown.sum(axis=0), (len(blind), 1))])
-            return np.r_[coding.observations, blind], shown / shown.sum()
-        if len(coding.first) == 1:
-            return coding.first, transitions[OPENING, :1]
-        return coding.observations, emissions[-1] * transitions[OPENING, 0]
+    @abstractmethod
+    def resampled(self, data: Sequences, richer: bool, rng: np.random.Generator) -> Self:
+        """A member of an ensemble: refitted with little smoothing, and more states if `richer`."""
 
-    @cached_property
-    def _probabilities(self) -> tuple[Array, Array]:
-        return probabilities(self.counts)
+    @abstractmethod
+    def as_pomdp(self, show_rewards: bool) -> Model | None:
+        """The model as an ordinary POMDP, unless that would be too large."""
+
+    @abstractmethod
+    def _moves(self, edges: Array) -> Moves:
+        """Those of its `dynamics`."""
+
+    @abstractmethod
+    def _passed(self, steps: Array, smooth: bool, skip: float) -> tuple[Beliefs, float]:
+        """The beliefs after each coded step, and the log likelihood. States believed in at most
+        `skip` may be passed over."""
 
     @cached_property
     def _dynamics(self) -> dict[bytes, Dynamics]:
         return {}
 
-    def _joined(self, edges: Array) -> Dynamics:
-        """Pair each transition that does not end the episode with each observation after it."""
-        coding, states = self.counts.coding, self.counts.states
-        transitions, (emissions, table) = self.pruned[0], self.emissions_by_event()
-        goes_on = np.r_[False, ~coding.ends[OPENING + 1 :]]
-        event, state, after = np.nonzero(transitions * goes_on[:, None, None])
-        shown = sparse.csr_array(emissions.transpose(0, 2, 1).reshape(-1, emissions.shape[1]))
-        source = table[event] * states + after
-        lengths = np.diff(shown.indptr)[source]
-        picked = spans(shown.indptr[source], lengths)
-        event, state, after = (np.repeat(part, lengths) for part in (event, state, after))
-        symbol = symbols_of(coding.observations[shown.indices[picked]], coding.reward[event], edges)
-        chance = transitions[event, state, after] * shown.data[picked]
-        (first, start), start_row = self.start(), states * coding.actions
-        moves = build_moves(
-            start_row,
-            (state * coding.actions + coding.action[event], symbol, after, chance),
-            (start_row, first[:, None], np.arange(states), start),
-        )
-        return Dynamics(
-            moves, self.rewards, planning_discount(self.task.discount, self.task.continuing)
-        )
-
     def _read(self, log: Any, reading: dict[str, Any]) -> Log:
         read = read_log(log, **{"continuing": self.task.continuing, **self.reading, **reading})
-        return read.relabelled(self.task.actions, self.task.observations)
+        if self.task.encoder is None:
+            return read.relabelled(self.task.actions, self.task.observations)
+        symbols = self.task.random_policy().symbols_in(read.table)
+        strange = np.where(symbols == UNKNOWN, len(self.task.observations), symbols)
+        read = read.with_actions(self.task.actions)
+        return replace(read, steps=renumbered(read.steps, strange))
 
-    def _tables_for(self, steps: Array) -> tuple[Array, Array, Array, Array]:
-        """The transitions, emissions, and each coded step's event and emission, for the kernels.
+    def _clocked(self, steps: Array) -> Array:
+        return with_clock(steps, self.task.discount, self.task.continuing)[0]
 
-        An event or an observation that the model never met says nothing of the state. It has the
-        chance of something seen once.
-        """
-        coding, states = self.counts.coding, self.counts.states
-        steps, _ = with_clock(steps, self.task.discount, self.task.continuing)
-        opens, novel = episode_starts(steps), 1 / (1 + self.counts.occupancy.sum())
-        known = event_kinds(coding.action, coding.reward, coding.ends, coding.edges)
-        kinds = event_kinds(steps["action"], steps["reward"], steps["terminated"], coding.edges)
-        event = np.argsort(known)[np.searchsorted(np.sort(known), kinds)]
-        event = np.where(known[event] == kinds, event, len(known) + steps["action"])
-        by_action = np.eye(coding.actions + 1)[coding.action[OPENING + 1 :], :-1]
-        transitions = np.concatenate(
-            [
-                np.broadcast_to(self.initial, (1, states, states)),
-                self.transitions,
-                novel * np.tensordot(by_action.T, self.transitions, 1),
-            ]
-        )
-        seen = observed(steps, len(coding.first) > 1 or self.task.continuing)
-        emission = emission_codes(coding, np.insert(steps["action"], opens, coding.actions), seen)
-        emissions = np.vstack(
-            [self.emissions.reshape(-1, states), np.outer([novel, 1], np.ones(states))]
-        )
-        event = np.insert(event, opens, OPENING)
-        implied = np.r_[coding.implied, np.full(coding.actions, -1)][event]
-        emission[(seen >= 0) & ((emission < 0) | (implied >= 0))] = -2
-        emission[seen == implied] = -1
-        return transitions, emissions, event, emission
+    def _along(self, log: Log, smooth: bool) -> Beliefs:
+        beliefs, _ = self._passed(self._clocked(log.steps), smooth, 0.0)
+        return beliefs[log.in_source_order(_before_actions(log.steps))]
 
 
-def _filtered(
-    tables: tuple[Array, Array, Array, Array], precision: type = np.float64, skip: float = 0.0
-) -> tuple[Array, float]:
-    beliefs: Array = np.zeros((len(tables[2]), tables[1].shape[1]), precision)
-    return beliefs, forward(*tables, beliefs, skip)
+def _dense(beliefs: Beliefs) -> Array:
+    return beliefs if isinstance(beliefs, np.ndarray) else beliefs.toarray()
 
 
 def _before_actions(steps: Array) -> Array:

@@ -3,19 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import gammaln
+from scipy import sparse
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.symbols import reward_classes
-from pomdp_learn.inference.counts import SHARINGS, Counts
-from pomdp_learn.inference.sequences import OPENING, Coding, Sequences
+from pomdp_learn.inference.counts import Counts
+from pomdp_learn.inference.sequences import OPENING, Coding
 
 Generator = np.random.Generator
-_LONGEST_WINDOW = 8
 _WEIGHT = 100  # of a fresh model, in steps
 _BLURS = 0.02, 0.5
-_CROSSINGS = 0.002, 0.05
-_NOISE = 0.3
+CROSSINGS = 0.002, 0.05
+NOISE = 0.3
 
 
 def cloned_observations(
@@ -33,38 +32,6 @@ def cloned_observations(
     return Counts(coding, transitions, emissions, np.zeros(transitions.shape[:2]), sharing)
 
 
-def recent_observations(data: Sequences, most_states: int) -> Counts | None:
-    """A model whose state is the last three or more observations, if that predicts rewards best.
-
-    EM has no way to find a dependence on one exact lag, as the lags before it predict nothing.
-    """
-    coding, (event, shown, *_) = data.coding, data.coded
-    seen, action = len(coding.observations), coding.action[event]
-    implied = np.searchsorted(coding.observations, coding.implied)[event]
-    latest = np.where(shown < 0, implied, shown % seen)
-    window, best, chosen = np.zeros(data.size, np.int64), -np.inf, None
-    for length in range(1, _LONGEST_WINDOW + 1):
-        earlier = np.where(event == OPENING, 0, np.roll(window, 1) + (length > 1))
-        windows, window = np.unique(earlier * seen + latest, return_inverse=True)
-        if len(windows) > most_states:
-            break
-        before = np.where(event == OPENING, 0, np.roll(window, 1))
-        cells, sizes = np.unique(before * len(coding.action) + event, return_counts=True)
-        prior = coding.share[cells % len(coding.action)]
-        fits = (gammaln(sizes + prior) - gammaln(prior)).sum()
-        fits -= gammaln(np.bincount(before * (coding.actions + 1) + action) + 1).sum()
-        if fits > best:
-            best, chosen = fits, (before, window) if length > 2 else None
-    if chosen is None:
-        return None
-    before, after = chosen
-    transitions = np.zeros((len(coding.action), after.max() + 1, after.max() + 1))
-    emissions = np.zeros((coding.actions + 1, seen, after.max() + 1))
-    np.add.at(transitions, (event, before, after), 1)
-    np.add.at(emissions, (action, latest, after), shown >= 0)
-    return Counts(coding, transitions, emissions, np.zeros(transitions.shape[:2]), SHARINGS[-1])
-
-
 def split(counts: Counts, chosen: Array, rng: Generator) -> Counts:
     """Give each chosen state a twin, and share the ways into it between the two at random."""
     origin = np.r_[np.arange(counts.states), chosen]
@@ -80,14 +47,14 @@ def with_memory_bit(counts: Counts, rng: Generator) -> Counts:
     An event can then come to predict another far ahead. From a random start EM cannot find
     that, since the link fades at each step between them.
     """
-    return _sticky_copies(counts, 2, rng.choice(_CROSSINGS), rng)
+    return _sticky_copies(counts, 2, rng.choice(CROSSINGS), rng)
 
 
 def with_regimes(counts: Counts, regimes: int, rng: Generator) -> Counts:
     """The model with rewards that drift among regimes, in place of any regimes that it has."""
     plain = merged(counts, np.arange(counts.states) % (counts.states // counts.regimes))
     return replace(
-        _sticky_copies(plain, regimes, np.sqrt(np.prod(_CROSSINGS)), rng), regimes=regimes
+        _sticky_copies(plain, regimes, np.sqrt(np.prod(CROSSINGS)), rng), regimes=regimes
     )
 
 
@@ -121,6 +88,16 @@ def recoded(counts: Counts, coding: Coding) -> Counts:
     )
 
 
+def with_other_symbols(counts: Counts, overlap: sparse.csr_array) -> Counts:
+    """The same states, showing new symbols that met the old as often as `overlap[new, old]`."""
+    shares = overlap[:, counts.coding.observations].toarray()
+    shares /= shares.sum(axis=0) + 1e-300
+    coding = counts.coding._replace(
+        observations=np.arange(len(shares)), frequency=shares @ counts.coding.frequency
+    )
+    return replace(counts, coding=coding, emissions=shares @ counts.emissions)
+
+
 def _sticky_copies(counts: Counts, copies: int, crossing: float, rng: Generator) -> Counts:
     copy, origin = np.divmod(np.arange(copies * counts.states), counts.states)
     shares = np.where(copy[:, None] == copy, 1 - crossing, crossing / (copies - 1))
@@ -134,11 +111,11 @@ def _copied(counts: Counts, origin: Array, shares: Array, rng: Generator) -> Cou
     copies = np.bincount(origin)[origin]
     transitions = counts.transitions[:, origin][:, :, origin] * shares / copies[:, None]
     emissions = counts.emissions[:, :, origin] / copies
-    transitions *= np.exp(_NOISE * rng.standard_normal(transitions.shape) * (copies > 1)[:, None])
+    transitions *= np.exp(NOISE * rng.standard_normal(transitions.shape) * (copies > 1)[:, None])
     transitions *= np.exp(
-        _NOISE * rng.standard_normal((*transitions.shape[:2], 1)) * (copies > 1)[:, None]
+        NOISE * rng.standard_normal((*transitions.shape[:2], 1)) * (copies > 1)[:, None]
     )
-    emissions *= np.exp(_NOISE * rng.standard_normal(emissions.shape[1:]) * (copies > 1))
+    emissions *= np.exp(NOISE * rng.standard_normal(emissions.shape[1:]) * (copies > 1))
     return Counts(
         counts.coding,
         _tidied(transitions),

@@ -25,18 +25,19 @@ from pomdp_learn.inference.sequences import Sequences
 Generator = np.random.Generator
 Challenge = Callable[[Counts, Generator], Counts]
 
-MOST_STATES = 520
 THREADS = 2
 GROWTH = 16
 """The states that a challenger may add."""
 
+_MOST_STATES = 520
+_MOST_EMISSIONS = 1_000_000
 _MOST_TO_DOUBLE = 64
 _MOST_REGIMES = 4
 _DRIFTING_ENTROPY = 0.25
 _LARGE_GAIN = 50
-_MERGE_LOSS = 4
+MERGE_LOSS = 4
 _UPDATES_AFTER_MERGING = 4
-_PATIENCE, _MOST_TURNS = 3, 18
+PATIENCE, MOST_TURNS = 3, 18
 _evidence = attrgetter("evidence")
 
 
@@ -45,14 +46,18 @@ class Search:
     """A search on one body of data. Its result does not depend on the number of threads."""
 
     data: Sequences
-    most_states: int = MOST_STATES
+    most_states: int = _MOST_STATES
     threads: int = THREADS
 
     @property
     def _most(self) -> int:
         """The states that the data could tell apart and a table can hold, within the limit."""
-        fitting = int(np.sqrt(TABLE_ENTRIES / len(self.data.coding.action)))
-        return min(self.most_states, fitting, 1 + self.data.size // STEPS_A_STATE)
+        coding = self.data.coding
+        fitting = min(
+            int(np.sqrt(TABLE_ENTRIES / len(coding.action))),
+            _MOST_EMISSIONS // ((coding.actions + 1) * len(coding.observations)) + 1,
+        )
+        return min(self.most_states, _MOST_STATES, fitting, 1 + self.data.size // STEPS_A_STATE)
 
     def improve(self, incumbent: Counts | None, turns: range, rng: Generator) -> Counts:
         """Bring the incumbent up to date, then let challengers try in each turn.
@@ -71,8 +76,6 @@ class Search:
             for turn in range(turns.start, turns.stop + 1):
                 if turn == turns.stop and best.evidence - before < _LARGE_GAIN:
                     break
-                if turn % len(schedule) == 0:
-                    best = self._or_recent_observations(best, rng)
                 challenges: list[Challenge] = [self._split, schedule[turn % len(schedule)]]
                 if self._may_drift(best):
                     challenges.append(self._regimes)
@@ -80,14 +83,16 @@ class Search:
                 best = max(best, *rivals, key=_evidence)
         return best
 
-    def converge(self, rng: Generator) -> Counts:
-        """Search from nothing, until several turns in a row have gained next to nothing."""
+    def converge(self, rng: Generator, wanted: float = -np.inf) -> Counts:
+        """Search from nothing, until several turns in a row have gained next to nothing, or too
+        little to bring the `wanted` evidence within reach."""
         best, failures = self.improve(None, range(1), rng), 0
-        for turn in range(1, _MOST_TURNS):
+        for turn in range(1, MOST_TURNS):
             before, best = best, self.improve(best, range(turn, turn + 1), rng)
-            gained = best.evidence - before.evidence > 1 + self.data.size / LEAST_BATCH
-            failures = 0 if gained else failures + 1
-            if failures == _PATIENCE:
+            gain = best.evidence - before.evidence
+            is_hopeful = best.evidence + PATIENCE * gain > wanted
+            failures = 0 if has_gained(gain, self.data) and is_hopeful else failures + 1
+            if failures == PATIENCE or (best.evidence < wanted and best.states > _MOST_TO_DOUBLE):
                 break
         return best
 
@@ -96,12 +101,6 @@ class Search:
         if counts.regimes > 1:  # their signal is faint, and sampling would drown it
             return scored(full_passes(counts, data, 2 * affordable_passes(counts, data)), data)
         return self._shrunk(run_em(counts, data, rng), rng)
-
-    def _or_recent_observations(self, best: Counts, rng: Generator) -> Counts:
-        windows = reshaping.recent_observations(self.data, self._most)
-        if windows is None or (windows := scored(windows, self.data)).evidence <= best.evidence:
-            return best
-        return self._shrunk(windows, rng)
 
     def _may_drift(self, counts: Counts) -> bool:
         is_small = counts.states // counts.regimes <= min(GROWTH, self._most // _MOST_REGIMES)
@@ -125,7 +124,7 @@ class Search:
         return reshaping.with_memory_bit(counts, rng)
 
     def _fresh(self, counts: Counts, rng: Generator) -> Counts:
-        least = max(counts.states + 2, len(counts.coding.observations))
+        least = max(counts.states + 2, min(len(counts.coding.observations), 2 * GROWTH))
         states = min(-(-least // GROWTH) * GROWTH, self._most)
         return reshaping.cloned_observations(
             counts.coding, states, float(rng.choice(SHARINGS[::2])), rng
@@ -133,19 +132,19 @@ class Search:
 
     def _fresh_with_memory_bit(self, counts: Counts, rng: Generator) -> Counts:
         """A half-built memory can block a whole one, so this begins again with none."""
-        states = min(len(counts.coding.observations), self._most)
+        states = min(len(counts.coding.observations), 2 * GROWTH, self._most)
         plain = reshaping.cloned_observations(counts.coding, states, SHARINGS[0], rng, sharp=True)
         return self._memory_bit(run_em(plain, self.data, rng, _UPDATES_AFTER_MERGING), rng)
 
     def _shrunk(self, counts: Counts, rng: Generator) -> Counts:
         """Merge states, the least useful pairs first, for as long as the evidence rises."""
-        data, tolerance = self.data, _MERGE_LOSS
+        data, tolerance = self.data, MERGE_LOSS
         best, losses = scored(counts, data), merge_losses(counts, data, rng)
         # A merge cannot gain more than about ln(steps) for each of a state's parameters.
         parameters = len(data.coding.action) + len(data.coding.observations)
-        while tolerance < _MERGE_LOSS * parameters * np.log(data.size) / 2:
+        while tolerance < MERGE_LOSS * parameters * np.log(data.size) / 2:
             before = counts.states
-            while (groups := _cheap_merges(losses, tolerance)) is not None:
+            while (groups := cheap_merges(len(losses), *_pairs(losses), tolerance)) is not None:
                 counts = run_em(reshaping.merged(counts, groups), data, rng, _UPDATES_AFTER_MERGING)
                 losses = merge_losses(counts, data, rng)
             if counts.states < before:
@@ -153,16 +152,29 @@ class Search:
                 if counts.evidence < best.evidence:
                     break
                 best = counts
-            tolerance *= _MERGE_LOSS
+            tolerance *= MERGE_LOSS
         return best
 
 
-def _cheap_merges(losses: Array, tolerance: float) -> Array | None:
-    """Group numbers that join disjoint pairs, each losing less than `tolerance`, if any do."""
-    groups, free = np.arange(len(losses)), np.ones(len(losses), bool)
-    ones, others = np.nonzero(np.triu(losses < tolerance, 1))
-    for pair in np.argsort(losses[ones, others], kind="stable"):
-        one, other = ones[pair], others[pair]
+def has_gained(gain: float, data: Sequences) -> bool:
+    """Whether a rise in evidence is more than a few more passes of EM would bring."""
+    return gain > 1 + data.size / LEAST_BATCH
+
+
+def cheap_merges(
+    states: int, ones: Array, others: Array, losses: Array, tolerance: float
+) -> Array | None:
+    """[state]: group numbers that join disjoint pairs, each losing less than `tolerance`, if any
+    do. The other arguments are [pair]."""
+    groups, free = list(range(states)), [True] * states
+    cheap = np.flatnonzero(losses < tolerance)
+    cheap = cheap[np.argsort(losses[cheap], kind="stable")]
+    for one, other in zip(ones[cheap].tolist(), others[cheap].tolist(), strict=True):
         if free[one] and free[other]:
             groups[other], free[one], free[other] = one, False, False
-    return groups if len(ones) else None
+    return np.array(groups) if len(cheap) else None
+
+
+def _pairs(losses: Array) -> tuple[Array, Array, Array]:
+    ones, others = np.triu_indices(len(losses), 1)
+    return ones, others, losses[ones, others]

@@ -11,13 +11,11 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.errors import LimitError
 from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.data.experience import episode_starts
 from pomdp_learn.data.symbols import NO_EDGES, choose_edges, symbols_of
 
 OPENING = 0
-MOST_OBSERVATIONS = 512
 _STRETCH = 500
 BLOCKS = 40
 _LEAST_VARIETY = 10
@@ -78,7 +76,8 @@ class CodedSteps(NamedTuple):
 
 
 class Sequences:
-    """Coded experience. `block[step]` groups it into the units that are resampled together."""
+    """Coded experience. `block[step]` groups it into the units that are resampled together, and
+    `shown[step]` is the observation after each coded step, or -1."""
 
     def __init__(self, steps: Array, actions: int, needed_edges: Array = NO_EDGES) -> None:
         """`needed_edges` are those of a policy that is to be judged on the data."""
@@ -96,11 +95,6 @@ class Sequences:
         first = np.unique(steps["observation"][opens])
         seen = observed(steps, len(first) > 1)
         observations = np.unique(seen[seen >= 0])
-        if len(observations) > MOST_OBSERVATIONS:
-            raise LimitError(
-                f"too many symbols: {len(observations):,} distinct observations, and latent "
-                f"takes at most {MOST_OBSERVATIONS}; merge or bin them"
-            )
         if not len(observations):
             observations = first
         implied = _implied(steps, event, taken[example])
@@ -124,6 +118,7 @@ class Sequences:
             first,
             edges,
         )
+        self.shown = observed(steps, True).astype(np.int64)
         self.size, self.openings = len(seen), opens + np.arange(len(opens))
         self.block, self._stretches = self._blocks(), self.pieces(_STRETCH)
         self.whole = self.pieces(_SINGLE_PRECISION_STEPS)[:, None]
@@ -187,6 +182,24 @@ def _implied(steps: Array, event: Array, action: Array) -> Array:
 def event_kinds(actions: Array, rewards: Array, ends: Array, edges: Array) -> Array:
     """A number that is equal for equal events, and rises with the action."""
     return 2 * symbols_of(actions, rewards, edges) + ends
+
+
+def events_of(coding: Coding, steps: Array) -> Array:
+    """[step]: its event or, if `coding` lacks that, the number of events plus its action."""
+    return _matched(coding, steps["action"], steps["reward"], steps["terminated"])
+
+
+def matching_events(old: Coding, new: Coding) -> Array:
+    """[old event]: the new one that its mean reward falls in, or -1."""
+    found = _matched(new, old.action, old.reward, old.ends)
+    return np.r_[OPENING, np.where(found < len(new.action), found, -1)[OPENING + 1 :]]
+
+
+def _matched(coding: Coding, actions: Array, rewards: Array, ends: Array) -> Array:
+    known = event_kinds(coding.action, coding.reward, coding.ends, coding.edges)
+    kinds, order = event_kinds(actions, rewards, ends, coding.edges), np.argsort(known)
+    event = order[np.searchsorted(known[order], kinds).clip(max=len(known) - 1)]
+    return np.where(known[event] == kinds, event, len(known) + actions)
 
 
 def observed(steps: Array, first_tells: bool) -> Array:

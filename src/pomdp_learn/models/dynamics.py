@@ -6,9 +6,51 @@ import numpy as np
 from scipy import sparse
 
 from pomdp_learn.core import limits
+from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.data.symbols import unpack
 from pomdp_learn.models.moves import Moves, build_moves
+
+_SAMPLED_MASKS = 64
+
+
+@storable("availability")
+class Availability(NamedTuple):
+    """In a state, each of the masks `drawn[state, i]` is as likely. `masks` is [mask, action]."""
+
+    drawn: Array
+    masks: Array
+
+    @classmethod
+    def of(cls, beliefs: Array | sparse.csr_array, mask: Array, masks: Array) -> "Availability":
+        """From the `mask[step]` that was met with each of `beliefs[step, state]`."""
+        steps = np.ones(len(mask), np.float32), (mask, np.arange(len(mask)))
+        met = sparse.csr_array((sparse.csr_array(steps, (len(masks), len(mask))) @ beliefs).T)
+        totals, draws = np.r_[0, np.cumsum(met.data, dtype=float)], _SAMPLED_MASKS
+        low, high = totals[met.indptr[:-1], None], totals[met.indptr[1:], None]
+        at = np.searchsorted(totals, low + (high - low) * (np.arange(draws) + 1 / 2) / draws) - 1
+        drawn = np.where(high > low, met.indices[at], 0)
+        drawn = drawn[:, :1] if (drawn == drawn[:, :1]).all() else drawn
+        return cls(drawn.astype(np.int32), masks)
+
+    def check(self, states: int, actions: int) -> None:
+        check_array("masks", self.masks, np.bool_, (None, actions))
+        check_array("drawn", self.drawn, np.int32, (states, None), 0, len(self.masks) - 1)
+        require(self.drawn.size and self.masks.any(axis=1).all(), "each state needs an action")
+
+    @property
+    def shares(self) -> Array:
+        """[state, action]: how often it is allowed."""
+        return sum(self.masks[column] for column in self.drawn.T) / self.drawn.shape[1]
+
+    def of_states(self, states: Array) -> "Availability":
+        """For other states, each of which stands for one of these `states`."""
+        return Availability(self.drawn[states], self.masks)
+
+
+ALWAYS = Availability(np.zeros((0, 0), np.int32), np.zeros((1, 0), bool))
+"""In a kernel, where no action is ever masked."""
 
 
 class Dynamics(NamedTuple):
@@ -19,6 +61,7 @@ class Dynamics(NamedTuple):
     moves: Moves
     rewards: Array
     discount: float
+    availability: Availability | None = None
 
     def start_beliefs(self) -> tuple[Array, Array, Array]:
         """The possible first observations, their chances, and the belief that follows each."""
@@ -55,7 +98,10 @@ class Dynamics(NamedTuple):
         by_step += states * np.arange(1, horizon, dtype=target.dtype)[:, None]
         lengths = np.r_[0, np.tile(lengths[:-1], horizon - 1), 0 * lengths[:-1], lengths[-1]]
         timed = Moves(np.cumsum(lengths), repeated(moves.symbol), target, repeated(moves.weight))
-        return Dynamics(timed, np.tile(self.rewards, (horizon, 1)), self.discount)
+        untimed, masks = np.tile(np.arange(states), horizon), self.availability
+        return Dynamics(
+            timed, self.rewards[untimed], self.discount, masks and masks.of_states(untimed)
+        )
 
     def centred(self) -> "Dynamics":
         """The same dynamics with rewards about 0, for a stream, where their offset is nothing."""

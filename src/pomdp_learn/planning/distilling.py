@@ -10,7 +10,7 @@ from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.planning.beliefs import CompactDynamics
 from pomdp_learn.planning.extraction import READABLE_NODES, Extraction
-from pomdp_learn.planning.rollouts import value_in
+from pomdp_learn.planning.rollouts import roll_out
 from pomdp_learn.planning.simple_bounds import blind_vectors
 from pomdp_learn.planning.values import exact_value
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
@@ -43,7 +43,7 @@ def distil(
     if max_nodes is not None:
         check_count("max_nodes", max_nodes, 1, 1000)
     dynamics = policy.dynamics().centred() if policy.continuing else policy.dynamics()
-    reference = value_in(policy, dynamics, policy.continuing, _SIMULATED_STEPS, 0)
+    reference = roll_out(policy, dynamics, policy.continuing, _SIMULATED_STEPS, 0).value()
     _, chances, beliefs = dynamics.start_beliefs()
     planned = float(chances @ (beliefs @ policy.vectors).max(axis=1))
     if not policy.continuing and reference.interval[0] <= planned <= reference.interval[1]:
@@ -93,10 +93,14 @@ def best_value(
     horizon: int | None = None,
 ) -> float:
     """The value in dynamics that share the policy's symbols: exact if that is quick."""
-    if isinstance(policy, Controller) and _joint_size(policy, dynamics) < _EXACT_ENTRIES * steps:
+    if (
+        isinstance(policy, Controller)
+        and not dynamics.availability
+        and _joint_size(policy, dynamics) < _EXACT_ENTRIES * steps
+    ):
         with suppress(LimitError):
             return exact_value(policy, dynamics, continuing, horizon)
-    return value_in(policy, dynamics, continuing, steps, seed, horizon).value
+    return roll_out(policy, dynamics, continuing, steps, seed, horizon).value().value
 
 
 def _joint_size(controller: Controller, dynamics: Dynamics) -> float:

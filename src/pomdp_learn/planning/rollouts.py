@@ -12,10 +12,9 @@ from pomdp_learn.data.experience import STEP, episode_starts
 from pomdp_learn.data.symbols import class_examples, unpack
 from pomdp_learn.kernels.jit import kernel, subkernel
 from pomdp_learn.kernels.randomness import sample_index, stream, uniform
-from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.dynamics import ALWAYS, Availability, Dynamics
 from pomdp_learn.models.moves import Moves
 from pomdp_learn.policies.memory import (
-    UNMASKED,
     Machine,
     Memory,
     act,
@@ -71,7 +70,13 @@ def roll_out(
         recovers=isinstance(policy, BeliefPolicy) and policy.moves is not dynamics.moves
     )
     examples = class_examples(policy.reward_edges if edges is None else edges)
-    player = machine, blank_memory(machine), UNMASKED, examples, stream(seed, 0)
+    player = (
+        machine,
+        blank_memory(machine),
+        dynamics.availability or ALWAYS,
+        examples,
+        stream(seed, 0),
+    )
     count = _play(*player, dynamics.moves, stream(seed, 2), limit, least, records, states)
     records, states = records[:count], states[:count]
     earned = dynamics.rewards[states, records["action"]]
@@ -85,23 +90,11 @@ def roll_out(
     return Rollout(records, states, earned, weights, np.cumsum(time == 0) - 1)
 
 
-def value_in(
-    policy: Policy,
-    dynamics: Dynamics,
-    continuing: bool,
-    steps: int,
-    seed: int,
-    horizon: int | None = None,
-) -> Estimate:
-    """The simulated discounted return or, if `continuing`, average reward."""
-    return roll_out(policy, dynamics, continuing, steps, seed, horizon).value()
-
-
 @kernel
 def _play(
     machine: Machine,
     memory: Memory,
-    allowed: Array,
+    availability: Availability,
     class_rewards: Array,
     policy_rng: Array,
     moves: Moves,
@@ -122,8 +115,11 @@ def _play(
         begin(machine, memory, observation, policy_rng)
         for time in range(min(limit, len(steps) - count)):
             step, state = steps[count], moves.target[move]
-            action = act(machine, memory, allowed, policy_rng)
+            draws = availability.drawn.shape[1]
+            mask = availability.drawn[state, int(uniform(rng) * draws)] if draws else 0
+            action = act(machine, memory, availability.masks[mask], policy_rng)
             step["time"], step["observation"], step["action"] = time, observation, action
+            step["mask"] = mask
             states[count] = state
             count += 1
             row, left = state * machine.actions + action, uniform(rng)

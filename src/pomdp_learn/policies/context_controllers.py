@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.data.contexts import Contexts
-from pomdp_learn.data.symbols import pack, symbols_of
+from pomdp_learn.core.limits import TABLE_ENTRIES, check_limit
+from pomdp_learn.data.contexts import ROOT, Contexts
+from pomdp_learn.data.symbols import NO_EDGES, pack, symbols_of
 from pomdp_learn.models.moves import OTHER, build_moves
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.policies.task import Task
@@ -43,8 +44,11 @@ class Arcs(NamedTuple):
 def controller_of(contexts: Contexts, choices: Array, arcs: Arcs, task: Task) -> Controller:
     """The controller that takes each action with chance `choices[context, action]`.
 
-    Contexts that act alike now and after every arc share a node (Moore's algorithm).
+    Contexts that act alike now and after every arc share a node (Moore's algorithm). Where there
+    are too many for that, it remembers no more than its last action.
     """
+    if len(contexts) * len(arcs.actions) > TABLE_ENTRIES:
+        return _by_last_action(contexts, choices, arcs, task)
     taken = choices[:, arcs.actions] > 0
     successors = np.where(taken, contexts.successors(arcs.actions, arcs.symbols), -1)
     starts = contexts.starts(arcs.first)
@@ -83,3 +87,33 @@ def controller_of(contexts: Contexts, choices: Array, arcs: Arcs, task: Task) ->
     )
     edges = contexts.edges if listed.any() else contexts.edges[:0]
     return Controller(moves=moves, choices=choices[kept], reward_edges=edges, **task.policy_fields)
+
+
+def _by_last_action(contexts: Contexts, choices: Array, arcs: Arcs, task: Task) -> Controller:
+    """A node for each action, which is drawn by the move that leads to it."""
+    actions, node = len(task.actions), np.arange(len(task.actions))
+    short, old = contexts.only(contexts.length <= 2)
+    after, first = old[short.after_one(arcs.actions, arcs.symbols)], old[short.starts(arcs.first)]
+    check_limit("moves of a controller", len(after) * actions, 4 * TABLE_ENTRIES)
+    moves = build_moves(
+        actions**2,
+        (arcs.actions[:, None] * (actions + 1), arcs.symbols[:, None], node, choices[after]),
+        (actions**2, arcs.first[:, None], node, choices[first]),
+        (np.r_[node * (actions + 1), actions**2][:, None], OTHER, node, choices[ROOT]),
+    )
+    return Controller(
+        moves=moves, choices=np.eye(actions), reward_edges=contexts.edges, **task.policy_fields
+    )
+
+
+def lookup_table(observations: Array, taken: Array, task: Task) -> Controller:
+    """The controller that takes `taken[i]` at `observations[i]`, and else its commonest action."""
+    used, node, counts = np.unique(taken, return_inverse=True, return_counts=True)
+    actions, usual = len(task.actions), counts.argmax()
+    rows = np.r_[np.arange(len(used)) * actions + used, len(used) * actions][:, None]
+    moves = build_moves(
+        len(used) * actions, (rows, observations, node, 1.0), (rows, OTHER, usual, 1.0)
+    )
+    return Controller(
+        moves=moves, choices=np.eye(actions)[used], reward_edges=NO_EDGES, **task.policy_fields
+    )

@@ -1,7 +1,8 @@
 """The kernels by which every policy remembers and chooses.
 
 A policy's memory is a sparse distribution over nodes. A controller may draw one node (SAMPLED)
-or weigh them all (FILTERED), and acts alike either way. A belief policy's nodes are states.
+or weigh them all (FILTERED), and acts alike either way. A belief policy's nodes are states, and
+a scout's are observations.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from pomdp_learn.kernels.jit import Index, kernel, step_kernel, subkernel
 from pomdp_learn.kernels.randomness import sample_index
 from pomdp_learn.models.moves import OTHER, Moves, matching
 
-SAMPLED, FILTERED, BELIEF = range(3)
+SAMPLED, FILTERED, BELIEF, SCOUTING = range(4)
+SCOUTING_DISCOUNT = 0.99
 UNMASKED = np.zeros(0, bool)
 """In place of `allowed[action]`, where every action is."""
 
@@ -27,7 +29,7 @@ _pack = subkernel(pack)
 class Machine(NamedTuple):
     """A policy as arrays.
 
-    kind: SAMPLED, FILTERED or BELIEF.
+    kind: SAMPLED, FILTERED, BELIEF or SCOUTING.
     actions: how many there are.
     table: a controller's [node, action] probabilities, or alpha vectors as [state, vector].
     vector_actions: [vector], the action of each alpha vector.
@@ -52,7 +54,7 @@ class Memory(NamedTuple):
     chances: [action], the probabilities that `weigh_actions` last found.
     gathered, touched: during an update, the next [node] weights and the nodes that have any.
         Between updates `gathered` is all zero.
-    scores: [vector], each alpha vector's value at the belief.
+    scores: [vector], each alpha vector's value at the belief; or a scout's whole table, flat.
     """
 
     size: Array
@@ -80,7 +82,7 @@ class Memory(NamedTuple):
 
 
 def blank_memory(machine: Machine) -> Memory:
-    nodes = 1 if machine.kind == SAMPLED else len(machine.table)
+    nodes = 1 if machine.kind in (SAMPLED, SCOUTING) else len(machine.table)
     return Memory(
         np.ones(1, np.int64),
         np.zeros(nodes, np.int32),
@@ -88,7 +90,9 @@ def blank_memory(machine: Machine) -> Memory:
         np.zeros(machine.actions),
         np.zeros(nodes),
         np.zeros(nodes, np.int32),
-        np.zeros(len(machine.vector_actions)),
+        machine.table.flatten()
+        if machine.kind == SCOUTING
+        else np.zeros(len(machine.vector_actions)),
     )
 
 
@@ -138,6 +142,9 @@ def begin(machine: Machine, memory: Memory, observation: Index, rng: Array) -> N
     After a first observation that no episode began with, a belief policy believes in the states
     that show it. Failing that, any start is possible.
     """
+    if machine.kind == SCOUTING:
+        memory.nodes[0] = observation % len(machine.table)
+        return
     moves = machine.moves
     row = len(moves.offsets) - 2
     low, high = matching(moves, row, observation)
@@ -183,6 +190,17 @@ def _successors(machine: Machine, node: int, action: int, symbol: int) -> tuple[
 
 
 @subkernel
+def _scout_onward(machine: Machine, memory: Memory, action: int, observation: int) -> None:
+    """novelty(o, a) <- discount * max_a' novelty(o', a'), unless o is unknown."""
+    node, best = observation % len(machine.table), 0.0
+    for other in range(machine.actions):
+        best = max(best, memory.scores[node * machine.actions + other])
+    if memory.nodes[0] < len(machine.table) - 1:
+        memory.scores[memory.nodes[0] * machine.actions + action] = SCOUTING_DISCOUNT * best
+    memory.nodes[0] = node
+
+
+@subkernel
 def advance(
     machine: Machine, memory: Memory, action: Index, observation: Index, reward: float, rng: Array
 ) -> None:
@@ -195,6 +213,9 @@ def advance(
     states that could explain the step, else in those that show its observation, and if there are
     none of those either it keeps its belief.
     """
+    if machine.kind == SCOUTING:
+        _scout_onward(machine, memory, action, observation)
+        return
     reward_class = 0
     for edge in machine.reward_edges:
         reward_class += edge < reward
@@ -262,6 +283,16 @@ def weigh_actions(machine: Machine, memory: Memory, temperature: float, allowed:
     1 / (allowed actions + g / T): the inverse gap weighting of Foster and Rakhlin, "Beyond UCB".
     """
     chances, scores, table = memory.chances, memory.scores, machine.table
+    if machine.kind == SCOUTING:
+        first, top = memory.nodes[0] * machine.actions, 0.0
+        for action in range(machine.actions):
+            if memory.nodes[0] < len(table) - 1:
+                scores[first + action] *= is_allowed(allowed, action)
+            top = max(top, scores[first + action])
+        for action in range(machine.actions):
+            chances[action] = scores[first + action] >= top
+        _keep_allowed(chances, allowed)
+        return -1
     totals = scores if machine.kind == BELIEF else chances
     for column in range(len(totals)):
         totals[column] = 0.0

@@ -14,13 +14,15 @@ from scipy import sparse
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import planning_discount
 from pomdp_learn.data.contexts import START, Contexts
-from pomdp_learn.planning.chains import discounted_values
+from pomdp_learn.planning.chains import policy_values
 from pomdp_learn.policies.context_controllers import controller_of
 from pomdp_learn.trust.improvement import Proposal, optimism_of
 from pomdp_learn.trust.logger import SUPPORT, Logger, least_count
 
 LENGTHS = 1, 4
 """The contexts worth trying, in tokens: the observation alone, and the last two steps."""
+
+_MOST_ROUNDS = 50
 
 
 class _Tables(NamedTuple):
@@ -83,7 +85,7 @@ class CountedModel:
         supported, choices = self._supported, self._usual
         fixed = np.where(supported, 0, choices)
         free = (choices - fixed).sum(axis=1, keepdims=True)
-        for _ in range(min(len(choices), SUPPORT)):
+        for _ in range(min(len(choices), _MOST_ROUNDS)):
             worth = tables.rewards + self._discount * tables.transitions @ self._values(
                 choices, tables
             )
@@ -96,13 +98,8 @@ class CountedModel:
         return choices
 
     def _values(self, choices: Array, tables: _Tables) -> Array:
-        seen = choices * tables.tried
-        seen /= seen.sum(axis=1, keepdims=True) + 1e-300
-        layout = np.arange(seen.size), np.arange(len(seen) + 1) * seen.shape[1]
-        chosen = sparse.csr_array((seen.ravel(), *layout))
-        return discounted_values(
-            chosen @ tables.transitions, chosen @ tables.rewards, self._discount
-        )
+        weights = choices * tables.tried
+        return policy_values(tables.transitions, tables.rewards, weights, self._discount)
 
     def _value(self, choices: Array, tables: _Tables) -> float:
         scale = 1 - self._discount if self._logger.task.continuing else 1

@@ -5,10 +5,11 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import planning_discount
 from pomdp_learn.data.symbols import NO_EDGES
-from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.hidden_model import Beliefs, HiddenModel
+from pomdp_learn.planning.chains import policy_values
 
 
-def _expected(beliefs: Array, amounts: Array) -> Array:
+def _expected(beliefs: Beliefs, amounts: Array) -> Array:
     shared = amounts.mean()
     return shared + (beliefs @ (amounts - shared).astype(beliefs.dtype)).astype(float)
 
@@ -24,9 +25,9 @@ class Critic:
     """
 
     def __init__(
-        self, model: HiddenModel, uses: Array, beliefs: Array, steps: Array, horizon: int | None
+        self, model: HiddenModel, uses: Array, beliefs: Beliefs, steps: Array, horizon: int | None
     ) -> None:
-        task, (states, actions) = model.task, uses.shape
+        task = model.task
         self._steps, self._horizon, self._task = steps, horizon, task
         usual = float((uses * model.rewards).sum() / uses.sum())
         offset = usual if task.continuing else 0
@@ -34,14 +35,12 @@ class Critic:
             planning_discount(task.discount, task.continuing), planning_discount(1, True)
         )
         discount *= 1 - 1 / horizon if horizon else 1
-        moved = model.dynamics(NO_EDGES).state_transitions().toarray().reshape(states, actions, -1)
-        shares = uses + 1e-9 * (model.counts.visits + 1e-9)
-        shares /= shares.sum(axis=1, keepdims=True)
-        chain = np.eye(states) - discount * np.einsum("sa,sat->st", shares, moved)
-        values = np.linalg.solve(chain, (shares * model.rewards).sum(axis=1) - offset)
+        moved = model.dynamics(NO_EDGES).state_transitions()
+        shares = uses + 1e-9 * (model.visits + 1e-9)
+        values = policy_values(moved, model.rewards - offset, shares, discount)
         # Beliefs are in single precision, so what all states share is added apart from them.
         now = usual + (beliefs @ (model.rewards - usual).astype(beliefs.dtype)).astype(float)
-        ahead = discount * _expected(beliefs, moved @ values)
+        ahead = discount * _expected(beliefs, (moved @ values).reshape(uses.shape))
         self._worth, taken = now + ahead, (np.arange(len(steps)), steps["action"])
         self.values = _expected(beliefs, values)
         after = discount * np.roll(self.values, -1) * ~steps["terminated"]

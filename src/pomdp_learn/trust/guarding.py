@@ -39,7 +39,8 @@ def guarded_dynamics(
     values = discounted_values(chain.transitions, chain.rewards, dynamics.discount)
     forbidden = values[:, None] - (np.ptp(dynamics.rewards) or 1)
     rewards = np.where(choices > 0, dynamics.rewards[chain.state], forbidden)
-    return Dynamics(moves, rewards, dynamics.discount)
+    masks = dynamics.availability
+    return Dynamics(moves, rewards, dynamics.discount, masks and masks.of_states(chain.state))
 
 
 def guarded(policy: Controller, guard: Controller) -> Controller:

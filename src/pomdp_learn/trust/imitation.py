@@ -13,7 +13,7 @@ from scipy.sparse import csgraph
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.experience import joined
 from pomdp_learn.data.symbols import symbols_of, unpack
-from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.dense_model import DenseModel
 from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.search import Search
 from pomdp_learn.inference.sequences import OPENING, Sequences
@@ -56,7 +56,7 @@ class Imitation:
         counts = Search(data, _MOST_STATES, 1).converge(np.random.default_rng([task.seed, 2]))
         if counts.states == 1:
             return None
-        model, coding = HiddenModel(counts, task), counts.coding
+        model, coding = DenseModel(counts, task), counts.coding
         chances, seen_often = np.zeros((2, len(symbols), counts.states, actions, counts.states))
         cells = coding.action[OPENING + 1 :], slice(None), coding.reward[OPENING + 1 :].astype(int)
         chances[cells], seen_often[cells] = (

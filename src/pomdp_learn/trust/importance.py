@@ -9,7 +9,7 @@ import numpy as np
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.data.experience import episode_numbers, episode_starts, running_totals
+from pomdp_learn.data.experience import episode_numbers, episode_starts, last_few, running_totals
 from pomdp_learn.inference.sequences import BLOCKS
 from pomdp_learn.policies.task import Task
 
@@ -25,9 +25,9 @@ def _effective(weights: Array) -> float:
 
 
 def _log_ratios(steps: Array, chances: Array) -> Array:
-    """The running total, in each episode, of ln(policy's chance / logged chance)."""
+    """[step]: ln(policy's chance / logged chance)."""
     ratios = chances[np.arange(len(steps)), steps["action"]] / steps["probability"]
-    return running_totals(np.where(ratios > 0, np.log(ratios + 1e-300), _NEVER), steps)
+    return np.where(ratios > 0, np.log(ratios + 1e-300), _NEVER)
 
 
 class EpisodeWeights:
@@ -35,7 +35,9 @@ class EpisodeWeights:
 
     def __init__(self, steps: Array, chances: Array, discount: float) -> None:
         self._time, self._episode = steps["time"], episode_numbers(steps)
-        self._weights = np.exp(np.minimum(_log_ratios(steps, chances), _MOST))
+        self._weights = np.exp(
+            np.minimum(running_totals(_log_ratios(steps, chances), steps), _MOST)
+        )
         self._last = np.r_[episode_starts(steps)[1:], len(steps)] - 1
         self._kept = self._weights[self._last] * steps["terminated"][self._last]
         self._discounts = discount ** np.arange(self._time.max() + 1.0)
@@ -90,7 +92,7 @@ class Windows:
 
     def __init__(self, steps: Array, chances: Array) -> None:
         self.chances, self._time = chances, steps["time"]
-        self._running = _log_ratios(steps, chances)
+        self._running = running_totals(_log_ratios(steps, chances), steps)
         self.window = next((n for n in _WINDOWS if self.count(n) >= AMPLE), _WINDOWS[-1])
         weights, self.last_alone = self._over(self.window), self._over(1)
         typical = (
@@ -110,8 +112,7 @@ class Windows:
         return (self._time + 1 >= window) | (np.roll(self._time, -1) == 0)
 
     def _over(self, window: int) -> Array:
-        earlier = np.where(self._time >= window, np.roll(self._running, window), 0)
-        return np.exp(np.minimum(self._running - earlier, _MOST))
+        return np.exp(np.minimum(last_few(self._running, self._time, window), _MOST))
 
     def estimate(self, amounts: Array, method: str, span: float = 0) -> Estimate:
         """The expected amount a step, where unseen amounts may differ by their range or `span`."""

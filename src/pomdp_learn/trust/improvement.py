@@ -11,6 +11,9 @@ from pomdp_learn.policies.policy import Policy
 from pomdp_learn.trust.judge import Appraisal
 from pomdp_learn.trust.review import Review
 
+REPLANS = 3
+"""The resamples from which a costly plan is remade, to measure its optimism."""
+
 Choice = TypeVar("Choice")
 Data = TypeVar("Data")
 
@@ -29,12 +32,12 @@ def safest(review: Review, proposals: Sequence[Proposal]) -> Appraisal:
     """
     judge = review.judge
     assert judge
-    ranked = []
+    ranked, usual_doubt = [], review.confounding(review.copy)
     for found, proposal in zip(
         map(judge.appraise, (p.policy for p in proposals)), proposals, strict=True
     ):
         if not (judge.objection(found) or review.ventures(found)):
-            doubt = max(review.confounding(found) - review.confounding(review.copy), 0)
+            doubt = max(review.confounding(found) - usual_doubt, 0)
             difference = judge.difference(found, review.copy).reaching_down(doubt)
             ranked.append((prospect(difference), found, proposal))
     best, chosen = 0.0, review.copy

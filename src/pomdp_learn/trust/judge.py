@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.contexts import Contexts
 from pomdp_learn.data.experience import episode_starts
@@ -40,16 +40,16 @@ def novelty(visits: Array) -> Array:
 class Appraisal:
     """A policy's `value` in the model, and `samples[member]` in the ensemble.
 
-    `uses[context, action, state]` is its discounted number of steps in each cell, by its `rollout`
-    in the model. `gaps` are the model's errors on the steps that took its last action, and on
-    those that have `followed` it for longer, and `influence[gap, block]` is each block's part in
-    them. `optimism` has been taken off the values.
+    `uses[context * actions + action, state]` is its discounted number of steps in each cell, by its
+    `rollout` in the model. `gaps` are the model's errors on the steps that took its last action,
+    and on those that have `followed` it for longer, and `influence[gap, block]` is each block's
+    part in them. `optimism` has been taken off the values.
     """
 
     policy: Policy
     value: float
     samples: Array
-    uses: Array
+    uses: sparse.csr_array
     rollout: Rollout
     critic: Critic
     gaps: Array
@@ -61,6 +61,15 @@ class Appraisal:
     def lifetime(self) -> float:
         return float(self.uses.sum())
 
+    @property
+    def choices(self) -> Array:
+        """[context, action]: its uses, in any state."""
+        return self.uses.sum(axis=1).reshape(-1, len(self.policy.actions))
+
+    def beyond(self, other: "Appraisal") -> sparse.csr_array:
+        """The uses that it makes, and the other does not."""
+        return (self.uses - other.uses).maximum(0)
+
     def flattered_by(self, optimism: float) -> "Appraisal":
         more = optimism - self.optimism
         return replace(
@@ -71,8 +80,9 @@ class Appraisal:
 class Judge:
     """Values policies in a hidden model, its ensemble, and the steps that they were fitted to.
 
-    `visits[context, action, state]` counts experience in cells. A context is what was observed,
-    so an action tried in one situation never counts for another that the model merged with it.
+    Experience is counted in cells of a context, an action and a state. A context is what was
+    observed, so an action tried in one situation never counts for another that the model merged
+    with it.
     """
 
     def __init__(
@@ -86,7 +96,7 @@ class Judge:
     ) -> None:
         """`steps` need their probabilities, and `horizon` is the episodes' time limit, if any."""
         self.model, self.steps, self.horizon, self.contexts = model, steps, horizon, contexts
-        self.task, self.members = model.task, ensemble_of(model, data, rng)
+        self.task, self.members = model.task, ensemble_of(model, data, steps, rng)
         self.block = data.by_step(data.block)
         self._pair = contexts.locate(steps) * len(self.task.actions) + steps["action"]
         self._beliefs = model.beliefs(steps)
@@ -94,20 +104,26 @@ class Judge:
             (np.ones(len(steps), np.float32), (self._pair, np.arange(len(steps)))),
             (len(contexts) * len(self.task.actions), len(steps)),
         )
-        self.visits = (by_pair @ self._beliefs).reshape(len(contexts), len(self.task.actions), -1)
+        self._visits = by_pair @ self._beliefs
 
     def appraise(self, policy: Policy) -> Appraisal:
-        rollout, uses = self._roll_out(policy), np.zeros(self.visits.shape)
-        cells = self.contexts.locate(rollout.steps), rollout.steps["action"], rollout.states
-        np.add.at(uses, cells, rollout.weights)
-        critic = Critic(self.model, uses.sum(axis=0).T, self._beliefs, self.steps, self.horizon)
-        followed = Windows(self.steps, policy.chances_along(self.steps))
+        rollout, actions = self._roll_out(policy), len(self.task.actions)
+        taken = rollout.steps["action"]
+        cells = self.contexts.locate(rollout.steps) * actions + taken, rollout.states
+        uses = sparse.csr_array((rollout.weights, cells), self._visits.shape)
+        by_state = np.bincount(
+            rollout.states * actions + taken, rollout.weights, self.model.size * actions
+        )
+        critic = Critic(
+            self.model, by_state.reshape(-1, actions), self._beliefs, self.steps, self.horizon
+        )
+        followed = Windows(self.steps, policy.chances_along(self.steps, self.task.masks))
         # Steps that follow the policy are weighed so that each action in each context counts as
         # it would for the policy. If the model is right, their errors have a mean of 0.
         gaps, influence = [], []
         for weights in followed.last_alone, followed.weights:
             totals = np.bincount(self._pair, weights)[self._pair] + 1e-300
-            weights = weights * uses.sum(axis=2).ravel()[self._pair] / totals
+            weights = weights * uses.sum(axis=1)[self._pair] / totals
             gaps.append(weights @ critic.errors)
             influence.append(
                 np.bincount(self.block, weights * (critic.errors - gaps[-1] / uses.sum()))
@@ -140,8 +156,8 @@ class Judge:
     def estimate(self, found: Appraisal, more: Sequence[Discrepancy] = ()) -> Estimate:
         """The value, corrected by measurements, whether or not there is an `objection` to it."""
         checks = [*_checks(found.gaps, found.influence, found), *more]
-        if not self.task.continuing and self._weights(found).effective_size >= AMPLE:
-            checks.append(Discrepancy.between(self.doubly_robust(found), found.value))
+        if not self.task.continuing and (weights := self._weights(found)).effective_size >= AMPLE:
+            checks.append(Discrepancy.between(self.doubly_robust(found, weights), found.value))
         return self.bounded(corrected(self.modelled(found), checks))
 
     def difference(self, found: Appraisal, other: Appraisal) -> Estimate:
@@ -150,9 +166,7 @@ class Judge:
         What they share cancels, so this is known better than either value.
         """
         value, samples = found.value - other.value, found.samples - other.samples
-        estimate = self._spread(
-            value, samples, np.maximum(found.uses - other.uses, 0), found, "learned model, paired"
-        )
+        estimate = self._spread(value, samples, found.beyond(other), found, "learned model, paired")
         checks = _checks(found.gaps - other.gaps, found.influence - other.influence, found)
         return corrected(estimate, checks)
 
@@ -169,7 +183,7 @@ class Judge:
         ends = self.steps["terminated"].any() or self.steps["next_observation"].min() < 0
         if np.ptp(rewards) == 0 and (self.task.continuing or not (ends and rewards[0])):
             return "every reward so far has been the same"
-        if (found.uses * novelty(self.visits)).sum() > MOST_UNTRIED * found.lifetime:
+        if self.untried(found.uses) > MOST_UNTRIED * found.lifetime:
             return "the policy relies on actions that were hardly tried"
         if self._settles(found):
             return "the policy would settle where the experience only passed through"
@@ -183,20 +197,28 @@ class Judge:
             return "the policy was not seen to end its episodes, which matters at this discount"
         return None
 
+    def untried(self, uses: sparse.csr_array) -> float:
+        """How many of these steps are in cells that the experience hardly has."""
+        return float(uses.data @ novelty(self._visits_at(uses)))
+
+    def _visits_at(self, uses: sparse.csr_array) -> Array:
+        return np.ravel(self._visits[tuple(uses.tocoo().coords)]) if uses.nnz else np.zeros(0)
+
     def most_optimism(self, found: Appraisal) -> float:
         """The most that choosing a policy can flatter it: two errors for each of its choices."""
         error = np.hypot(found.samples.std(ddof=1), np.linalg.norm(found.influence[0]))
-        choices = found.uses.sum(axis=1)
+        pair, state = found.uses.tocoo().coords
+        choices = np.bincount(grouped(pair // len(self.task.actions), state)[0], found.uses.data)
         return float(2 * error * choices.sum() / np.linalg.norm(choices))
 
-    def doubly_robust(self, found: Appraisal) -> Estimate:
+    def doubly_robust(self, found: Appraisal, weights: EpisodeWeights | None = None) -> Estimate:
         """The model's value, plus its errors on the steps that follow the policy."""
         if self.task.continuing:
             errors = found.followed.estimate(found.critic.errors, "doubly robust")
             return errors.shifted(found.value)
         values, differences = found.critic.temporal_differences(found.followed.chances)
         starts = values[episode_starts(self.steps)] - found.optimism
-        return self._weights(found).estimate(differences, "doubly robust", starts)
+        return (weights or self._weights(found)).estimate(differences, "doubly robust", starts)
 
     def bounded(self, estimate: Estimate) -> Estimate:
         """The estimate, kept to what the rewards that were seen make possible."""
@@ -255,7 +277,7 @@ class Judge:
         return EpisodeWeights(self.steps, found.followed.chances, self.task.discount)
 
     def _spread(
-        self, value: float, samples: Array, uses: Array, found: Appraisal, method: str
+        self, value: float, samples: Array, uses: sparse.csr_array, found: Appraisal, method: str
     ) -> Estimate:
         """The ensemble's interval, widened for what no refit can show.
 
@@ -267,8 +289,10 @@ class Judge:
         samples = np.clip(samples, *np.sort(samples)[[1, -2]])
         margin = Estimate.around(0, float(samples.std(ddof=1)), len(samples), method).margin
         margin *= _WIDENING + _WIDENING_STEPS / len(self.steps)
-        unseen = np.linalg.norm(uses * np.minimum(_UNSEEN_EVENTS / (1 + self.visits), 1))
-        doubt = max(unseen, (uses * novelty(self.visits)).sum())
+        unseen = np.linalg.norm(
+            uses.data * np.minimum(_UNSEEN_EVENTS / (1 + self._visits_at(uses)), 1)
+        )
+        doubt = max(unseen, self.untried(uses))
         below, above = np.hypot(margin, doubt * found.critic.stakes).tolist()
         # The members are only part of the way to a model with no smoothing and all its states.
         low, high = sorted([value, 2 * float(samples.mean()) - value])

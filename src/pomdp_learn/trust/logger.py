@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.special import gammaln, xlogy
 
-from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.limits import TABLE_ENTRIES
+from pomdp_learn.core.arrays import Array, grouped
+from pomdp_learn.core.limits import TABLE_ENTRIES, check_limit
 from pomdp_learn.data.contexts import ROOT, Contexts
-from pomdp_learn.data.experience import joined, window_totals
+from pomdp_learn.data.experience import joined, last_few, running_totals
 from pomdp_learn.data.symbols import NO_EDGES, choose_edges
 from pomdp_learn.policies.context_controllers import Arcs, controller_of
 from pomdp_learn.policies.policy import Controller
@@ -19,6 +20,7 @@ from pomdp_learn.trust.imitation import Imitation
 SUPPORT = 20
 """The steps that a log needs of an action in a context, to speak for it."""
 
+_FITTING_ROUNDS = 20
 _LONGEST = 64  # tokens, which is half as many steps
 _STRENGTHS = 10.0 ** np.arange(-3, 10)
 
@@ -46,7 +48,9 @@ class Logger:
         options = [NO_EDGES, choose_edges(steps["reward"])][: 1 + sees_rewards]
         fits = [_fitted(steps, task, edges) for edges in options]
         best = max(fits, key=lambda fit: fit.evidence - SUPPORT * (len(fit.contexts.edges) > 0))
-        fitted = best.choices[best.contexts.locate(steps), steps["action"]]
+        if task.masks is not None:
+            best = replace(best, choices=_before_masks(best, steps, task.masks))
+        fitted = best._chances(steps)
         if np.allclose(fitted, 1) or np.allclose(fitted, steps["probability"], rtol=1 / SUPPORT):
             return best
         imitation = Imitation.of(steps, task, best.contexts.edges)
@@ -73,7 +77,8 @@ class Logger:
         chances = np.maximum(self._chances(steps), 1e-9)
         departs = self.has_memory & (2 * chances * len(self.task.actions) < 1)
         several, rarity = (
-            window_totals(part, steps, window) for part in (departs, departs * np.log(chances))
+            last_few(running_totals(part, steps), steps["time"], window)
+            for part in (departs, departs * np.log(chances))
         )
         return (several > 1) & (self.counts.sum() * np.exp(rarity) < SUPPORT)
 
@@ -98,14 +103,18 @@ class Logger:
         return min(1 - float(self._chances(steps).mean()), cells / len(steps))
 
     @cached_property
-    def guard(self) -> Controller:
-        """A controller that chooses evenly among the actions that a new policy may take.
-
-        Those are the supported ones, and those that the logger itself usually took.
-        """
+    def permitted(self) -> Array:
+        """[context, action]: those that are supported, or that the logger itself usually took."""
         chances = self.choices * ((self.counts > 0) | ~self.counts.any(axis=1, keepdims=True))
-        allowed = (self.counts >= SUPPORT) | (2 * chances >= chances.max(axis=1, keepdims=True))
-        return controller_of(self.contexts, _shares(1.0 * allowed), self.arcs, self.task)
+        return (self.counts >= SUPPORT) | (2 * chances >= chances.max(axis=1, keepdims=True))
+
+    @cached_property
+    def guard(self) -> Controller:
+        """A controller that chooses evenly among the permitted actions, unless it is too large."""
+        check_limit(
+            "moves of a guard", len(self.contexts) * len(self.arcs.actions), TABLE_ENTRIES // 4
+        )
+        return controller_of(self.contexts, _shares(1.0 * self.permitted), self.arcs, self.task)
 
     def with_probabilities(self, steps: Array) -> Array:
         """The steps, with any missing probability taken from this model of the logger."""
@@ -117,10 +126,16 @@ class Logger:
 
     def _chances(self, steps: Array) -> Array:
         """[step]: the chance of the action taken. Contexts stand in where the imitation fails."""
-        counted = self.choices[self.contexts.locate(steps), steps["action"]]
+        masks, taken = self.task.masks, (np.arange(len(steps)), steps["action"])
+        if masks is None:
+            counted = self.choices[self.contexts.locate(steps), steps["action"]]
+        else:
+            counted = _shares(
+                (self.choices[self.contexts.locate(steps)] + 1e-12) * masks[steps["mask"]]
+            )[taken]
         if not self.imitation:
             return counted
-        imitated = self.controller.chances_along(steps)[np.arange(len(steps)), steps["action"]]
+        imitated = self.controller.chances_along(steps, masks)[taken]
         return np.where(imitated > counted / SUPPORT, imitated, counted)
 
 
@@ -176,6 +191,21 @@ def _fitted(steps: Array, task: Task, edges: Array) -> Logger:
         choices[level] = np.where(is_owner, shrunk, choices[contexts.suffix[level]])
         evidence += fits[best]
     return Logger(task, contexts, counts, choices, arcs, evidence - len(contexts))
+
+
+def _before_masks(logger: Logger, steps: Array, masks: Array) -> Array:
+    """[context, action]: the chances that give the logger's own, once each step's mask has cut
+    them down. They are found by iterative proportional fitting."""
+    at, chances = logger.contexts.locate(steps), logger.choices
+    which, first = grouped(at, steps["mask"])
+    at, allowed, sizes = at[first], masks[steps["mask"][first]], np.bincount(which)
+    totals = sparse.csr_array((sizes, (at, np.arange(len(at)))), (len(chances), len(at)))
+    wanted = logger.choices * (totals @ allowed > 0)
+    wanted *= totals.sum(axis=1)[:, None] / (wanted.sum(axis=1, keepdims=True) + 1e-300)
+    for _ in range(_FITTING_ROUNDS):
+        expected = totals @ _shares((chances[at] + 1e-12) * allowed)
+        chances = _shares(chances * (wanted + 1e-9) / (expected + 1e-9))
+    return chances
 
 
 def _shares(counts: Array) -> Array:

@@ -12,7 +12,7 @@ from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.clock import with_clock
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.hidden_model import HiddenModel
-from pomdp_learn.inference.search import Search
+from pomdp_learn.inference.selection import Selection
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
@@ -24,7 +24,6 @@ from pomdp_learn.trust.judge import (
     MOST_UNTRIED,
     Appraisal,
     Judge,
-    novelty,
 )
 from pomdp_learn.trust.log_evaluation import LogEvaluation
 from pomdp_learn.trust.logger import SUPPORT, Logger, has_probabilities
@@ -47,12 +46,12 @@ class Review:
         """Fit everything. `needed_edges` are those of the policies that will be judged."""
         steps, horizon = with_clock(steps, task.discount, task.continuing)
         logger, rng = Logger.of(steps, task), np.random.default_rng([task.seed, 1])
+        data = Sequences(steps, len(task.actions), needed_edges)
         try:
-            data = Sequences(steps, len(task.actions), needed_edges)
+            model = Selection(data, steps).converge(rng).model(task).with_masks(steps)
         except LimitError as error:
             filled = logger.with_probabilities(steps)
             return cls(task, filled, logger, not has_probabilities(steps), None, str(error))
-        model = HiddenModel(Search(data).converge(rng), task)
         return cls.by(model, data, steps, horizon, logger, rng)
 
     @classmethod
@@ -84,7 +83,7 @@ class Review:
         One hardly tried step an episode is enough for a plan to have built on a flaw in the model.
         """
         assert self.judge
-        untried = (np.maximum(found.uses - self.copy.uses, 0) * novelty(self.judge.visits)).sum()
+        untried = self.judge.untried(found.beyond(self.copy))
         return max(untried, self._straying(found)) > MOST_UNTRIED
 
     def _straying(self, found: Appraisal) -> float:
@@ -100,7 +99,7 @@ class Review:
         much as the appraisal already allows for."""
         optimism = max(optimism, found.optimism if found else 0)
         task, steps, judge = self.task, self.steps, self.judge
-        chances = found.followed.chances if found else policy.chances_along(steps)
+        chances = found.followed.chances if found else policy.chances_along(steps, task.masks)
         weights = (
             Windows(steps, chances)
             if task.continuing
@@ -172,11 +171,11 @@ class Review:
             found.followed.chances[np.arange(len(steps)), steps["action"]] / steps["probability"]
         )
         size, total, squares = (
-            np.bincount(at, ratios**power, len(found.uses)) for power in range(3)
+            np.bincount(at, ratios**power, len(found.choices)) for power in range(3)
         )
         means = (total + 1) / (size + 1)
         errors = np.sqrt(np.maximum(squares - total * means, 0) + 1) / (size + 1)
-        missing = np.maximum(1 - means - ERRORS_IN_MARGIN * errors, 0) @ found.uses.sum(axis=(1, 2))
+        missing = np.maximum(1 - means - ERRORS_IN_MARGIN * errors, 0) @ found.choices.sum(axis=1)
         straying = max(self._straying(found) - self._straying(self.copy), 0) * found.lifetime
         return max(missing * found.critic.stakes[0], 2 * steps["reward"].std() * straying)
 
@@ -200,7 +199,7 @@ class Review:
     def _lacking(self, found: Appraisal) -> tuple[str, ...]:
         """The actions without support, in the contexts where the policy spends most time."""
         counts, task = self.logger.counts, self.task
-        uses = found.uses.sum(axis=2)
+        uses = found.choices
         interest = (counts < SUPPORT) * (uses + 1e-6 * uses.sum(axis=1, keepdims=True))
         phrases = []
         for context in np.argsort(-interest.max(axis=1), kind="stable")[:LEAST_SAMPLES]:

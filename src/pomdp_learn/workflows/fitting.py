@@ -64,8 +64,16 @@ def fit(
     check_number("holdout", holdout, 0, 0.9)
     whole = read_log(
         log, columns=columns, continuing=continuing, label_case=label_case, one_step=one_step
-    ).as_labels()
-    task = Task(whole.actions, whole.observations, discount, continuing, offline=True, seed=seed)
+    )
+    whole = whole if method.takes_rows else whole.as_labels()
+    task = Task.of(
+        whole.actions,
+        whole.columns or whole.observations,
+        discount,
+        continuing,
+        offline=True,
+        seed=seed,
+    )
     episodes = len(episode_starts(whole.steps))
     if episodes == 1 and not (continuing or one_step):
         raise PomdpError(

@@ -7,27 +7,25 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.learners.latent.planner import Planner
+from pomdp_learn.learners.latent.trials import Trial, earned
 from pomdp_learn.models.moves import OTHER, build_moves
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
+from pomdp_learn.trust.improvement import prospect
 from pomdp_learn.trust.judge import novelty
 
 _TEMPERATURE = 0.8
 _LEAST_NOISE = 1 / 12  # of the rewards' range
 _ANSWERS_A_STATE = 4
 _BLIND_ANSWERS = 200
-_PATTERNS = 32
+_ROAMING_STEPS = 20_000
+_PATTERNS, _LONGEST_REPEAT = 32, 32
 
 
 def reward_span(steps: Array) -> float:
     """The range of the rewards, and of the 0 that follows an episode's end."""
     return float(np.ptp(np.r_[steps["reward"], [0] * bool(steps["terminated"].any())])) or 1.0
-
-
-def optimism(visits: Array) -> Array:
-    """The bonus for a little-tried action, as a share of the rewards' range."""
-    return novelty(visits)
 
 
 def exploring(
@@ -37,9 +35,12 @@ def exploring(
 
     `answers[state, action]` counts the oracle's, and the batch is `growth` times the data so far.
     """
-    task, visits = planner.model.task, planner.model.counts.visits
+    task, visits = planner.model.task, planner.model.visits
     rewards, span = steps["reward"], reward_span(steps)
-    policy = planner.with_every_action(span * (optimism(visits) - against_advice(answers, visits)))
+    optimism = novelty(visits * planner.model.assurance)
+    if planner.model.availability:
+        optimism *= planner.model.availability.shares
+    policy = planner.with_every_action(span * (optimism - against_advice(answers, visits)))
     # Each step gives up about the standard error of a mean reward with this much data.
     noise = max(rewards[len(rewards) // 2 :].std(), _LEAST_NOISE * span)
     regret = _TEMPERATURE * scale * noise * np.sqrt(visits.size / len(rewards))
@@ -66,6 +67,24 @@ def impatience(steps: Array, discount: float) -> float:
     return 1 / max(discount, DEFAULT_DISCOUNT) if to_finish else 1.0
 
 
+def wandering(
+    steps: Array, length: int, task: Task, chance: float, rng: np.random.Generator
+) -> Behaviour | None:
+    """A behaviour that ignores the model, if that failed in the last `length` steps. `chance` is
+    what it expects of acting at random.
+
+    A wrong model can keep its own behaviour in a loop, where no data would ever correct it.
+    """
+    batch, rewards, random = steps[-length:], steps["reward"], task.random_policy()
+    if batch["explored"].all() or batch["asked"].any():
+        return None
+    barren = np.median(batch["reward"]) == rewards.max() and not steps["terminated"].any()
+    if barren and (len(rewards) < _ROAMING_STEPS or np.ptp(rewards) == 0):
+        return roaming(task, rng)
+    found = earned(Trial(random, len(steps) - length, length).own(steps, task), task, steps)
+    return Behaviour(random, exploratory=True) if found and prospect(found) <= chance else None
+
+
 def roaming(task: Task, rng: np.random.Generator) -> Behaviour:
     """Repeats a random pair of actions for a random time, and so travels much further than a
     random walk. Half of the pairs are one action twice.
@@ -77,7 +96,7 @@ def roaming(task: Task, rng: np.random.Generator) -> Behaviour:
     seconds = np.where(node[:_PATTERNS] % 2, firsts, rng.integers(actions, size=_PATTERNS))
     taken = np.c_[firsts, seconds].ravel()
     # The lengths are spread evenly in their logarithm, and short ones are chosen more often.
-    lengths = np.repeat(np.geomspace(1, _PATTERNS, _PATTERNS), 2)
+    lengths = np.repeat(np.geomspace(1, _LONGEST_REPEAT, _PATTERNS), 2)
     chances, row = 1 / np.sqrt(lengths) / (1 / np.sqrt(lengths)).sum(), node * actions + taken
     moves = build_moves(
         len(node) * actions,

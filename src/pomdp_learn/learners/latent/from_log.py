@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pomdp_learn.core.errors import LimitError
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.base import Conclusion
 from pomdp_learn.learners.latent.exploring import reward_span
@@ -12,12 +13,12 @@ from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.planning.extraction import Extraction
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.trust.bootstrapping import LENGTHS, CountedModel
-from pomdp_learn.trust.improvement import Proposal, optimism_of, safest
+from pomdp_learn.trust.improvement import REPLANS, Proposal, optimism_of, safest
 from pomdp_learn.trust.judge import Judge, novelty
 from pomdp_learn.trust.logger import Logger
 from pomdp_learn.trust.review import Review
 
-_REPLANS, _CHEAP_STATES = 3, 12  # a small model is replanned more often
+_CHEAP_STATES = 12  # a small model is replanned more often
 
 
 def from_log(refit: Refit) -> Conclusion:
@@ -46,22 +47,35 @@ def from_log(refit: Refit) -> Conclusion:
 def _planned(refit: Refit, judge: Judge, logger: Logger) -> Proposal:
     """The best policy in the hidden model, among those that the logger's guard allows."""
 
-    def plan(model: HiddenModel) -> BeliefPolicy:
-        planner = replace(refit.planner, model=model)
+    def plan(model: HiddenModel) -> Policy:
+        planner = replace(
+            refit.planner, model=model, thorough=refit.planner.thorough and model is judge.model
+        )
         if not refit.settings.cautious:
             return planner.best(0 * model.rewards)
-        caution = -reward_span(refit.steps) * novelty(model.counts.visits)
+        caution = -reward_span(refit.steps) * novelty(model.visits)
+        if isinstance(model, ClonedModel) and not logger.has_memory:  # its states know the guard's
+            forbidden = ~logger.permitted[logger.contexts.starts(model.shows)]
+            return planner.best(
+                caution - forbidden * reward_span(refit.steps) / (1 - planner.dynamics.discount)
+            )
         with suppress(LimitError):  # without the guard, the review still checks its support
             return planner.best(caution, logger.guard)
         return planner.best(caution)
 
     def replan(model: HiddenModel) -> Policy:
         policy = plan(model)
+        if (
+            isinstance(model, ClonedModel)
+            or model.availability
+            or not isinstance(policy, BeliefPolicy)
+        ):
+            return policy
         return Extraction(policy, policy.dynamics()).controller(0.0)
 
     policy = refit.readable(plan(judge.model))
     plain = [member.model for member in judge.members if not member.richer]
-    others = plain[: max(_REPLANS, _CHEAP_STATES // judge.model.counts.states)]
+    others = plain[: max(REPLANS, _CHEAP_STATES // judge.model.size)]
     return Proposal(
         policy, lambda: optimism_of(policy, judge.model, others, replan, judge.value_in)
     )

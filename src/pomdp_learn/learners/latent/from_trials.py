@@ -6,12 +6,15 @@ import numpy as np
 
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.contexts import Contexts
+from pomdp_learn.inference.clones.model import ClonedModel
+from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.base import Conclusion
+from pomdp_learn.learners.latent.exploring import reward_span
 from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.learners.latent.trials import Trial, at_random, earned
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.trust.corrections import Discrepancy
-from pomdp_learn.trust.improvement import prospect
+from pomdp_learn.trust.improvement import REPLANS, optimism_of, prospect
 from pomdp_learn.trust.judge import LEAST_SAMPLES, LONG_WINDOW, Appraisal, Judge
 
 _AGREEMENT = 0.95
@@ -27,11 +30,13 @@ def from_trials(refit: Refit, plan: Policy, trials: list[Trial]) -> Conclusion:
     judge = Judge(planner.model, refit.data, steps, planner.horizon, observations, planner.rng)
     trials = [trial for trial in trials if trial.earned(steps, task)]
     found = judge.appraise(refit.readable(plan))
+    if isinstance(planner.model, ClonedModel):
+        found = found.flattered_by(min(_optimism(refit, judge, plan), judge.most_optimism(found)))
     objection = judge.objection(found, LONG_WINDOW if trials else 2)
     if objection and trials:
         policy, estimate = _as_tested(refit, judge, trials[-1])
     else:
-        policy, estimate = found.policy, _checked(judge, found, trials)
+        policy, estimate = found.policy, _checked(refit, judge, found, trials)
 
     is_known = not objection or (bool(trials) and np.ptp(steps["reward"]) > 0)
     to_beat = prospect(estimate) if is_known else estimate.interval[0]
@@ -61,7 +66,18 @@ def _at_random(judge: Judge) -> Estimate:
     return judge.estimate(judge.appraise(judge.task.random_policy()))
 
 
-def _checked(judge: Judge, found: Appraisal, trials: list[Trial]) -> Estimate:
+def _optimism(refit: Refit, judge: Judge, plan: Policy) -> float:
+    """A cloned model has many chances, each from few steps, and a plan picks out the lucky ones."""
+
+    def replan(model: HiddenModel) -> Policy:
+        planner = replace(refit.planner, model=model, thorough=False)
+        return planner.best(-reward_span(refit.steps) * planner.distrust + 0 * model.rewards)
+
+    others = [member.model for member in judge.members[:REPLANS]]
+    return optimism_of(plan, judge.model, others, replan, judge.value_in)
+
+
+def _checked(refit: Refit, judge: Judge, found: Appraisal, trials: list[Trial]) -> Estimate:
     """The model's estimate, corrected by how far the model is from what the trials earned.
 
     Any lead over the last trial's policy is untested, so the interval reaches below that.
@@ -69,7 +85,7 @@ def _checked(judge: Judge, found: Appraisal, trials: list[Trial]) -> Estimate:
     if not trials:
         return judge.estimate(found)
     trials = trials[-2:]  # any before those was kept for its luck
-    modelled = [judge.value_in(trial.policy, judge.model) for trial in trials]
+    modelled = [judge.value_in(refit.in_symbols(trial.policy), judge.model) for trial in trials]
     earnings = filter(None, (trial.earned(judge.steps, judge.task) for trial in trials))
     gap = Discrepancy.pooled(list(map(Discrepancy.between, earnings, modelled)))
     lead = max(found.value - modelled[-1], 0)
@@ -78,12 +94,17 @@ def _checked(judge: Judge, found: Appraisal, trials: list[Trial]) -> Estimate:
 
 def _as_tested(refit: Refit, judge: Judge, trial: Trial) -> tuple[Policy, Estimate]:
     """A trial's policy, as a controller if that acts alike, and the value that was measured."""
-    policy, ran = refit.readable(trial.policy), trial.own(judge.steps, judge.task)
-    if policy.chances_along(ran)[np.arange(len(ran)), ran["action"]].mean() < _AGREEMENT:
+    policy, ran = refit.readable(trial.policy), trial.own(refit.raw, judge.task)
+    chances = policy.chances_along(policy.coded(ran, refit.seen), judge.task.masks)
+    if (
+        policy is not trial.policy
+        and chances[np.arange(len(ran)), ran["action"]].mean() < _AGREEMENT
+    ):
         # It may only break ties otherwise, on a route that is covered too.
-        found = judge.appraise(policy)
-        if refit.settings.max_nodes or not judge.objection(found, LONG_WINDOW):
-            return policy, _checked(judge, found, [trial])
+        found = judge.appraise(refit.in_symbols(policy))
+        is_exact = found.policy is policy
+        if refit.settings.max_nodes or (is_exact and not judge.objection(found, LONG_WINDOW)):
+            return policy, _checked(refit, judge, found, [trial])
         policy = trial.policy
     measured = trial.earned(judge.steps, judge.task)
     assert measured

@@ -14,29 +14,28 @@ from pomdp_learn.data.experience import episode_starts, joined, no_steps
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.data.validation import check_same_labels, check_seen, check_steps
-from pomdp_learn.inference.counts import Counts
-from pomdp_learn.inference.em import LEAST_BATCH, full_passes
-from pomdp_learn.inference.hidden_model import HiddenModel
-from pomdp_learn.inference.search import Search
+from pomdp_learn.inference.em import LEAST_BATCH
+from pomdp_learn.inference.selection import Rivals, Selection
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.learners.base import Batch, Conclusion, Learner
-from pomdp_learn.learners.latent.exploring import against_advice, exploring, reward_span, roaming
+from pomdp_learn.learners.latent.exploring import against_advice, exploring, reward_span, wandering
 from pomdp_learn.learners.latent.from_log import from_log
 from pomdp_learn.learners.latent.from_trials import from_trials
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.refit import Refit
-from pomdp_learn.learners.latent.trials import Trial, earned
+from pomdp_learn.learners.latent.scouting import Frontier
+from pomdp_learn.learners.latent.symbols import Symbols
+from pomdp_learn.learners.latent.trials import Trial
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
-from pomdp_learn.trust.improvement import prospect
 from pomdp_learn.trust.judge import LEAST_STEPS
 from pomdp_learn.trust.logger import with_probabilities
 
 _GROWTH = 0.25
 _TRIAL_SHARE = 0.25
+_LEAST_SCOUTING = 40
 _STEADY_REFITS = 6
-_ROAMING_STEPS = 20_000
 _WORK_A_STEP = 1500
 _MOST_WORK = 3e8
 
@@ -46,31 +45,35 @@ _MOST_WORK = 3e8
 class LatentLearner(Learner):
     """`settings` is a Latent, and the first `logged` of the steps came from a log.
 
-    `trials` holds the one that earned most, and the latest two. While one runs, the exploring
-    behaviour is `queued`. `steady` counts the refits since the policy last clearly improved.
+    From one refit to the next, which is `due` at that many steps, come a trial, then scouts, then
+    the exploring behaviour that is `queued`. The last scout set out when so many pairs of an
+    observation and an action had been `tried`. `trials` holds the one that earned most, and the
+    latest two. `steady` counts the refits since the policy last clearly improved.
     """
 
     settings: Any
     task: Task
     incumbent: Policy
     steps: Array = field(default_factory=no_steps)
-    counts: Counts | None = None
+    symbols: Symbols = field(default_factory=Symbols)
+    rivals: Rivals = field(default_factory=Rivals)
     turns: int = 0
     steady: int = 0
     steady_since: int = 0
     logged: int = 0
     trials: list[Trial] = field(default_factory=list)
     queued: Behaviour | None = None
+    due: int = 0
+    tried: int = 0
 
     def validate(self) -> None:
         task, size = self.task, len(self.steps)
         require(hasattr(self.settings, "max_states"), "its settings are another learner's")
-        check_steps("steps", self.steps, len(task.actions), len(task.observations))
-        require(
-            self.counts is None or self.counts.coding.actions == len(task.actions),
-            "its model is for other actions",
-        )
-        check_range("its counters", [self.turns, self.steady, self.steady_since], 0, UNLIMITED)
+        observations = UNLIMITED if task.columns else len(task.observations)
+        check_steps("steps", self.steps, len(task.actions), observations)
+        self.rivals.check(task)
+        counters = self.turns, self.steady, self.steady_since, self.due, self.tried
+        check_range("its counters", counters, 0, UNLIMITED)
         check_range("logged", self.logged, 0, size)
         check_same_labels(self.incumbent, task)
         for trial in self.trials:
@@ -78,13 +81,13 @@ class LatentLearner(Learner):
             check_range("a trial's start", trial.first, 0, size)
             check_range("a trial's length", trial.length, 1, 3 * size + LEAST_STEPS)
         if self.queued:
-            require(self.trials, "a behaviour is queued behind no trial")
             check_same_labels(self.queued.policy, task)
         recorded = self.steps["probability"][self.logged :]
         require(not np.isnan(recorded).any(), "a step has no probability")
 
     def check_seen(self, seen: Seen) -> None:
         check_seen("steps", self.steps, seen)
+        self.symbols.check(seen)
 
     def first_batch(self) -> Batch:
         return Batch(Behaviour(self.incumbent, exploratory=True), LEAST_STEPS)
@@ -98,31 +101,36 @@ class LatentLearner(Learner):
 
     def update(self, steps: Array, seen: Seen) -> Batch:
         self.steps = joined(self.steps, steps)
-        if self.queued:
-            behaviour, self.queued = self.queued, None
-            return Batch(
-                behaviour, max(_batch_size(self.trials[-1].first) - len(steps), LEAST_STEPS)
-            )
-        refit = self._refit(1)
-        answers, chance = self._answers(refit), refit.planner.value(self.task.random_policy()).value
+        if self.queued and len(self.steps) < self.due:
+            self.symbols = self.symbols.extended(seen)
+            return self._exploration(Frontier.of(*self.symbols.coded(self.steps, seen, self.task)))
+        self.queued, size = None, _batch_size(len(self.steps))
+        is_last = len(self.steps) + 2 * size > self.logged + (self.task.steps or UNLIMITED)
+        refit = self._refit(seen, 1, is_last)
+        planner, task = refit.planner, refit.planner.model.task
+        answers, chance = _answers(refit), planner.value(task.random_policy()).value
+        frontier = Frontier.of(refit.steps, task)
         if self._leans_on_log:
             self.incumbent = from_log(refit).policy
         else:
-            self._replan(refit.planner, answers, chance)
-        size = _batch_size(len(self.steps))
-        behaviour = self._wanderer(len(steps), chance, refit.planner.rng) or exploring(
-            replace(refit.planner, work=refit.planner.work / 2),
+            self._replan(refit, answers, chance, frontier)
+        behaviour = None
+        if self.settings.exploration and len(self.steps) > self.logged:
+            behaviour = wandering(self.steps, len(steps), self.task, chance, planner.rng)
+        self.queued = behaviour or exploring(
+            replace(planner, work=planner.work / 2),
             refit.steps,
             answers,
             self.settings.exploration,
             size / len(self.steps),
         )
-        episode = 0 if self.task.continuing else len(self.steps) / len(episode_starts(self.steps))
+        self.due, self.tried = len(self.steps) + size, 0
+        episode = 0 if task.continuing else len(self.steps) / len(episode_starts(self.steps))
         length = int(max(_TRIAL_SHARE * size, LEAST_STEPS, 3 * episode))
         if 2 * length > size and len(self.steps) > self.logged:  # a log's policy is always tried
-            return Batch(behaviour, size)
+            return self._exploration(frontier)
         self._begin_trial(length)
-        self.queued = behaviour
+        self.due = max(self.due, len(self.steps) + length + LEAST_STEPS)
         return Batch(Behaviour(self.incumbent), length)
 
     def policy(self) -> Policy:
@@ -137,15 +145,17 @@ class LatentLearner(Learner):
             return Conclusion(
                 self.incumbent, warnings=("there is no experience to learn from yet",)
             )
-        refit = self._refit(2)
-        refit.planner = replace(refit.planner, work=3 * refit.planner.work)
+        # A trial vouches only for the encoder that it had, so that one stays.
+        refit = self._refit(seen, 2, None if self.trials else True)
+        refit.planner = planner = replace(refit.planner, work=3 * refit.planner.work, thorough=True)
         if self.task.offline:
             return from_log(refit)
         if self._leans_on_log:
             conclusion = replace(from_log(refit), held_out=None)
         else:
-            chance = refit.planner.value(self.task.random_policy()).value
-            self._replan(refit.planner, self._answers(refit), chance)
+            task = planner.model.task
+            chance = planner.value(task.random_policy()).value
+            self._replan(refit, _answers(refit), chance, Frontier.of(refit.steps, task))
             conclusion = from_trials(refit, self.incumbent, self.trials)
         conclusion.details["levelled_off_at"] = self.steady_since if self.levelled_off() else None
         return conclusion
@@ -155,41 +165,56 @@ class LatentLearner(Learner):
         """While most of the experience is another policy's, a plan needs its support."""
         return 2 * self.logged > len(self.steps)
 
-    def _refit(self, turns: int) -> Refit:
-        rng, task = np.random.default_rng([self.task.seed, self.turns]), self.task
+    def _refit(self, seen: Seen, turns: int, relearn: bool | None) -> Refit:
+        """The encoder is learned again if `relearn`, or if it is due and that is not None."""
+        rng, rivals = np.random.default_rng([self.task.seed, self.turns]), self.rivals
+        symbols = self.symbols.extended(seen)
+        if relearn or (relearn is not None and symbols.are_stale(len(self.steps))):
+            before, symbols = symbols, symbols.relearned(self.steps, seen, self.task, self.logged)
+            if (overlap := symbols.overlap(before, self.steps)) is not None:
+                rivals, turns = rivals.for_other_symbols(overlap), turns + 1
+        steps, task = symbols.coded(self.steps, seen, self.task)
         if not task.offline:
-            self.steps = with_probabilities(self.steps, task)
-        steps, horizon = with_clock(self.steps, task.discount, task.continuing)
+            steps = with_probabilities(steps, task)
+            self.steps["probability"] = steps["probability"]
+        steps, horizon = with_clock(steps, task.discount, task.continuing)
         data = Sequences(steps, len(task.actions))
-        search = Search(data, self.settings.max_states, self.settings.threads)
-        if self.counts is None and len(steps) > LEAST_STEPS:
-            self.counts = search.converge(rng)
+        selection = Selection(data, steps, self.settings.max_states, self.settings.threads)
+        if not self.turns and len(steps) > LEAST_STEPS:
+            rivals = selection.converge(rng)
         else:
-            self.counts = search.improve(self.counts, range(self.turns, self.turns + turns), rng)
-        self.turns += turns
+            rivals = selection.improve(rivals, range(self.turns, self.turns + turns), rng)
+        self.symbols, self.rivals, self.turns = symbols, rivals, self.turns + turns
         edges = data.coding.edges if self.settings.rewards_visible else NO_EDGES
         work = min(_WORK_A_STEP * (LEAST_BATCH + len(steps)), _MOST_WORK)
-        planner = Planner(HiddenModel(self.counts, task), edges, horizon, work, rng)
-        return Refit(self.settings, planner, data, steps)
+        tables = (self.settings.max_nodes or UNLIMITED) >= len(task.actions)
+        planner = Planner(rivals.model(task).with_masks(steps), edges, horizon, work, rng, tables)
+        return Refit(self.settings, planner, data, steps, self.steps, seen, symbols)
 
-    def _answers(self, refit: Refit) -> Array:
-        """[state, action]: how often the oracle gave each answer."""
-        counts = refit.planner.model.counts
-        if not self.steps["asked"].any():
-            return np.zeros_like(counts.visits)
-        asked = np.insert(self.steps["asked"], episode_starts(self.steps), False)
-        return full_passes(counts, refit.data.weighted(asked), 1).visits
+    def _exploration(self, frontier: Frontier) -> Batch:
+        """A scout for as long as it finds something new, and then the behaviour that is queued."""
+        left, may_scout = self.due - len(self.steps), self.task.query_cost is None
+        may_scout &= self.settings.exploration > 0 and not self._leans_on_log
+        if may_scout and frontier.tried > self.tried and 2 * frontier.distance < left:
+            self.tried = frontier.tried
+            length = max(_LEAST_SCOUTING, 2 * frontier.distance, len(self.steps) / LEAST_STEPS)
+            return Batch(frontier.scout(), int(min(length, left)))
+        behaviour, self.queued = self.queued, None
+        return Batch(behaviour, left)
 
-    def _replan(self, planner: Planner, answers: Array, chance: float) -> None:
+    def _replan(self, refit: Refit, answers: Array, chance: float, frontier: Frontier) -> None:
         """Plan in the new model. The incumbent stays unless the new plan does as well there."""
-        visits = planner.model.counts.visits
-        challenger = planner.best(-reward_span(self.steps) * against_advice(answers, visits))
-        new, old = planner.value(challenger), planner.value(self.incumbent)
+        planner, model = refit.planner, refit.planner.model
+        doubt = against_advice(answers, model.visits) + planner.distrust
+        challenger = planner.best(-reward_span(self.steps) * doubt)
+        new, old = planner.value(challenger), planner.value(refit.in_symbols(self.incumbent))
         gain, margin = new.value - old.value, float(np.hypot(new.margin, old.margin))
-        if gain >= -margin or not isinstance(self.incumbent, BeliefPolicy):
+        is_alike = self.incumbent.encoder is challenger.encoder
+        if gain >= -margin or not (is_alike and isinstance(self.incumbent, BeliefPolicy)):
             self.incumbent = challenger
-        lead = new.value - chance
-        settled = gain <= margin and lead > 2 * margin and visits.mean() > LEAST_STEPS / 2
+        is_known = model.visits.mean() * model.assurance > LEAST_STEPS / 2
+        is_known &= frontier.distance > len(self.steps)
+        settled = gain <= margin and new.value - chance > 2 * margin and is_known
         self.steady = self.steady + 1 if settled else 0
         if self.steady == 1:
             self.steady_since = len(self.steps)
@@ -202,24 +227,14 @@ class LatentLearner(Learner):
             Trial(self.incumbent, len(self.steps), length),
         ]
 
-    def _wanderer(self, length: int, chance: float, rng: np.random.Generator) -> Behaviour | None:
-        """A behaviour that ignores the model, after a batch of `length` steps in which it failed.
 
-        A wrong model can keep its own behaviour in a loop, where no data would ever correct it.
-        """
-        steps, batch = self.steps, self.steps[-length:]
-        if not self.settings.exploration or batch["explored"].all() or batch["asked"].any():
-            return None
-        if len(steps) == self.logged:
-            return None
-        rewards = steps["reward"]
-        barren = np.median(batch["reward"]) == rewards.max() and not steps["terminated"].any()
-        if barren and (len(rewards) < _ROAMING_STEPS or np.ptp(rewards) == 0):
-            return roaming(self.task, rng)
-        ran = Trial(self.incumbent, len(steps) - length, length).own(steps, self.task)
-        if (found := earned(ran, self.task, steps)) and prospect(found) <= chance:
-            return Behaviour(self.task.random_policy(), exploratory=True)
-        return None
+def _answers(refit: Refit) -> Array:
+    """[state, action]: how often the oracle gave each answer."""
+    model, asked = refit.planner.model, np.flatnonzero(refit.steps["asked"])
+    if not len(asked):
+        return np.zeros_like(model.visits)
+    answered = refit.steps["action"][asked, None] == np.arange(len(model.task.actions))
+    return model.beliefs(refit.steps)[asked].T @ (1.0 * answered)
 
 
 def _batch_size(steps: int) -> int:

@@ -8,16 +8,20 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics
 from pomdp_learn.planning.horizons import LONG_DISCOUNTS, clock_matters, sufficient_discount
 from pomdp_learn.planning.lower_bound import LowerBound
-from pomdp_learn.planning.rollouts import value_in
+from pomdp_learn.planning.rollouts import roll_out
 from pomdp_learn.planning.simple_bounds import informed_bound
+from pomdp_learn.planning.tabular import action_values
+from pomdp_learn.policies.context_controllers import lookup_table
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.trust.guarding import forbids_nothing, guarded_dynamics
+from pomdp_learn.trust.judge import novelty
 
 _BELIEFS = 150
 _FIRST_SWEEPS = 10
@@ -32,7 +36,9 @@ _SIMULATED_STEPS = 5000
 class Planner:
     """Plans for a policy that sorts rewards at `edges`, in episodes cut at any `horizon`.
 
-    `work` paces the planning, in the units of `LowerBound.work`.
+    `work` paces the planning, in the units of `LowerBound.work`. With `tables`, a plan that needs
+    no memory comes as a controller. Only a `thorough` planner looks into what a cloned model has
+    to gain by seeking information.
     """
 
     model: HiddenModel
@@ -40,6 +46,8 @@ class Planner:
     horizon: int | None
     work: float
     rng: np.random.Generator
+    tables: bool = True
+    thorough: bool = False
 
     @cached_property
     def dynamics(self) -> Dynamics:
@@ -56,7 +64,13 @@ class Planner:
             discount=min(sufficient_discount(dynamics, task.continuing), longest)
         )
 
-    def best(self, bonus: Array, guard: Controller | None = None) -> BeliefPolicy:
+    @property
+    def distrust(self) -> Array | float:
+        """[state, action], from 0 to 1: a cloned model has no prior to speak for the untried."""
+        model = self.model
+        return novelty(model.visits * model.assurance) if isinstance(model, ClonedModel) else 0.0
+
+    def best(self, bonus: Array, guard: Controller | None = None) -> Policy:
         """The greedy policy for the rewards plus `bonus[state, action]`, within any `guard`.
 
         It counts its steps, or looks further ahead, only where that clearly earns more.
@@ -67,7 +81,9 @@ class Planner:
         )
         if guard and not forbids_nothing(guard):
             dynamics = guarded_dynamics(dynamics, guard, self.edges, _MOST_STATES)
-        plain, states = self._greedy(dynamics), len(dynamics.rewards) * (self.horizon or UNLIMITED)
+        plan, states = self._greedy(dynamics), len(dynamics.rewards) * (self.horizon or UNLIMITED)
+        is_plain = self.tables and dynamics.moves is self.dynamics.moves
+        plain = (is_plain and self._as_table(plan)) or plan
         if not self.horizon or states > _MOST_STATES:
             return plain
         if states > _BELIEFS and not clock_matters(dynamics, task.discount, self.horizon):
@@ -83,12 +99,14 @@ class Planner:
     def with_every_action(self, bonus: Array) -> BeliefPolicy:
         """A policy that knows what each action is worth, not just the best, so it can explore."""
         dynamics = self.dynamics._replace(rewards=self.dynamics.rewards + bonus)
-        bound = self._bound(dynamics)
-        points = bound.sample_beliefs(_BELIEFS, 1 / 2)[:_BELIEFS], np.eye(len(bonus))
-        return self._policy(dynamics, *bound.action_vectors(Beliefs.of(np.concatenate(points))))
+        if isinstance(self.model, ClonedModel):
+            return self._by_states(dynamics)
+        return self._by_beliefs(dynamics, every_action=True)
 
     def action_values(self) -> Array:
         """[state, action]: what each action would be worth if the state were known."""
+        if isinstance(self.model, ClonedModel):
+            return action_values(self.dynamics)
         lifetime = 1 / (1 - self.dynamics.discount)
         return informed_bound(CompactDynamics.of(self.dynamics), lifetime, self.work)
 
@@ -96,15 +114,59 @@ class Planner:
         """A quick estimate of a policy's value in the model."""
         task, dynamics = self.model.task, self.model.dynamics(policy.reward_edges)
         dynamics = dynamics._replace(discount=task.discount)
-        return value_in(policy, dynamics, task.continuing, _SIMULATED_STEPS, 0, self.horizon)
+        return roll_out(
+            policy, dynamics, task.continuing, _SIMULATED_STEPS, 0, self.horizon
+        ).value()
 
     def _greedy(self, dynamics: Dynamics) -> BeliefPolicy:
-        bound = self._bound(dynamics)
-        corners = Beliefs.of(np.eye(len(dynamics.rewards)))
-        return self._policy(
-            dynamics,
-            *bound.useful_vectors(2 * _BELIEFS + int(self.work * _STEPS_A_WORK), also=corners),
+        """Clones are mostly told apart in passing, so beliefs are planned for only if it pays."""
+        masked = dynamics.availability is not None
+        if not isinstance(self.model, ClonedModel):
+            return self._by_beliefs(dynamics, masked)
+        plain = self._by_states(dynamics)
+        if (
+            self.model.counts.certain
+            or self.model.is_visible
+            or len(dynamics.rewards) > _MOST_STATES
+            or not self.thorough
+        ):
+            return plain
+        return max(
+            plain, self._by_beliefs(dynamics, masked), key=lambda plan: self.value(plan).value
         )
+
+    def _as_table(self, plan: BeliefPolicy) -> Controller | None:
+        """The plan, if the observation is the state and no mask makes it need a second choice."""
+        model = self.model
+        if not (isinstance(model, ClonedModel) and model.is_visible):
+            return None
+        shares = model.availability.shares if model.availability else np.ones(plan.vectors.shape)
+        taken, known = (
+            np.where(shares, plan.vectors, -np.inf).argmax(axis=1),
+            model.visits.any(axis=1),
+        )
+        if (shares[np.arange(len(taken)), taken] < 1)[known].any():
+            return None
+        return lookup_table(model.shows[known], taken[known], model.task)
+
+    def _by_states(self, dynamics: Dynamics) -> BeliefPolicy:
+        """Acts as if the state were about to be known: the QMDP of Littman, Cassandra and
+        Kaelbling, "Learning policies for partially observable environments"."""
+        worth = action_values(dynamics).T
+        return self._policy(dynamics, worth, np.arange(len(worth)))
+
+    def _by_beliefs(self, dynamics: Dynamics, every_action: bool) -> BeliefPolicy:
+        rewards, corners = dynamics.rewards, np.eye(len(dynamics.rewards))
+        if dynamics.availability:  # what a state never allows is never its best
+            rewards = np.where(
+                dynamics.availability.shares, rewards, rewards.min() - np.ptp(rewards)
+            )
+        bound = self._bound(dynamics._replace(rewards=rewards))
+        if every_action:
+            points = bound.sample_beliefs(_BELIEFS, 1 / 2)[:_BELIEFS], corners
+            return self._policy(dynamics, *bound.action_vectors(Beliefs.of(np.concatenate(points))))
+        tried = 2 * _BELIEFS + int(self.work * _STEPS_A_WORK)
+        return self._policy(dynamics, *bound.useful_vectors(tried, also=Beliefs.of(corners)))
 
     def _bound(self, dynamics: Dynamics) -> LowerBound:
         """Back up at certain states, at beliefs met by wandering, and along the policy's path."""

@@ -6,20 +6,27 @@ from typing import Any
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
-from pomdp_learn.inference.export import as_pomdp
+from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.learners.base import Conclusion, Experience
 from pomdp_learn.learners.latent.planner import Planner
+from pomdp_learn.learners.latent.symbols import Symbols
 from pomdp_learn.planning.distilling import distil
 from pomdp_learn.planning.memoryless import best_memoryless
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
+from pomdp_learn.policies.translating import commonest, translated
 from pomdp_learn.trust.judge import Judge
+
+_MOST_TO_DISTIL = 100
+_MOST_PAIRS = 600
 
 
 @dataclass
 class Refit:
-    """`settings` is a Latent. `data` codes the `steps`, and `planner` holds their model.
+    """`settings` is a Latent. `data` codes the `steps`, and `planner` holds their model. They are
+    the `raw` steps, with `symbols` in place of any rows that were `seen`.
 
     `losses` notes what each controller lost by being made readable.
     """
@@ -28,35 +35,52 @@ class Refit:
     planner: Planner
     data: Sequences
     steps: Array
+    raw: Array
+    seen: Seen
+    symbols: Symbols
     losses: dict[Policy, float] = field(default_factory=dict)
+
+    def in_symbols(self, policy: Policy) -> Policy:
+        """A policy of an earlier encoder, as nearly as the present symbols can express it."""
+        task, table = self.planner.model.task, self.seen.table
+        if table is None or policy.encoder is task.encoder:
+            return policy
+        own = commonest(self.symbols.of_row, policy.symbols_in(table), len(task.observations))
+        return translated(policy, own, task)
 
     def readable(self, policy: Policy) -> Policy:
         """The policy as a controller, if that loses little or is what the settings ask for."""
-        if isinstance(policy, BeliefPolicy):
-            most = self.settings.max_nodes
-            distilled = distil(policy, most, only_if_faithful=most is None)
-            if distilled.faithful or most is not None:
-                self.losses[distilled.controller] = max(distilled.loss.value, 0.0)
-                return distilled.controller
-        return policy
+        model, most = self.planner.model, self.settings.max_nodes
+        if not isinstance(policy, BeliefPolicy):
+            return policy
+        is_large = isinstance(model, ClonedModel) and len(policy.vectors) > _MOST_TO_DISTIL
+        if most is None and (is_large or model.availability):  # a mask needs second choices
+            return policy
+        distilled = distil(policy, most, only_if_faithful=most is None)
+        if not (distilled.faithful or most):
+            return policy
+        self.losses[distilled.controller] = max(distilled.loss.value, 0.0)
+        return distilled.controller
 
     def conclusion(
         self, judge: Judge, policy: Policy, estimate: Estimate | None, warnings: Sequence[str]
     ) -> Conclusion:
         """The policy, with the model and the best that can be done without memory."""
-        model, states = judge.model, judge.model.counts.states
+        model, states = judge.model, judge.model.size
         details: dict[str, Any] = {"hidden_states": states}
         if policy in self.losses:
             details["value_lost_by_controller"] = self.losses[policy]
         if states >= self.settings.max_states:
             warnings = [*warnings, f"the model reached max_states ({states}), and may need more"]
         memoryless = baseline = None
-        if estimate:
+        if estimate and isinstance(model, ClonedModel) and model.is_visible:
+            memoryless, baseline = estimate, policy
+        elif estimate and model.rewards.size <= _MOST_PAIRS:
             blind = replace(self.planner, edges=NO_EDGES).dynamics
             baseline = best_memoryless(blind, **model.task.policy_fields)
             found = judge.appraise(baseline)
             memoryless = None if judge.objection(found) else judge.estimate(found)
-        exported = as_pomdp(model, len(self.planner.edges) > 0)
+        exported = model.as_pomdp(len(self.planner.edges) > 0)
         return Conclusion(
             policy,
             estimate,

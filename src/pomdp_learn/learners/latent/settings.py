@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.errors import check_choice, check_count, check_number
-from pomdp_learn.inference.search import MOST_STATES, THREADS
+from pomdp_learn.inference.search import THREADS
+from pomdp_learn.inference.selection import MOST_STATES
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.latent.learner import LatentLearner
 
@@ -24,7 +25,6 @@ class Latent(Method):
     """
 
     name: ClassVar[str] = "latent"
-    takes_rows: ClassVar[bool] = False
 
     max_states: int = MOST_STATES
     max_nodes: int | None = None
@@ -34,7 +34,7 @@ class Latent(Method):
     threads: int = THREADS
 
     def __post_init__(self) -> None:
-        check_count("max_states", self.max_states, 1, 1024)
+        check_count("max_states", self.max_states, 1, MOST_STATES)
         if self.max_nodes is not None:
             check_count("max_nodes", self.max_nodes, 1, 1000)
         check_choice("rewards_visible", self.rewards_visible, (True, False))

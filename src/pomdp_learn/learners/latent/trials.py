@@ -68,7 +68,8 @@ def earned(ran: Array, task: Task, everything: Array) -> Estimate | None:
 
 def at_random(steps: Array, task: Task) -> Array:
     """The episodes, or the stream's steps, in which all actions were equally likely."""
-    even = np.isclose(steps["probability"], 1 / len(task.actions)) & steps["explored"]
+    choices = len(task.actions) if task.masks is None else task.masks.sum(axis=1)[steps["mask"]]
+    even = np.isclose(steps["probability"], 1 / choices) & steps["explored"]
     if not task.continuing:
         episode = episode_numbers(steps)
         even = (np.bincount(episode, ~even) == 0)[episode]

@@ -29,7 +29,7 @@ def vouched(
     if (judge := review.judge) is None:
         warning = f"nothing checked the policy, as the log has no model ({review.refused})"
         return Conclusion(policy, warnings=(warning,), held_out=review.evaluation(policy, None))
-    guard, starts = review.logger.guard, episode_starts(steps)
+    starts = episode_starts(steps)
     weights = {member.model: member.weights for member in judge.members if not member.richer}
 
     @functools.cache
@@ -44,7 +44,7 @@ def vouched(
 
     proposals = [Proposal(policy, optimism)]
     with suppress(LimitError):
-        proposals.append(Proposal(guarded(policy, guard), optimism))
+        proposals.append(Proposal(guarded(policy, review.logger.guard), optimism))
     found = safest(review, proposals)
     evaluation = review.evaluation(found.policy, found)
     details = {"copies_logger": found is review.copy}

@@ -1,0 +1,1 @@
+"""Sparse models, in which each state shows just one observation."""

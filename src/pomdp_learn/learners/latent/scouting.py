@@ -1,0 +1,68 @@
+"""Deep exploration: plans to reach the observations at which some action is untried.
+
+It counts what was observed, so no merging of states can hide anything from it, and it looks at no
+reward.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pomdp_learn.core.arrays import Array, grouped
+from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.models.moves import OTHER, build_moves
+from pomdp_learn.planning.tabular import action_values
+from pomdp_learn.policies.memory import SCOUTING_DISCOUNT
+from pomdp_learn.policies.scout import Scout
+from pomdp_learn.policies.task import Task
+from pomdp_learn.running.runner import Behaviour
+
+
+class Frontier(NamedTuple):
+    """`tried` counts the pairs of an observation and an action that have been. The nearest that
+    has not is about `distance` steps away, which is infinite if none can be reached."""
+
+    tried: int
+    distance: float
+    novelty: Array
+    task: Task
+
+    @classmethod
+    def of(cls, steps: Array, task: Task) -> "Frontier":
+        """An episode's end leads to a start, so it is worth ending one to get there."""
+        size, actions = len(task.observations), len(task.actions)
+        here, pair = (
+            steps["observation"],
+            steps["observation"] * np.int64(actions) + steps["action"],
+        )
+        visits = np.bincount(pair, minlength=size * actions)
+        untried = (visits == 0).reshape(size, actions)
+        if task.masks is not None:
+            met = grouped(here, steps["mask"])[1]
+            offered = np.bincount(here, minlength=size)[:, None].repeat(actions, axis=1) == 0
+            np.logical_or.at(offered, here[met], task.masks[steps["mask"][met]])
+            untried &= offered
+        after = np.where(steps["terminated"], size, steps["next_observation"])
+        arc, first = grouped(pair[after >= 0], after[after >= 0])
+        row, target = pair[after >= 0][first], after[after >= 0][first]
+        counts, starts = np.bincount(arc), np.bincount(here[steps["time"] == 0], minlength=size)
+        moves = build_moves(
+            (size + 1) * actions,
+            (row, OTHER, target, counts / np.bincount(row, counts)[row]),
+            (size * actions, OTHER, np.arange(size), starts / starts.sum()),
+        )
+        rewards = np.vstack([untried, np.zeros(actions)])
+        novelty = action_values(Dynamics(moves, rewards, SCOUTING_DISCOUNT))
+        now = steps["next_observation"][-1] if task.continuing else size
+        nearness = novelty[now].max()
+        distance = (1 / nearness - 1) / (1 - SCOUTING_DISCOUNT) if nearness else np.inf
+        novelty[size] = 1
+        return cls(int(np.count_nonzero(visits)), float(distance), novelty, task)
+
+    def scout(self) -> Behaviour:
+        moves = build_moves(self.novelty.size, (self.novelty.size, OTHER, 0, np.ones(1)))
+        scout = Scout(
+            moves=moves, reward_edges=NO_EDGES, novelty=self.novelty, **self.task.policy_fields
+        )
+        return Behaviour(scout, exploratory=True)
