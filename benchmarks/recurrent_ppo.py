@@ -12,14 +12,15 @@ ENVIRONMENTS = 64
 
 
 class OneHotHistory(gymnasium.Wrapper):
-    """Shows all that `Latent` sees: the observation and the last action, each one-hot, and the
-    last reward, as its sign and its size."""
+    """Shows all that `Latent` sees: the observation, one-hot or as its standardised readings; the
+    last action, one-hot; and the last reward, as its sign and its size."""
 
     def __init__(self, env):
         super().__init__(env)
-        self.seen = int(env.observation_space.n)
+        self.readings = isinstance(env.observation_space, gymnasium.spaces.Box)
+        self.seen = gymnasium.spaces.flatdim(env.observation_space)
         size = self.seen + int(env.action_space.n) + 2
-        self.observation_space = gymnasium.spaces.Box(-1, 1, (size,), np.float32)
+        self.observation_space = gymnasium.spaces.Box(-10, 10, (size,), np.float32)
 
     def reset(self, **options):
         observation, info = self.env.reset(**options)
@@ -31,9 +32,11 @@ class OneHotHistory(gymnasium.Wrapper):
         code[-2:] = np.sign(reward), np.tanh(reward / 10)
         return code, reward, *rest
 
-    def encode(self, *hot):
+    def encode(self, observation, *hot):
         code = np.zeros(self.observation_space.shape, np.float32)
-        code[list(hot)] = 1
+        if self.readings:
+            code[: self.seen] = observation
+        code[[*hot] if self.readings else [observation, *hot]] = 1
         return code
 
 

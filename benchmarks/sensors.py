@@ -1,0 +1,226 @@
+"""Learning from rows of sensor readings: online, from logs, among clutter, and at scale.
+
+SEEDS sets how many seeds each figure has, and ONLY=ward,bearing picks problems. The part `peer`
+runs in the peers' environment: see docs/benchmarks.md.
+"""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import sensor_worlds as worlds
+from common import FIRST_SEED, header, main, over_seeds, row, timed
+
+import pomdp_learn as pl
+
+SEEDS = int(os.environ.get("SEEDS", 10))
+# Each problem's random value, reference value and target.
+SENSORS = {
+    "noisy_doors": (-20, 4.5, 4.3),
+    "cluttered_doors": (-20, 4.5, 4.2),
+    "bearing": (-2.16, 1.57, 1.5),
+    "ward": (-0.12, 0.57, 0.54),
+    "turbofan": (None, 0.71, 0.67),
+}
+# Each environment's budget and target.
+CONTROL = {
+    "PositionOnlyCartPoleEasy": (30_000, 0.95),
+    "CartPole-v1": (50_000, 400),
+    "MountainCar-v0": (50_000, -150),
+    "Umbrella": (10_000, 0.95),
+}
+LEARNER = pl.Latent(threads=1)
+
+
+def chosen(names):
+    return [name for name in names if name in os.environ.get("ONLY", name).split(",")]
+
+
+def sensor_problem(name, clutter=0):
+    """An environment to learn in, one to be judged in, and whether they are continuing."""
+    if name == "turbofan":
+        return worlds.Turbofan(range(1, 41)), worlds.Turbofan(range(41, 61)), True
+    world = getattr(worlds, name)()
+    world = replace(world, clutter=world.clutter + clutter)
+    return worlds.Env(world), worlds.Env(world), world.continuing
+
+
+def passive(name, env):
+    """A policy that mostly takes the first action, and otherwise any."""
+    actions, share = env.action_space.n, 0.06 if name == "turbofan" else 0.25
+    chances = np.full(actions, share / actions) + (1 - share) * (np.arange(actions) == 0)
+    labels = pl.simulate(env, steps=1)
+    uniform = pl.Controller.uniform(labels.actions, pl.Encoder.blind(labels.columns).symbols)
+    return replace(uniform, choices=chances[None], encoder=pl.Encoder.blind(labels.columns))
+
+
+def true_value(policy, env, continuing, steps=60_000):
+    return pl.evaluate(policy, env, continuing=continuing, discount=0.95, steps=steps, seed=99)
+
+
+def learned(name, source, steps, seed, clutter=0):
+    """A run, online or on a log, with its CPU seconds and its policy's true value."""
+    env, judged_in, continuing = sensor_problem(name, clutter)
+    pl.learn("shuttle", LEARNER, steps=300)  # loads the kernels
+    if source == "online":
+        work = partial(pl.learn, env, steps=steps)
+    else:
+        log = pl.simulate(env, passive(name, env), steps=steps, continuing=continuing, seed=seed)
+        work = partial(pl.fit, log)
+    run, seconds = timed(work, learner=LEARNER, continuing=continuing, seed=seed)
+    return run, seconds, true_value(run.policy, judged_in, continuing)
+
+
+def figures(seed, name, source, clutter=0):
+    steps = 10_000 if (name, source) == ("turbofan", "log") else 20_000
+    run, seconds, value = learned(name, source, steps, seed, clutter)
+    encoder = run.policy.encoder
+    return value.value, seconds, len(encoder.used), len(encoder.symbols)
+
+
+def readings():
+    header("problem", "from", "reference", "target", "mean", "worst", "CPU s", "columns", "symbols")
+    for name in chosen(SENSORS):
+        for source in ("online", "log"):
+            found = over_seeds(figures, SEEDS, name, source)
+            value, *costs = found.mean(axis=0)
+            row(name, source, *SENSORS[name][1:], value, found[:, 0].min(), *costs)
+
+
+def clutter():
+    """The loss from 100 more irrelevant columns, as a share of the way from random to reference."""
+    header("problem", "from", "plain", "100 more columns", "share lost", "CPU s", "columns")
+    for name in chosen(["noisy_doors", "bearing", "ward"]):
+        random, reference, _ = SENSORS[name]
+        for source in ("online", "log"):
+            plain, wide = (over_seeds(figures, SEEDS, name, source, n).mean(0) for n in (0, 100))
+            lost = (plain[0] - wide[0]) / (reference - random)
+            row(name, source, plain[0], wide[0], f"{lost:.1%}", *wide[1:3])
+
+
+def control_problem(name):
+    if name == "PositionOnlyCartPoleEasy":
+        from popgym.envs import PositionOnlyCartPoleEasy
+
+        return PositionOnlyCartPoleEasy()
+    return worlds.Umbrella() if name == "Umbrella" else gymnasium.make(name)
+
+
+def controlled(seed, name):
+    pl.learn("shuttle", LEARNER, steps=300)
+    run, seconds = timed(
+        pl.learn, control_problem(name), LEARNER, steps=CONTROL[name][0], seed=seed
+    )
+    episodes = 20_000 if name == "Umbrella" else 100
+    value = pl.evaluate(run.policy, control_problem(name), discount=1, episodes=episodes, seed=99)
+    return value.value, seconds, len(run.policy.encoder.symbols)
+
+
+def control():
+    header("environment", "steps", "target", "mean", "worst", "CPU s", "symbols")
+    for name in chosen(CONTROL):
+        found = over_seeds(controlled, SEEDS, name)
+        value, *costs = found.mean(axis=0)
+        row(name, *CONTROL[name], value, found[:, 0].min(), *costs)
+
+
+def vouched(seed, name, steps, logger):
+    """Whether there is an interval, it covers, "better" is said, and that is false."""
+    run, _, truth = learned(name, "log", steps, seed)
+    low, high = run.estimate.interval if run.estimate else (np.nan, np.nan)
+    better = run.verdict == "better"
+    covers = low - truth.margin <= truth.value <= high + truth.margin
+    return bool(run.estimate), covers, better, better and truth.value <= logger
+
+
+def fooled(seed, steps):
+    """On 200 columns of noise, where no policy beats another: any column kept, and "better"."""
+    rng = np.random.default_rng([seed, steps])
+    log = {f"x{index}": rng.normal(size=steps) for index in range(200)}
+    for index in range(100):
+        log[f"x{index}"] = np.convolve(log[f"x{index}"], np.ones(25), "same")
+    log |= {"action": rng.integers(2, size=steps), "reward": rng.normal(size=steps)}
+    run = pl.fit(pa.table(log), LEARNER, columns={"observation": "x*"}, continuing=True, seed=seed)
+    return bool(run.policy.encoder.used), run.verdict == "better"
+
+
+def trust():
+    header("problem", "rows", "interval covers", 'false "better"')
+    for name in chosen(["cluttered_doors", "bearing", "ward"]):
+        env, _, continuing = sensor_problem(name)
+        logger = true_value(passive(name, env), env, continuing).value
+        for steps in (500, 2000, 8000):
+            given, covers, better, false = over_seeds(vouched, SEEDS, name, steps, logger).sum(0)
+            row(name, steps, f"{covers:.0f}/{given:.0f}", f"{false:.0f}/{better:.0f}")
+    header("rows of 200 noise columns", "any column kept", '"better"')
+    for steps in (300, 1000, 5000):
+        row(steps, *(f"{count:.0f}/{SEEDS}" for count in over_seeds(fooled, SEEDS, steps).sum(0)))
+
+
+def write_long_log(path, rows, columns):
+    """A passive log of `bearing`, in streams of 1,000 rows, with columns of noise added."""
+    env, rng = sensor_problem("bearing")[0], np.random.default_rng(FIRST_SEED)
+    log = pl.simulate(env, passive("bearing", env), steps=rows, continuing=True, seed=FIRST_SEED)
+    own = log.table.cells[log.steps["observation"]].T
+    readings = [*own, *rng.normal(size=(columns - len(own), rows))]
+    table = {f"x{at}": pa.array(x.round(5), from_pandas=True) for at, x in enumerate(readings)}
+    table |= {name: log.steps[name].copy() for name in ("action", "reward")}
+    pyarrow.csv.write_csv(pa.table(table | {"episode": np.arange(rows) // 1000}), path)
+
+
+def fit_file(path):
+    """Prints the CPU seconds and peak memory of a fit, and the policy's first line."""
+    pl.learn("shuttle", LEARNER, steps=300)
+    run, seconds = timed(pl.fit, path, LEARNER, columns={"observation": "x*"}, continuing=True)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"{seconds:.1f} {peak:.2f} {len(run.policy.encoder.used)} {run.estimate.value:.3f}")
+
+
+def scale():
+    """Each fit is from a CSV file, in a process of its own."""
+    header("rows", "columns", "CPU s", "peak GB", "columns used", "estimate")
+    for rows, columns in ((100_000, 50), (100_000, 200), (250_000, 50), (1_000_000, 50)):
+        with tempfile.TemporaryDirectory() as folder:
+            write_long_log(path := Path(folder, "log.csv"), rows, columns)
+            command = sys.executable, "-c", "import sensors, sys; sensors.fit_file(sys.argv[1])"
+            output = subprocess.check_output([*command, path], cwd=Path(__file__).parent, text=True)
+            row(rows, columns, *output.split())
+
+
+def raced(seed, name):
+    """RecurrentPPO is given the readings already standardised, and we are not."""
+    import recurrent_ppo
+
+    make = partial(worlds.Env, getattr(worlds, name)(), units=False)
+    value, seconds = figures(seed, name, "online")[:2]
+    return [(20_000, seconds, value), *recurrent_ppo.curve(make, 0.95, seed, [20_000, 400_000], 12)]
+
+
+def peer():
+    header("problem", "learner", "steps", "CPU s", "value")
+    for name in chosen(["cluttered_doors", "ward"]):
+        means = over_seeds(raced, min(SEEDS, 3), name).mean(axis=0)
+        for learner, mean in zip(("Latent", "RecurrentPPO", "RecurrentPPO"), means, strict=True):
+            row(name, learner, int(mean[0]), *mean[1:])
+
+
+def references():
+    """The random and reference values above, measured afresh."""
+    header("problem", "random", "reference")
+    for name in chosen(list(SENSORS)[:-1]):
+        world, rng = getattr(worlds, name)(), np.random.default_rng(FIRST_SEED)
+        random = worlds.value(lambda *_, r=rng, w=world: r.integers(len(w.transitions)), world)
+        row(name, random, worlds.value(worlds.Reference(world), world))
+
+
+if __name__ == "__main__":
+    main(readings, clutter, control, trust, scale, references, peer)
