@@ -4,11 +4,11 @@ SEEDS sets how many seeds each figure has, and ONLY=ward,bearing picks problems.
 runs in the peers' environment: see docs/benchmarks.md.
 """
 
+import multiprocessing
 import os
 import resource
-import subprocess
-import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ import sensor_worlds as worlds
 from common import FIRST_SEED, header, main, over_seeds, row, timed
 
 import pomdp_learn as pl
+from pomdp_learn.policies.encoder import Encoder
 
 SEEDS = int(os.environ.get("SEEDS", 10))
 # Each problem's random value, reference value and target.
@@ -58,9 +59,10 @@ def passive(name, env):
     """A policy that mostly takes the first action, and otherwise any."""
     actions, share = env.action_space.n, 0.06 if name == "turbofan" else 0.25
     chances = np.full(actions, share / actions) + (1 - share) * (np.arange(actions) == 0)
-    labels = pl.simulate(env, steps=1)
-    uniform = pl.Controller.uniform(labels.actions, pl.Encoder.blind(labels.columns).symbols)
-    return replace(uniform, choices=chances[None], encoder=pl.Encoder.blind(labels.columns))
+    log = pl.simulate(env, steps=1)
+    blind = Encoder.blind(log.columns)
+    uniform = pl.Controller.uniform(log.actions, blind.symbols, encoder=blind)
+    return replace(uniform, choices=chances[None])
 
 
 def true_value(policy, env, continuing, steps=60_000):
@@ -178,22 +180,27 @@ def write_long_log(path, rows, columns):
 
 
 def fit_file(path):
-    """Prints the CPU seconds and peak memory of a fit, and the policy's first line."""
+    """A fit's CPU seconds, peak memory, number of columns used, and estimate."""
     pl.learn("shuttle", LEARNER, steps=300)
     run, seconds = timed(pl.fit, path, LEARNER, columns={"observation": "x*"}, continuing=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"{seconds:.1f} {peak:.2f} {len(run.policy.encoder.used)} {run.estimate.value:.3f}")
+    return seconds, peak, len(run.policy.encoder.used), run.estimate.value
+
+
+def apart(function, *arguments):
+    """Call it in a fresh process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def scale():
-    """Each fit is from a CSV file, in a process of its own."""
+    """Reading the CSV file is included."""
     header("rows", "columns", "CPU s", "peak GB", "columns used", "estimate")
     for rows, columns in ((100_000, 50), (100_000, 200), (250_000, 50), (1_000_000, 50)):
         with tempfile.TemporaryDirectory() as folder:
-            write_long_log(path := Path(folder, "log.csv"), rows, columns)
-            command = sys.executable, "-c", "import sensors, sys; sensors.fit_file(sys.argv[1])"
-            output = subprocess.check_output([*command, path], cwd=Path(__file__).parent, text=True)
-            row(rows, columns, *output.split())
+            path = str(Path(folder, "log.csv"))
+            apart(write_long_log, path, rows, columns)
+            row(rows, columns, *apart(fit_file, path))
 
 
 def raced(seed, name):
