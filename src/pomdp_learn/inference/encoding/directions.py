@@ -15,12 +15,11 @@ from pomdp_learn.inference.encoding.significance import critical_score, z_scores
 from pomdp_learn.policies.features import LabelScores, Reading, WeightedSum
 
 MOST_DIRECTIONS = 4
-LEAST_SHARE = 0.1
-"""Of what is explained already, the share that something more must add to be worth its symbols."""
 _TELLING = 3.5  # the z score from which a target helps to set the weights
 _ONE_COLUMN_LOSS, _SHORTER_LOSS, _ROUNDING_LOSS = 0.05, 0.015, 0.002
 _BENDING_LOSS = 0.2
-_KNOTS = (0.05, 0.25, 0.5, 0.75, 0.95)
+_NEW, _LEAST_SHARE, _CHANGE = 0.5, 0.05, 0.15
+_KNOTS = (0.02, 0.08, 0.3, 0.7, 0.92, 0.98)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +40,7 @@ class Directions:
         cls, sample: Sample, screen: Screen, targets: Array, most: int = MOST_DIRECTIONS
     ) -> "Directions":
         """Those that predict `targets` [step, target]."""
-        return cls._fitted(sample, screen, screen.select(targets), [targets], most)
+        return cls._fitted(sample, screen, screen.select(targets), targets, most)
 
     def closed(self, screen: Screen, targets: Array) -> "Directions":
         """Those that predict `targets`, and also these directions' values at the next step.
@@ -49,25 +48,24 @@ class Directions:
         The next values are a far less noisy guide than rewards, and they bring in what acts only
         through the dynamics, such as a velocity.
         """
-        following = self.sample.following(self.scores)
-        ahead = standardised(np.c_[following, self.sample.by_action(following)])
+        ahead = _ahead(self.sample, self.scores)
         if not ahead.size:
             return self
         chosen = screen.select(np.c_[targets, ahead], self.chosen) or self.chosen
-        found = self._fitted(self.sample, screen, chosen, [targets, ahead], MOST_DIRECTIONS)
+        found = self._fitted(self.sample, screen, chosen, np.c_[targets, ahead], MOST_DIRECTIONS)
         return found if found.weights.size else self
 
     @classmethod
     def _fitted(
-        cls, sample: Sample, screen: Screen, chosen: list[int], families: list[Array], most: int
+        cls, sample: Sample, screen: Screen, chosen: list[int], targets: Array, most: int
     ) -> "Directions":
         terms = [screen.terms[index] for index in chosen if screen.terms[index].kind != "gap"]
         if not terms:
             return cls(sample, chosen, [], np.zeros((len(sample), 0)), np.zeros((0, 0)))
         design = _filled(np.array([amounts_of(sample, term) for term in terms]).T)[0]
-        families = [y[:, z_scores(design, y).max(axis=0) > _TELLING] for y in families]
+        telling = targets[:, z_scores(design, targets).max(axis=0) > _TELLING]
         spreads = np.array([term.kind == "spread" for term in terms])
-        return cls(sample, chosen, terms, design, _leading(design, spreads, families, most))
+        return cls(sample, chosen, terms, design, _leading(sample, design, spreads, telling, most))
 
     @property
     def scores(self) -> Array:
@@ -117,38 +115,56 @@ def curves(scores: Array) -> Array:
     return np.hstack([np.ones((len(scores), 1)), scores, *(np.maximum(scores, k) for k in knots)])
 
 
-def _leading(design: Array, spreads: Array, families: list[Array], most: int) -> Array:
-    """[term, direction]: canonical directions, each for what curves of the earlier ones leave.
+def unexplained(outcomes: Array, ahead: Array, basis: Array) -> Array:
+    """What a fit on `basis` leaves of some targets, in units where a gain of 1 is worth symbols.
 
-    A later one must be significant, and add its share for one of the `families` of targets.
+    Something more must say much about one of the `outcomes` of which the basis says little, or
+    about how the basis will change, which is `ahead`. Foretelling itself does not count: any slow
+    column does that. All three are [step, k], and the targets are standardised.
     """
-    (steps, count), targets = design.shape, np.hstack(families)
-    family = np.repeat(np.arange(len(families)), [y.shape[1] for y in families])
-    weights, best = np.zeros((count, 0)), np.zeros(len(families))
-    while targets.size and weights.shape[1] < min(most, count):
+    left, changes = residuals(outcomes, basis), residuals(ahead, basis)
+    known = 1 - left.var(axis=0)
+    least = np.maximum(_NEW * known, _LEAST_SHARE * known.max(initial=0))
+    units = np.r_[least, _CHANGE * changes.var(axis=0)]
+    return np.c_[left, changes] / np.sqrt(np.maximum(units, 1e-5))
+
+
+def _leading(sample: Sample, design: Array, spreads: Array, targets: Array, most: int) -> Array:
+    """[term, direction]: canonical directions, each for what curves of the earlier ones leave."""
+    weights = np.zeros((design.shape[1], 0))
+    while targets.size and weights.shape[1] < min(most, len(weights)):
         basis = curves(design @ weights)
         x, y = residuals(design, basis), residuals(targets, basis)
         y /= np.maximum(y.std(axis=0), 1e-4)
         direction = _canonical(x, y)
         if spreads.any() and not spreads.all():
             # Spreads often only bend a plain sum, which thresholds can do as well.
-            plain = np.zeros(count)
+            plain = np.zeros(len(weights))
             plain[~spreads] = _canonical(x[:, ~spreads], y)
             bent, full = residuals(curves(design @ plain[:, None]), basis), x @ direction[:, None]
             if residuals(full, bent).var() < _BENDING_LOSS * full.var():
                 direction = plain
         score = standardised(x @ direction[:, None])
-        if not score.size:
-            break
-        gains = (score.T @ y / steps)[0] ** 2
-        if weights.size:
-            gains *= z_scores(score, y)[0] > critical_score(count * y.shape[1])
-        gain = np.array([gains[family == index].max(initial=0) for index in range(len(families))])
-        if weights.size and not (gain > LEAST_SHARE * np.maximum(best, 1e-3)).any():
+        if not score.size or (
+            weights.size and not _adds(sample, design @ weights, score, len(weights))
+        ):
             break
         weights = np.c_[weights, direction / (design @ direction).std()]
-        best = np.maximum(best, gain)
     return weights
+
+
+def _adds(sample: Sample, earlier: Array, score: Array, terms: int) -> bool:
+    """Whether a `score` [step, 1] is worth the symbols that it adds to the `earlier` ones."""
+    errors = unexplained(sample.targets, _ahead(sample, earlier), curves(earlier))
+    enough = errors[:, (score.T @ errors / len(score))[0] ** 2 > 1]
+    bar = critical_score(terms * errors.shape[1])
+    return bool(enough.size and z_scores(score, enough).max() > bar)
+
+
+def _ahead(sample: Sample, scores: Array) -> Array:
+    """The next `scores` [step, k], after any action and after each."""
+    following = sample.following(scores)
+    return standardised(np.c_[following, sample.by_action(following)])
 
 
 def _canonical(x: Array, y: Array) -> Array:

@@ -8,9 +8,11 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import unused_name
 from pomdp_learn.inference.encoding.axes import Axis, even_cuts
 from pomdp_learn.inference.encoding.motion import SMOOTH, predictability
+from pomdp_learn.inference.encoding.rounding import roundest
 from pomdp_learn.inference.encoding.sample import Sample, numbered, standardised, totals_by, within
 from pomdp_learn.inference.encoding.splitting import decision_cuts, split
 from pomdp_learn.policies.features import Feature, Groups, WeightedSum
+from pomdp_learn.policies.task import Task
 
 _NOISY_BINS = 14
 _SMOOTH_CELLS = 2.0  # times the root of the number of steps
@@ -18,8 +20,9 @@ _TRIES = 25  # of each action with each symbol, below which labels are grouped
 _COMMON_LABELS = 64
 
 
-def laid_out(sample: Sample, axes: list[Axis], online: bool) -> list[Feature]:
+def laid_out(sample: Sample, axes: list[Axis], task: Task) -> list[Feature]:
     """A feature for each of `axes`, with as many bins as the data can bear."""
+    online, discount = not task.offline, 1.0 if task.continuing else task.discount
     ordered = [axis for axis in axes if axis.ordered]
     free = [axis for axis in ordered if axis.weight]
     amounts = [axis.amounts() for axis in free]
@@ -28,7 +31,7 @@ def laid_out(sample: Sample, axes: list[Axis], online: bool) -> list[Feature]:
     noisy = [axis for axis, flag in zip(free, smooth, strict=True) if not flag]
     # A noisy reading is evidence for the hidden model to add up, and a few levels hold most of it.
     finest = int(np.clip(root / 9, 4, _NOISY_BINS))
-    bins |= _shared(noisy, finest * len(noisy) * 1.3, finest, 0.5)
+    bins |= _shared(noisy, 1.3 * finest * 2 ** (len(noisy) - 1), finest, 0.5)
     # A smooth one is the state itself, and all that is lost within a cell is lost for good.
     cells = _SMOOTH_CELLS * root / (1 if online else 4) / np.sqrt(np.prod(list(bins.values())))
     bins |= _shared(
@@ -36,7 +39,8 @@ def laid_out(sample: Sample, axes: list[Axis], online: bool) -> list[Feature]:
     )
     sharp = [axis for axis in free if len(free) == 1 or axis in noisy or not online]
     split(sharp, [], sample.outcomes, sample.actions, min(3, finest // 3), len(sharp))
-    features = {axis: _cut(sample, axis, bins[axis], axis in sharp) for axis in ordered}
+    decisions = {axis: decision_cuts(sample, axis, discount) for axis in sharp}
+    features = {axis: _cut(axis, bins[axis], decisions.get(axis, [])) for axis in ordered}
     labelled = [axis for axis in axes if not axis.ordered]
     if labelled:
         keys = [feature.bins(sample.table) + 1 for feature in features.values()]
@@ -65,7 +69,7 @@ def _shared(axes: list[Axis], cells: float, finest: int, heed: float = 1) -> dic
         bins[max(fitting, key=lambda axis: axis.weight**heed / bins[axis] ** 2)] += 1
 
 
-def _cut(sample: Sample, axis: Axis, bins: int, sharpen: bool) -> Feature:
+def _cut(axis: Axis, bins: int, decisions: list[float]) -> Feature:
     """The axis's own cuts, then those where the decision changes, then even ones between."""
     known, cuts = np.sort(axis.values[~np.isnan(axis.values)]), sorted(set(axis.cuts))
     even = even_cuts(known, bins)
@@ -78,8 +82,12 @@ def _cut(sample: Sample, axis: Axis, bins: int, sharpen: bool) -> Feature:
             if (np.abs(places[1:] - places[0]) > least).all() and below[0] not in below[1:]:
                 cuts.append(cut)
 
-    if sharpen:
-        add(decision_cuts(sample, axis, min(bins, 8))[: 1 + (bins > 5)], 0.2)
+    add(decisions[: 1 + (bins > 5)], 0.2)
+    if decisions and bins > 7:  # with memory, the decision may change a little to either side
+        place = np.interp(decisions[0], marks, np.arange(len(marks)))
+        for side in (-1, 1):
+            ends = np.interp(place + side * np.array([0.35, 0.5]), np.arange(len(marks)), marks)
+            add([roundest(*sorted(ends))], 0.25)
     add(even.tolist(), 0.5)
     assert not isinstance(axis.feature, Groups)
     return replace(axis.feature, cuts=np.sort(cuts))

@@ -6,10 +6,10 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.columns import ObservationTable
 from pomdp_learn.inference.encoding.axes import Axis
-from pomdp_learn.inference.encoding.directions import LEAST_SHARE, Directions, curves
+from pomdp_learn.inference.encoding.directions import Directions, curves, unexplained
 from pomdp_learn.inference.encoding.discrete import Discrete, table_columns
 from pomdp_learn.inference.encoding.layout import laid_out
-from pomdp_learn.inference.encoding.motion import steered
+from pomdp_learn.inference.encoding.motion import SMOOTH, predictability, steered
 from pomdp_learn.inference.encoding.sample import Sample, numbered, residuals, standardised
 from pomdp_learn.inference.encoding.screening import Screen
 from pomdp_learn.inference.encoding.significance import Cells
@@ -48,7 +48,7 @@ def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int
         axes += _explorable(sample, screen, discrete, axes)
     if sample.logged.any():
         axes += _acted_on(sample, screen, axes)
-    return Encoder.of(laid_out(sample, axes, online), shown)
+    return Encoder.of(laid_out(sample, axes, task), shown)
 
 
 def _shown(steps: Array, table: ObservationTable) -> ObservationTable:
@@ -65,16 +65,13 @@ def _predictive(sample: Sample, screen: Screen, discrete: Discrete) -> list[Axis
         if found.weights.shape[1] <= count:
             break
     axes = found.axes()
-    _weigh(sample, axes)
-    ahead = sample.following(found.scores)
-    targets = standardised(np.c_[sample.outcomes, sample.returns, ahead])
-    given = np.c_[sample.by_action(curves(found.scores)), found.design]
-    errors = residuals(targets, given)
-    explained = 1 - errors.var(axis=0)
-    least = LEAST_SHARE * np.maximum(
-        explained, explained[: sample.outcomes.shape[1]].max(initial=0)
-    )
-    return axes + _missed(sample, screen, discrete, axes, errors / np.sqrt(np.maximum(least, 1e-4)))
+    amounts = np.hstack([np.zeros((len(sample), 0)), *(axis.amounts() for axis in axes)])
+    outcomes = standardised(np.c_[sample.outcomes, sample.returns])
+    ahead = standardised(sample.following(amounts[:, predictability(sample, amounts) > SMOOTH]))
+    errors = unexplained(outcomes, ahead, sample.by_action(curves(amounts)))
+    axes += _missed(sample, screen, discrete, axes, errors)
+    _weigh(sample, [axis for axis in axes if axis.weight])
+    return axes
 
 
 def _missed(
@@ -95,7 +92,9 @@ def _missed(
     pairs = screen.pairs(np.c_[sample.by_action(errors[:, :2]), errors])
     found = [column for *pair, gain in pairs if gain > 1 for column in pair if column in spare]
     found = list(dict.fromkeys(found))[:room]
-    for context in [[], [axis.levels(3) for axis in axes[:2]]][: 1 + bool(axes)]:
+    groups = [axis.levels(0) for axis in axes if not axis.ordered]
+    thirds = [axis.levels(3) for axis in axes[:2] if axis.ordered]
+    for context in [groups, groups + thirds][: 1 + bool(thirds)]:
         while len(found) < room:
             known = Cells.of(
                 numbered(sample.actions, *context, *(levels[c] for c in found)), errors
@@ -104,7 +103,7 @@ def _missed(
             gains = [known.gain(levels[column], len(spare), 1.0) for column in others]
             if not any(gains):
                 labels = [column for column in others if column in discrete.columns]
-                found += [] if context else discrete.jointly_telling(known, labels, 1.0)
+                found += discrete.jointly_telling(known, labels, 1.0) if context is groups else []
                 break
             best = others[int(np.argmax(gains))]
             gaps = np.isnan(spare[best].values).astype(np.int64)

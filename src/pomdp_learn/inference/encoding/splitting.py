@@ -12,7 +12,7 @@ from pomdp_learn.policies.features import binned
 _TRIED, _ZOOMS = 48, 4
 _LEAST_GAIN, _NEW_AXIS_GAIN = 0.03, 0.2
 _RULE = 0.25
-_LEAST_TRIES = 10
+_LEAST_TRIES, _SWEEPS = 2, 100
 
 
 def split(
@@ -45,24 +45,53 @@ def split(
     return taken
 
 
-def decision_cuts(sample: Sample, axis: Axis, bins: int) -> list[float]:
-    """Up to two values of `axis` at which the action with the best coming rewards changes."""
+def decision_cuts(sample: Sample, axis: Axis, discount: float) -> list[float]:
+    """The values of `axis` at which the best action changes, the one with most at stake first.
+
+    The best actions are those of a counted model whose states are fine bins of this axis alone.
+    """
     known = ~np.isnan(axis.values)
-    values, taken = axis.values[known], sample.taken[known]
-    rewards = sample.steps["reward"][:, None]
-    returns = sample.coming(rewards - rewards.mean(), 0.8)[known]
-    cells = numbered(binned(values, even_cuts(np.sort(values), bins)))
-    tries = totals_by(cells, taken)
-    worth = totals_by(cells, taken * returns) / np.maximum(tries, 1)
-    worth[tries < _LEAST_TRIES] = -np.inf
-    centres, best, found = np.bincount(cells, values) / np.bincount(cells), worth.argmax(axis=1), []
+    bins = int(np.clip(np.sqrt(known.sum()) / 2, 2, _TRIED))
+    cells = numbered(binned(axis.values, even_cuts(np.sort(axis.values[known]), bins)))
+    gap = int(not known.all())  # the first cell is for missing values
+    worth, sizes = _action_values(sample, cells, gap, discount)[gap:], np.bincount(cells)[gap:]
+    centres = np.bincount(cells, np.nan_to_num(axis.values))[gap:] / sizes
+    best, found = worth.argmax(axis=1), []
     for i in np.flatnonzero(np.diff(best)):
-        if np.isfinite(pair := worth[i : i + 2, best[i : i + 2]]).all():
-            before, after = pair[:, 0] - pair[:, 1]
+        if np.isfinite(worth[i : i + 2, best[i : i + 2]]).all():
+            both = np.isfinite(worth[:, best[i : i + 2]]).all(axis=1)
+            lead = np.subtract(*np.where(both, worth[:, best[i : i + 2]].T, 0))
+            stake = min(lead[: i + 1] @ sizes[: i + 1], -lead[i + 1 :] @ sizes[i + 1 :])
             width = centres[i + 1] - centres[i]
-            crossing = centres[i] + width * before / (before - after)
-            found.append((before - after, roundest(crossing - width / 16, crossing + width / 16)))
-    return [cut for _, cut in sorted(found)[-2:]]
+            crossing = centres[i] + width * lead[i] / (lead[i] - lead[i + 1])
+            found.append((stake, roundest(crossing - width / 4, crossing + width / 4)))
+    return [cut for stake, cut in sorted(found, reverse=True) if stake > 0]
+
+
+def _action_values(sample: Sample, cells: Array, first: int, discount: float) -> Array:
+    """[cell, action], or -inf if untried. From `first` on, cells borrow from their neighbours."""
+    count, actions = cells.max() + 1, sample.taken.shape[1]
+    slots = cells * actions + sample.taken.argmax(axis=1)
+    ended = sample.steps["terminated"]
+    usable = sample.onward | ended
+    near = np.eye(count)
+    near[first:, first:] += (np.eye(count - first, k=1) + np.eye(count - first, k=-1)) / 2
+
+    def pooled(keys: Array, amounts: Array, width: int = 1) -> Array:
+        totals = np.bincount(keys, amounts, count * actions * width)
+        return (near @ totals.reshape(count, -1)).reshape(count, actions, width)
+
+    tries = pooled(slots, usable)
+    rewards = pooled(slots, usable * sample.steps["reward"]) / np.maximum(tries, 1)
+    moves = pooled(slots * count + np.roll(cells, -1), sample.onward, count) / np.maximum(tries, 1)
+    values = np.zeros(count)
+    for _ in range(_SWEEPS):
+        worth = np.where(
+            tries[..., 0] >= _LEAST_TRIES, rewards[..., 0] + discount * moves @ values, -np.inf
+        )
+        values = worth.max(axis=1)
+        values[np.isinf(values)] = values[np.isfinite(values)].min(initial=0)
+    return worth
 
 
 def _best_cut(axis: Axis, cells: Array, errors: Array) -> tuple[float, float | None]:
