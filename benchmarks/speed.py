@@ -66,6 +66,23 @@ def files():
             )
 
 
+def report():
+    header("run", "CPU s for its report", "kB")
+    hallway = public_file("corpus/hallway.original.pomdp")
+    for title, job in [
+        ("fit, 4,000 rows", "pl.fit('examples/maintenance.csv')"),
+        ("fit, 1,000,000 rows", "pl.fit(pl.simulate('shuttle', steps=10**6))"),
+        ("learn hallway, 30,000 steps", f"pl.learn({str(hallway)!r}, steps=30_000)"),
+        ("learn Taxi, 100,000 steps", "pl.learn('Taxi-v4', steps=100_000)"),
+    ]:
+        with tempfile.TemporaryDirectory() as folder:
+            page = Path(folder, "report.html")
+            setup, drawing = f"run = {job}; run.summary()", f"pl.explain(run, {str(page)!r})"
+            command = [sys.executable, "-c", PROGRAM.format(setup=setup, job=drawing)]
+            seconds = subprocess.check_output(command, text=True).split()[0]
+            row(title, f"{float(seconds):.2f}", page.stat().st_size // 1000)
+
+
 def agent():
     header("learner", "median microseconds for act and observe")
     env = pl.make("shuttle", continuing=True)
@@ -121,4 +138,4 @@ def studies():
 
 
 if __name__ == "__main__":
-    main(learners, files, agent, start, studies)
+    main(learners, files, report, agent, start, studies)

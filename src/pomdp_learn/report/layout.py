@@ -85,13 +85,12 @@ def arrange(start: Place, boxes: list[Place], arrows: list[Arrow]) -> tuple[int,
 
 
 def _width(lines: list[str], letter: float) -> float:
-    def units(line: str) -> float:
-        return sum(
-            1.9 if east_asian_width(c) in "WF" else 1.25 if c.isupper() or c in "mw@%" else 1
-            for c in line
-        )
+    def units(character: str) -> float:
+        if east_asian_width(character) in "WF" or character in "MW":
+            return 1.9
+        return 1.55 if character in "mw@%" else 1.25 if character.isupper() else 1
 
-    return letter * max(map(units, lines), default=0)
+    return letter * max((sum(map(units, line)) for line in lines), default=0)
 
 
 def _rank(start: Place, boxes: list[Place], arrows: list[Arrow]) -> None:
