@@ -30,7 +30,6 @@ _TAG_OF: dict[type, str] = {}
 # What a file of each kind holds, by tag or type. `load_policy` checks for either kind of policy.
 _CONTENTS: dict[str, Any] = {
     "agent": "agent",
-    "hidden model": "hidden-model",
     "findings": "findings",
     "live agent": ("agent", int),
     "checkpoint": ("job", "session", dict[str, Any]),

@@ -127,7 +127,7 @@ class Evidence:
 
 def _affordable(policy: Policy, model: HiddenModel | None) -> int:
     """How many steps can be followed in a fraction of a second."""
-    work = 50 * len(policy.actions) + (min(len(model.states), 64) ** 2 if model else 0)
+    work = 50 * len(policy.actions) + (min(model.size, 64) ** 2 if model else 0)
     if isinstance(policy, BeliefPolicy):
         work += min(len(policy.vectors), 64) * len(policy.vector_actions) // 4
     return int(np.clip(_WORK / work, _LEAST_STEPS, _MOST_STEPS))

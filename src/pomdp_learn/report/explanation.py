@@ -132,7 +132,7 @@ class Explanation(Displayed):
             "memory_adds": 0.0 if self.lookup else own and without and own.value - without.value,
             "columns": encoder and {"used": encoder.used, "ignored": encoder.ignored},
             "policy": describe(self.policy),
-            "hidden_states": self.model and len(self.model.states),
+            "hidden_states": self.model and self.model.size,
             "states": list(map(asdict, self.states)),
             "nodes": list(map(asdict, self.nodes)),
             "departures": list(map(asdict, evidence.departures)) if evidence else [],

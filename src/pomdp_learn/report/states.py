@@ -72,7 +72,7 @@ class StateAccount:
 
 
 def states_overview(model: HiddenModel, accounts: list[StateAccount]) -> str:
-    if (count := len(model.states)) == 1:
+    if (count := model.size) == 1:
         return (
             "No hidden states were found: the system behaves as if it were always in the same one."
         )

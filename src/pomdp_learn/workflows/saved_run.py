@@ -37,7 +37,7 @@ class SavedRun:
     def hidden_model(self) -> HiddenModel | None:
         """None if the learner has none, or the folder is from release 0.1.0."""
         path = self.folder / HIDDEN_MODEL
-        return archive.load(path, "hidden model") if path.exists() else None
+        return _load_hidden_model(path) if path.exists() else None
 
     @cached_property
     def explanation(self) -> Explanation:
@@ -116,5 +116,12 @@ def load(path: PathLike, problem: Problem | None = None) -> Any:
     """
     found = saved_as(Path(path).resolve())
     if found and found[0] == "hidden model":
-        return archive.load(path, "hidden model")
+        return _load_hidden_model(path)
     return files.load(path, problem)
+
+
+def _load_hidden_model(path: PathLike) -> HiddenModel:
+    model = archive.load(path, "hidden model")
+    if not isinstance(model, HiddenModel):
+        raise PomdpError(f"{path}: the file holds no hidden model")
+    return model
