@@ -13,7 +13,7 @@ import pomdp_learn
 from pomdp_learn.cli.main import main
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLE = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+EXAMPLE = re.compile(r"^```(python|sh|toml|json \S+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,8 @@ def test_the_examples_run(page):
     for language, code in EXAMPLE.findall(page.read_text()):
         if language == "toml":
             Path("study.toml").write_text(code)
+        elif language.startswith("json"):
+            Path(language.split()[1]).write_text(code)
         elif language == "python":
             exec(code, names)
         else:

@@ -28,6 +28,7 @@ class Alphabet:
     arrays: a dtype name for an array, a tuple of forms for a tuple, or None for neither.
     `open_ended` marks labels gathered from a log, which need not be all that there are.
     `parts` names the columns that tuples were made from, where those are known.
+    With `catch_all`, the last entry stands for every value that is not listed.
     """
 
     names: tuple[str, ...]
@@ -35,6 +36,7 @@ class Alphabet:
     form: Any = None
     open_ended: bool = False
     parts: tuple[str, ...] = field(default=(), compare=False)
+    catch_all: bool = False
 
     def __post_init__(self) -> None:
         if not self.names or len(self.names) != len(self.values):
@@ -83,11 +85,22 @@ class Alphabet:
     def __len__(self) -> int:
         return self._size
 
+    @property
+    def rest(self) -> int:
+        """The index of a value that is not listed."""
+        return len(self.names) - 1 if self.catch_all else UNKNOWN
+
+    def without_catch_all(self) -> "Alphabet | None":
+        """The entries that stand for themselves, if there are any."""
+        if not self.catch_all:
+            return self
+        return Alphabet(self.names[:-1], self.values[:-1], self.form, True) if self.rest else None
+
     def find(self, value: Any) -> int:
-        """The index of a value, of a name, or of a value written as text; else UNKNOWN."""
+        """The index of a value, of a name, or of a value written as text; else `rest`."""
         key = plain(value)
         index = self._by_value.get(key)
-        return self._by_text.get(name_of(key), UNKNOWN) if index is None else index
+        return self._by_text.get(name_of(key), self.rest) if index is None else index
 
     def index(self, value: Any, kind: str) -> int:
         index = self.find(value)
@@ -104,7 +117,7 @@ class Alphabet:
         if self._unnamed or (other._unnamed and not shared_names):
             found = [other.find(value) for value in self.values]
         else:
-            found = [other._by_name.get(name, UNKNOWN) for name in self.names]
+            found = [other._by_name.get(name, other.rest) for name in self.names]
         return np.array(found)
 
     @cached_property

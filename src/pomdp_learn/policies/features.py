@@ -91,7 +91,9 @@ class Groups:
 
     def reader(self, columns: tuple[Column, ...]) -> Reader:
         position = position_of(columns, self.column)
-        return partial(_group_bin, position, _by_cell(columns[position], self.values, self.groups))
+        groups = _by_cell(columns[position], self.values, self.groups)
+        rest = int(self.groups[-1]) if self.values.catch_all else UNMET
+        return partial(_group_bin, position, groups, rest)
 
     def extended(self, table: ObservationTable) -> "Groups":
         """These groups, and then one for each value in `table` that is in none of them."""
@@ -326,9 +328,9 @@ def _threshold_bin(position: int, cuts: list[float], cells: Sequence[float]) -> 
     return bisect_left(cuts, cell) if cell == cell else MISSING
 
 
-def _group_bin(position: int, groups: dict[float, int], cells: Sequence[float]) -> int:
+def _group_bin(position: int, groups: dict[float, int], rest: int, cells: Sequence[float]) -> int:
     cell = cells[position]
-    return groups.get(cell, UNMET) if cell == cell else MISSING
+    return groups.get(cell, rest) if cell == cell else MISSING
 
 
 def _label_score(position: int, scores: dict[float, float], cells: Sequence[float]) -> float:

@@ -24,6 +24,7 @@ from pomdp_learn.data.symbols import NO_EDGES, pack, unpack
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.moves import OTHER, Moves, build_moves
+from pomdp_learn.models.relabelling import observing
 from pomdp_learn.policies.actor import Actor
 from pomdp_learn.policies.encoder import Encoder
 from pomdp_learn.policies.memory import (
@@ -184,6 +185,8 @@ class Policy(Displayed, ABC):
         """The same policy in another problem's numbering, matched by name."""
         if (actions, observations) == (self.actions, self.observations):
             return self
+        if self.observations.catch_all and observations != self.observations:
+            return self._spelled_out(observations).relabelled(actions, observations)
         new_action = _positions("action", self.actions, actions)
         if self.encoder and observations != self.observations:
             raise PomdpError("this policy is for another problem: it reads columns, not labels")
@@ -208,6 +211,14 @@ class Policy(Displayed, ABC):
             moves=build_moves(nodes * len(actions), new_moves),
             **self._action_fields(new_action, len(actions)),
         )
+
+    def _spelled_out(self, observations: Alphabet) -> Self:
+        """With the moves of its catch-all for each of `observations` that it does not name."""
+        own = np.full(len(observations), self.observations.rest)
+        if named := self.observations.without_catch_all():
+            own[_positions("observation", named, observations)] = np.arange(len(named))
+        moves = observing(self.moves, own, self.reward_classes)
+        return replace(self, observations=observations, moves=moves)
 
     def _check(self, table: Array) -> None:
         for part in (table, self.reward_edges):

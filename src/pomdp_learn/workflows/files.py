@@ -1,41 +1,63 @@
 """Policy and model files in and out, by their suffix."""
 
 from pathlib import Path
+from zipfile import is_zipfile
 
 from pomdp_learn.core.archive import PathLike
 from pomdp_learn.core.errors import PomdpError, unknown
 from pomdp_learn.formats import solver_policies as files
 from pomdp_learn.formats.exchange import SOLVER_SUFFIXES, read_solver_policy, write_solver_policy
+from pomdp_learn.formats.policy_json import read_policy_json, write_policy_json
+from pomdp_learn.formats.policy_source import SOURCE_SUFFIXES, write_source
 from pomdp_learn.formats.pomdp_writer import write_pomdp
 from pomdp_learn.models.model import Model
-from pomdp_learn.policies.policy import Policy, load_policy
-from pomdp_learn.running.environment import Problem, model_of
+from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy, load_policy
+from pomdp_learn.running.connection import interface_for
+from pomdp_learn.running.environment import Problem, model_of, opened
 
-_POLICY_SUFFIXES = ".npz", *SOLVER_SUFFIXES
+READABLE_SUFFIXES = ".npz", ".json", *SOLVER_SUFFIXES
+_POLICY_SUFFIXES = *READABLE_SUFFIXES, *SOURCE_SUFFIXES
 
 
 def load(path: PathLike, problem: Problem | None = None) -> Policy:
     """Read a policy.
 
-    path: a saved policy, a run folder, or an .alpha, .pg or .policy file.
-    problem: the model that the last three were made for, as they hold only indices.
+    path: a saved policy, a run folder, a .json file, or an .alpha, .pg or .policy file.
+    problem: the model that the last three were made for, as they hold only indices. A controller
+        in JSON takes this problem's own values in place of the names that it was written with.
     """
+    suffix = Path(path).suffix.lower()
     if Path(path).is_dir():
         return load_policy(Path(path, "policy.npz"))
-    if Path(path).suffix.lower() in SOLVER_SUFFIXES:
+    if suffix in SOLVER_SUFFIXES:
         return read_solver_policy(path, _model_for(path, problem))
-    return load_policy(path)
+    if suffix in SOURCE_SUFFIXES and not is_zipfile(path):
+        raise PomdpError(f"{path}: source is never read or run; give the policy's .npz or .json")
+    if suffix != ".json" or is_zipfile(path):  # `Policy.save` writes an archive under any name
+        return load_policy(path)
+    policy = read_policy_json(path)
+    if problem is None:
+        return policy
+    with opened(problem) as env:
+        return policy.for_problem(*interface_for(policy, env))
 
 
 def save(policy: Policy, path: PathLike, problem: Problem | None = None) -> None:
     """Write a policy.
 
     policy: a controller or a belief policy.
-    path: ends in .npz, .alpha, .pg or .policy. A .pg gets its .alpha beside it.
+    path: ends in .npz; .json, to edit; .py or .c, as source with no dependencies; or .alpha, .pg
+        or .policy, for other solvers. A .pg gets its .alpha beside it.
     problem: the model whose states and numbering the last three formats are to use.
     """
-    if check_policy_path(path) == ".npz":
+    if not isinstance(policy, Controller | BeliefPolicy):
+        raise PomdpError(f"expected a policy to save, not {policy!r}")
+    if (suffix := check_policy_path(path)) == ".npz":
         policy.save(path)
+    elif suffix == ".json":
+        write_policy_json(policy, path)
+    elif suffix in SOURCE_SUFFIXES:
+        write_source(policy, path)
     else:
         write_solver_policy(policy, path, _model_for(path, problem))
 
@@ -50,18 +72,22 @@ def check_policy_path(path: PathLike) -> str:
     return suffix
 
 
-def convert(source: Problem, target: PathLike, problem: Problem | None = None) -> None:
+def convert(source: Problem | Policy, target: PathLike, problem: Problem | None = None) -> None:
     """Write a problem as .pomdp, or a policy file in another format.
 
-    source: a problem, or the path of a policy.
+    source: a problem, a policy, or the path of a policy.
     target: the file to write, whose suffix gives the format.
-    problem: the model that an .alpha, .pg or .policy file belongs to.
+    problem: as for `load` and `save`.
     """
-    if Path(target).suffix.lower() == ".pomdp":
+    if isinstance(source, Policy):
+        save(source, target, problem)
+    elif Path(target).suffix.lower() == ".pomdp":
         write_pomdp(model_of(source), target)
     elif Path(target).suffix.lower() in _POLICY_SUFFIXES and isinstance(source, str | Path):
         if Path(source) == files.alpha_beside(target) and Path(target).suffix.lower() == ".pg":
             raise PomdpError(f"the graph's own vectors would replace {source}: choose another name")
+        if Path(source).exists() and Path(target).exists() and Path(source).samefile(target):
+            raise PomdpError(f"that would replace {source}: choose another name")
         save(load(source, problem), target, problem)
     else:
         raise unknown("format", Path(target).suffix, (".pomdp", *_POLICY_SUFFIXES))
