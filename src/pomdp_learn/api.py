@@ -2,7 +2,7 @@
 
 from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, StoppedError
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.evaluation.dispatch import evaluate
+from pomdp_learn.evaluation.comparison import Comparison
 from pomdp_learn.evaluation.homing import diagnose
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.log_writer import write_log
@@ -21,6 +21,7 @@ from pomdp_learn.report.text import describe
 from pomdp_learn.running.environment import make
 from pomdp_learn.studies.comparing import compare, reproduce
 from pomdp_learn.workflows.agent import Agent
+from pomdp_learn.workflows.evaluating import evaluate
 from pomdp_learn.workflows.explaining import explain
 from pomdp_learn.workflows.files import convert, save
 from pomdp_learn.workflows.fitting import fit
@@ -34,6 +35,7 @@ from pomdp_learn.workflows.watching import Progress
 __all__ = [
     "Agent",
     "BeliefPolicy",
+    "Comparison",
     "Controller",
     "DualRPR",
     "Estimate",

@@ -24,6 +24,7 @@ _QUICK_STATES, _QUICK_ENTRIES = 300, 100_000  # beyond which distilling is slow
 @click.argument("policy")
 @click.argument("problem", required=False)
 @click.option("--log", metavar="LOG", help="Judge the policy on this log, in place of a problem.")
+@click.option("--against", metavar="POLICY", help="Compare it with this one, by a paired interval.")
 @options.log_reading
 @options.continuing
 @options.discount
@@ -34,36 +35,65 @@ _QUICK_STATES, _QUICK_ENTRIES = 300, 100_000  # beyond which distilling is slow
 @options.seed
 @options.as_json
 def evaluate(
-    policy: str, problem: str | None, ends: tuple[str, ...], as_json: bool, **given: Any
+    policy: str,
+    problem: str | None,
+    against: str | None,
+    ends: tuple[str, ...],
+    as_json: bool,
+    **given: Any,
 ) -> None:
-    """Give POLICY's value on PROBLEM, or on a log."""
+    """Give POLICY's value on PROBLEM, or on a log.
+
+    POLICY is a file or a run folder, an action to take always, random, planner, or a JSON object
+    from observations to actions, such as '{"defect": "service", "other": "run"}'.
+    """
     from pomdp_learn.core.estimate import Estimate, summary_of
-    from pomdp_learn.evaluation import dispatch
+    from pomdp_learn.evaluation.comparison import Comparison
     from pomdp_learn.report.verdict import log_verdict
     from pomdp_learn.running.environment import model_of, opened
-    from pomdp_learn.workflows import files
+    from pomdp_learn.workflows import evaluating
+    from pomdp_learn.workflows.rules import read_rule
 
     if (making := options.making(given)) and not problem:
         raise click.UsageError("--env and the names are for a PROBLEM")
     target: Any = model_of(problem, ends=ends) if problem and ends else problem
-    loaded = files.load(policy, target)
+    rules = [read_rule(options.rule_in(text), target) for text in (policy, against)]
     with progress_bar("Evaluating"), ExitStack() as stack:
         if making:
-            continuing = given["continuing"] or loaded.continuing
+            purpose = evaluating.purpose_of(rules)
+            continuing = given["continuing"] or bool(purpose and purpose.continuing)
             target = stack.enter_context(opened(target, continuing, **making))
-        found = dispatch.evaluate(loaded, target, **given)
+        found = evaluating.evaluate(rules[0], target, against=rules[1], **given)
+    facts: list[tuple[str, Any]]
     if isinstance(found, Estimate):
         summary, facts = summary_of(found), [("value", found)]
     else:
-        summary, facts = found.summary(), log_evaluation_facts(found)
+        if isinstance(found, Comparison):
+            names = _called(policy, "the rule"), _called(str(against), "the other rule")
+            lines, facts = [found.sentence(*names)], _comparison_facts(found, *names)
+        else:
+            lines, facts = log_verdict(found), log_evaluation_facts(found)
+        summary = found.summary()
         if not as_json:
-            print_lines(log_verdict(found))
+            print_lines(lines)
         for message in found.warnings:
             warn(message)
     if as_json:
         print_json(summary)
     else:
         print_facts(facts)
+
+
+def _called(text: str, otherwise: str) -> str:
+    return otherwise if text.lstrip().startswith("{") else text
+
+
+def _comparison_facts(found: Any, first: str, second: str) -> list[tuple[str, Any]]:
+    sides = (first, found.policy), (second, found.against)
+    return [
+        *((name, getattr(side, "estimate", side) or "unknown") for name, side in sides),
+        ("logging policy", getattr(found.policy, "logging_policy", None)),
+    ]
 
 
 @click.command()

@@ -81,7 +81,7 @@ def info(
 @click.option("--method", default="search", help="search (the default) or pbvi.")
 @click.option("--threads", type=int, help="By default 2.")
 @options.seed
-@click.option("--out", metavar="FILE", help="Save the policy as .npz, .alpha, .pg or .policy.")
+@click.option("--out", metavar="FILE", help="Save the policy, in any format that convert writes.")
 @options.overwrite_file
 @options.as_json
 def solve(
@@ -101,8 +101,10 @@ def solve(
     model = model_of(problem, continuing, ends, **options.making(given))
     if out:
         check_policy_path(out)
-        if given["horizon"] and not out.endswith(".npz"):
-            raise PomdpError("a finite-horizon policy counts its steps, which only .npz can hold")
+        if given["horizon"] and not out.lower().endswith((".npz", ".json", ".py", ".c")):
+            raise PomdpError(
+                "a finite-horizon policy counts its steps, which this format cannot hold"
+            )
     with progress_bar("Planning") as bar:
 
         def progress(seconds: float, lower: float, upper: float) -> None:
@@ -130,7 +132,7 @@ def solve(
 
 @click.command()
 @click.argument("problem")
-@click.option("--policy", help="A policy file, or planner. By default actions are random.")
+@click.option("--policy", help="Any POLICY that evaluate takes. By default actions are random.")
 @click.option("--explore", type=float, default=0.0, help="The chance of a random action instead.")
 @click.option("--steps", type=int, default=10_000, show_default=True)
 @click.option("--continuing", is_flag=True, help="One unbroken stream.")
@@ -155,13 +157,11 @@ def simulate(
     from pomdp_learn.formats.log_writer import write_log
     from pomdp_learn.running.environment import opened
     from pomdp_learn.workflows import simulating
-    from pomdp_learn.workflows.files import load
 
     options.check_free(out, overwrite)
     making = options.making(given)
     with opened(problem, continuing, ends=ends, **making) as env, progress_bar("Simulating"):
-        acting = policy if policy in (None, "planner") else load(str(policy), env)
-        log = simulating.simulate(env, acting, **given)
+        log = simulating.simulate(env, options.rule_in(policy), **given)
         write_log(log, out)
     found = {"steps": len(log.steps), "episodes": len(episode_starts(log.steps)), "file": out}
     if as_json:
@@ -189,7 +189,11 @@ def convert(
     overwrite: bool,
     **making: Any,
 ) -> None:
-    """Write a problem as .pomdp, or a policy as .npz, .alpha, .pg or .policy."""
+    """Write a problem as .pomdp, or a policy in another format.
+
+    A policy can be .npz; .json, to edit by hand; .py or .c, as source with no dependencies; or
+    .alpha, .pg or .policy, for other solvers.
+    """
     from pomdp_learn.formats.pomdp_writer import write_pomdp
     from pomdp_learn.running.environment import model_of
     from pomdp_learn.workflows import files

@@ -133,12 +133,12 @@ run_folder = _together(
 def method_of(name: str, settings: dict[str, Any]) -> Any:
     """The learner. Its `homing` may be actions with commas between them, or a policy file."""
     from pomdp_learn.learners.registry import method_named
-    from pomdp_learn.policies.policy import load_policy
+    from pomdp_learn.workflows.files import load
 
     homing = settings.get("homing")
     if homing is not None and not isinstance(homing, list):
-        is_file = str(homing).endswith(".npz")
-        settings = settings | {"homing": load_policy(homing) if is_file else listed(str(homing))}
+        is_file = str(homing).endswith((".npz", ".json"))
+        settings = settings | {"homing": load(homing) if is_file else listed(str(homing))}
     return method_named(name, settings)
 
 
@@ -146,6 +146,14 @@ def making(given: dict[str, Any]) -> dict[str, Any]:
     """Take the options of `environment` out of a command's, as arguments for `make`."""
     names = "env_arguments", "action_names", "observation_names"
     return {name: value for name in names if (value := given.pop(name, None))}
+
+
+def rule_in(text: str | None) -> Any:
+    """A JSON object as a dict, and a name or a path as it is."""
+    from pomdp_learn.formats.json_parts import parse_json
+
+    is_object = text is not None and text.lstrip().startswith("{")
+    return parse_json(str(text), "the rule").of(dict) if is_object else text
 
 
 def observations_in(text: str) -> Any:

@@ -42,6 +42,9 @@ class Estimate:
         low, high = self.interval
         return Estimate(self.value + amount, (low + amount, high + amount), self.method)
 
+    def negated(self) -> "Estimate":
+        return Estimate(-self.value, (-self.interval[1], -self.interval[0]), self.method)
+
     def reaching_down(self, loss: float) -> "Estimate":
         """With room below for a loss of up to this size, independent of the other errors."""
         low = self.value - float(np.hypot(self.value - self.interval[0], loss))

@@ -49,8 +49,8 @@ def review_for(
     task = Task.of(actions, observed, *aim, offline=True, seed=seed, masks=log.masks)
     if log.columns is None and not any(policy.encoder for policy in policies):
         observations = log.observations
-        for policy in policies:
-            observations = _extended(policy.observations, observations, "observation")
+        for named in filter(None, (policy.observations.without_catch_all() for policy in policies)):
+            observations = _extended(named, observations, "observation")
         task, steps = (
             replace(task, observations=observations),
             log.relabelled(actions, observations).steps,

@@ -1,12 +1,17 @@
 """A policy's value on a problem: exact where it can be, and simulated otherwise."""
 
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
 
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import chosen_discount
 from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, check_count
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import check_limit
+from pomdp_learn.evaluation.comparison import Comparison
 from pomdp_learn.planning.unrolling import unroll
 from pomdp_learn.planning.values import exact_value
 from pomdp_learn.policies.policy import Controller, Policy
@@ -22,70 +27,113 @@ from pomdp_learn.running.environment import (
     simulator_in,
     step_limit,
 )
+from pomdp_learn.running.own_rules import Consulted, OwnRule
 from pomdp_learn.running.runner import Behaviour
-from pomdp_learn.running.simulation import simulated_value
+from pomdp_learn.running.simulation import Reseeded, simulated_returns
 
 _LONGEST_EXACT_HORIZON = 1_000_000
 
 
-def evaluate_on_problem(
-    policy: Policy,
-    problem: Problem,
-    *,
-    continuing: bool | None = None,
-    discount: float | None = None,
-    steps: int | None = None,
-    episodes: int | None = None,
-    seed: int = 0,
-) -> Estimate:
+def evaluate_on_problem(policy: Policy, problem: Problem, **asked: Any) -> Estimate:
     """The discounted return from the start or, if continuing, the average reward.
 
-    What is not given comes from the problem, and then from the policy. `steps` or `episodes` is
-    the length of the simulation, where one is needed.
+    `asked` is as for `Measure.on`.
     """
-    with opened(problem, policy.continuing if continuing is None else continuing) as env:
-        return _value_in_env(policy, env, continuing, discount, steps, episodes, seed)
+    with Measure.on(problem, policy, **asked) as measure:
+        return measure.value(policy)
 
 
-def _value_in_env(
-    policy: Policy,
-    env: Env,
-    continuing: bool | None,
-    discount: float | None,
-    steps: int | None,
-    episodes: int | None,
-    seed: int,
-) -> Estimate:
-    simulator = simulator_in(env)
-    if continuing is None:
-        can_continue = simulator is None or not simulator.model.outcomes.ends.any()
-        continuing = is_continuing(env) or (policy.continuing and can_continue)
-    if continuing and simulator and not simulator.continuing:
-        env = simulator = ModelEnv(simulator.model, continuing=True)
-    given, discount = discount, chosen_discount(discount, discount_of(env), policy.discount)
-    if given is None and not continuing and policy.discount not in (None, discount):
-        message = (
-            f"the value is at the problem's discount, {discount}; "
-            f"the policy was made for {policy.discount}"
+@dataclass(frozen=True)
+class Measure:
+    """How policies are valued in an `env`. Its `simulator` is there if its model is known.
+
+    `steps` or `episodes` is the length of a simulation, where one is needed.
+    """
+
+    env: Env
+    simulator: ModelEnv | None
+    continuing: bool
+    discount: float
+    steps: int | None
+    episodes: int | None
+    seed: int
+
+    @classmethod
+    @contextmanager
+    def on(
+        cls,
+        problem: Problem,
+        policy: Policy | None,
+        *,
+        continuing: bool | None = None,
+        discount: float | None = None,
+        steps: int | None = None,
+        episodes: int | None = None,
+        seed: int = 0,
+    ) -> Iterator["Measure"]:
+        """What is not given comes from the problem, and then from any `policy`."""
+        never_ends, made_for = (policy.continuing, policy.discount) if policy else (False, None)
+        with opened(problem, never_ends if continuing is None else continuing) as env:
+            simulator = simulator_in(env)
+            if continuing is None:
+                can_continue = simulator is None or not simulator.model.outcomes.ends.any()
+                continuing = is_continuing(env) or (never_ends and can_continue)
+            if simulator:
+                limit = None if continuing else simulator.world.max_steps
+                env = simulator = ModelEnv(simulator.model, continuing, limit)
+            given, discount = discount, chosen_discount(discount, discount_of(env), made_for)
+            if given is None and not continuing and made_for not in (None, discount):
+                message = (
+                    f"the value is at the problem's discount, {discount}; "
+                    f"the policy was made for {made_for}"
+                )
+                warnings.warn(message, PomdpWarning, stacklevel=4)
+            if episodes is not None:
+                check_count("episodes", episodes, 2)
+                if continuing or steps is not None:
+                    raise PomdpError("give episodes only in place of steps, and not if continuing")
+            if steps is not None:
+                check_count("steps", steps, 100)
+            check_count("seed", seed, 0)
+            yield cls(env, simulator, continuing, discount, steps, episodes, seed)
+
+    def value(self, rule: Policy | OwnRule) -> Estimate:
+        return self._exact(rule) or Estimate.of_mean(self._returns(rule, self.env), "simulated")
+
+    def comparison(self, *rules: Policy | OwnRule) -> Comparison:
+        """Of two rules: exact if both values are, and otherwise by common random numbers."""
+        one, other = map(self._exact, rules)
+        if one and other:
+            return Comparison(one, other, Estimate.exact(one.value - other.value))
+        first, second = (self._returns(rule, Reseeded(self.env, self.seed)) for rule in rules)
+        pairs = min(len(first), len(second))
+        return Comparison(
+            one or Estimate.of_mean(first, "simulated"),
+            other or Estimate.of_mean(second, "simulated"),
+            Estimate.of_mean(first[:pairs] - second[:pairs], "simulated, paired"),
         )
-        warnings.warn(message, PomdpWarning, stacklevel=4)
-    if episodes is not None:
-        check_count("episodes", episodes, 2)
-        if continuing or steps is not None:
-            raise PomdpError("give episodes only in place of steps, and not if continuing")
-    steps = (400_000 if simulator else 50_000) if steps is None else steps
-    check_count("steps", steps, 100)
-    check_count("seed", seed, 0)
-    if simulator:
-        if policy.encoder is None:
-            policy = policy.for_problem(*interface_of(env))
+
+    def _exact(self, rule: Policy | OwnRule) -> Estimate | None:
+        if self.simulator and isinstance(rule, Policy) and rule.encoder is None:
+            policy = rule.for_problem(*interface_of(self.env))
             with suppress(LimitError):
-                return Estimate.exact(_exact_value(policy, simulator, continuing, discount))
-        env = ModelEnv(simulator.model, continuing, simulator.world.max_steps)
-    connection, runner = Connection.running(Behaviour(policy), env, seed)
-    return simulated_value(
-        runner, connection.run, None if continuing else discount, steps, episodes
-    )
+                value = _exact_value(policy, self.simulator, self.continuing, self.discount)
+                return Estimate.exact(value)
+        return None
+
+    def _returns(self, rule: Policy | OwnRule, env: Env) -> Array:
+        oracle = Consulted(rule) if isinstance(rule, OwnRule) else None
+        if isinstance(rule, Policy):
+            connection, runner = Connection.running(Behaviour(rule), env, self.seed)
+        else:
+            assert oracle
+            connection, runner = oracle.running(env, self.seed)
+        steps = self.steps or (400_000 if connection.compiled else 50_000)
+        discount = None if self.continuing else self.discount
+        returns = simulated_returns(runner, connection.run, discount, steps, self.episodes)
+        if oracle:
+            oracle.warn_if_blind()
+        return returns
 
 
 def _exact_value(policy: Policy, env: ModelEnv, continuing: bool, discount: float) -> float:

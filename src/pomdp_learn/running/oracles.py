@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.data.columns import Column
+from pomdp_learn.data.experience import joined
 from pomdp_learn.models.model import Model
 from pomdp_learn.planning.solver import solve
 from pomdp_learn.policies.policy import Policy
@@ -48,7 +49,7 @@ class History(Sequence[Moment]):
         observations: Alphabet | ShownRows,
         mask: Array | None = None,
     ) -> None:
-        self._steps, self._now, self._mask = steps.copy(), now, mask
+        self._steps, self._now, self._mask = joined(steps), now, mask
         self.actions, self.observations = actions, observations
 
     @property

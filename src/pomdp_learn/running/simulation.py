@@ -1,11 +1,13 @@
 """A fixed policy's value, estimated by running it."""
 
 from collections.abc import Callable
+from typing import Any
 
+import gymnasium
 import numpy as np
 
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.data.experience import discounted_rewards, episodes_ended
 from pomdp_learn.running.runner import CHUNK, Runner
@@ -18,12 +20,23 @@ Stepper = Callable[[Runner, int, int], int]
 """Steps a runner for at most so many steps and episodes, as `Connection.run` does."""
 
 
-def simulated_value(
-    runner: Runner, run: Stepper, discount: float | None, steps: int, episodes: int | None = None
-) -> Estimate:
-    """The mean discounted return of whole episodes or, with no discount, the average reward.
+class Reseeded(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Seeds each episode by its number, so that any two policies meet the same luck in it."""
 
-    It is from about `steps` steps or, if they are given, exactly `episodes` episodes.
+    def __init__(self, env: gymnasium.Env[Any, Any], seed: int) -> None:
+        super().__init__(env)
+        self._seeds = np.random.default_rng([seed, 6])
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        return self.env.reset(seed=int(self._seeds.integers(2**31)))
+
+
+def simulated_returns(
+    runner: Runner, run: Stepper, discount: float | None, steps: int, episodes: int | None = None
+) -> Array:
+    """The discounted return of each whole episode or, with no discount, each batch's mean reward.
+
+    They are from about `steps` steps or, if they are given, exactly `episodes` episodes.
     """
     if discount is None:
         return _average_reward(runner, run, steps)
@@ -53,14 +66,14 @@ def simulated_value(
             raise PomdpError(
                 "at discount 1 episodes must end, and this one does not: set max_steps"
             )
-    return Estimate.of_mean(np.array(returns), "simulated")
+    return np.array(returns)
 
 
 def _chunk(runner: Runner) -> int:
     return _ROWS_AT_ONCE if runner.met.columns else CHUNK
 
 
-def _average_reward(runner: Runner, run: Stepper, steps: int) -> Estimate:
+def _average_reward(runner: Runner, run: Stepper, steps: int) -> Array:
     """The method of batch means, after one batch of warming up."""
     length, means = max(steps // (_BATCHES + 1), 1), []
     chunk = _chunk(runner)
@@ -74,4 +87,4 @@ def _average_reward(runner: Runner, run: Stepper, steps: int) -> Estimate:
                 raise PomdpError("the environment ended an episode, so it has no average reward")
             total += batch["reward"].sum()
         means.append(total / length)
-    return Estimate.of_mean(np.array(means[1:]), "simulated")
+    return np.array(means[1:])

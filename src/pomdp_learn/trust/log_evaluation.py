@@ -6,6 +6,12 @@ from typing import Any
 from pomdp_learn.core.estimate import Estimate, summary_of
 
 
+def verdict_of(gain: Estimate | None, rounding: float) -> str:
+    """Which side of 0 the gain's interval is on, by more than `rounding`."""
+    low, high = gain.interval if gain else (0, 0)
+    return "better" if low > rounding else "worse" if high < -rounding else "not shown"
+
+
 @dataclass(frozen=True)
 class LogEvaluation:
     """A policy's value by a log. `estimate` is the one to go by, or None if the log cannot say.
@@ -42,9 +48,7 @@ class LogEvaluation:
     @property
     def verdict(self) -> str:
         """By the gain's interval: "better", "not shown" or "worse"."""
-        low, high = self.gain.interval if self.gain else (0, 0)
-        rounding = 1e-12 * abs(self.logging_policy.value)
-        return "better" if low > rounding else "worse" if high < -rounding else "not shown"
+        return verdict_of(self.gain, 1e-12 * abs(self.logging_policy.value))
 
     def summary(self) -> dict[str, Any]:
         parts = "gain", "model_based", "importance_sampling", "doubly_robust", "logging_policy"

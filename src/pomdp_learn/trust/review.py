@@ -159,6 +159,14 @@ class Review:
         low = min(value, paired.value) - below
         return Estimate(min(value, high), (low, max(value + above, low)), paired.method)
 
+    def advantage(self, found: Appraisal, other: Appraisal) -> Estimate:
+        """One policy's value less another's. The log followed neither, so each is doubted."""
+        assert self.judge
+        one, back = self.judge.difference(found, other), self.judge.difference(other, found)
+        ends = *one.interval, *back.negated().interval
+        gain = Estimate((one.value - back.value) / 2, (min(ends), max(ends)), one.method)
+        return self._doubted(self._doubted(gain, found).negated(), other).negated()
+
     def confounding(self, found: Appraisal) -> float:
         """What a policy may lose in steps where the logger knew better, and no model can tell.
 

@@ -3,22 +3,25 @@
 from typing import Any
 
 from pomdp_learn.core.discounts import chosen_discount
-from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.core.errors import PomdpError, check_count
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.evaluation.by_log import evaluate_on_log
-from pomdp_learn.evaluation.by_model import evaluate_on_problem
+from pomdp_learn.evaluation.by_model import Measure
+from pomdp_learn.evaluation.comparison import Comparison
+from pomdp_learn.evaluation.rules_by_log import evaluate_rules_on_log
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.table import Columns
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.environment import Problem
 from pomdp_learn.trust.log_evaluation import LogEvaluation
+from pomdp_learn.workflows.rules import Rule, Stage, read_rule
 
 
 def evaluate(
-    policy: Policy,
+    policy: Rule,
     problem: Problem | None = None,
     *,
     log: Any = None,
+    against: Rule = None,
     continuing: bool | None = None,
     discount: float | None = None,
     steps: int | None = None,
@@ -27,16 +30,20 @@ def evaluate(
     label_case: str | None = None,
     one_step: bool = False,
     seed: int = 0,
-) -> Estimate | LogEvaluation:
+) -> Estimate | LogEvaluation | Comparison:
     """The policy's discounted return from the start or, if continuing, its average reward.
 
     On a problem the value is exact where it can be, and otherwise simulated. On a log it is
     estimated, and the result also has the `verdict` and `gain` against the logging policy. Both
     results have `value` and `interval`.
 
-    policy: a controller or a belief policy.
+    policy: a policy or the path of one, or a rule of your own: an action to take always, a dict
+        from observations or conditions to actions, or a function of the history. "random" chooses
+        evenly, and "planner" is the best policy in a known model.
     problem: a name, a model, a file or an environment, as for `make`.
     log: in place of a problem, anything that `read_log` takes.
+    against: a second policy, in any of those forms. The result is then a `Comparison`, whose
+        `verdict` and `gain` set the first against this one.
     continuing: whether to give average reward; by default as the problem, then the policy, has it.
     discount: by default the problem's, then the policy's, then 0.95.
     steps: how long to simulate, where the value cannot be exact.
@@ -44,23 +51,26 @@ def evaluate(
     columns, label_case, one_step: how to read the log, as for `read_log`.
     seed: the same seed gives the same result.
     """
-    if not isinstance(policy, Policy):
-        raise PomdpError(f"expected a policy, not {policy!r}")
     if (problem is None) == (log is None):
         raise PomdpError("give either a problem or a log to evaluate the policy on")
+    rules = [read_rule(rule, problem) for rule in (policy, against)[: 1 + (against is not None)]]
+    purpose = purpose_of(rules)
     if problem is not None:
-        return evaluate_on_problem(
-            policy,
-            problem,
-            continuing=continuing,
-            discount=discount,
-            steps=steps,
-            episodes=episodes,
-            seed=seed,
-        )
-    continuing = policy.continuing if continuing is None else continuing
-    discount = chosen_discount(discount, policy.discount)
+        length: dict[str, Any] = {"steps": steps, "episodes": episodes, "seed": seed}
+        with Measure.on(problem, purpose, continuing=continuing, discount=discount, **length) as on:
+            cast = list(map(Stage.of(on.env).cast, rules))
+            return on.comparison(*cast) if len(cast) > 1 else on.value(cast[0])
+    check_count("seed", seed, 0)
+    continuing = bool(purpose and purpose.continuing) if continuing is None else continuing
+    discount = chosen_discount(discount, purpose.discount if purpose else None)
     read = read_log(
         log, columns=columns, continuing=continuing, label_case=label_case, one_step=one_step
     )
-    return evaluate_on_log(policy, read, discount, continuing, seed)
+    cast = list(map(Stage.of(read).cast, rules))
+    return evaluate_rules_on_log(cast, read, discount, continuing, seed)
+
+
+def purpose_of(rules: list[Rule]) -> Policy | None:
+    """The first policy that says what it was made for."""
+    policies = (rule for rule in rules if isinstance(rule, Policy))
+    return next((one for one in policies if one.continuing or one.discount is not None), None)
