@@ -66,6 +66,14 @@ def test_a_spaces_values_come_back_from_its_rows(space, names):
     assert list(map(list, found)) == list(map(leaves, samples))
 
 
+def test_one_label_in_several_types_is_one_label():
+    met = GrowingSeen.empty(1, observed_in({"id": "label"}))
+    rows = [met.row_index([label]) for label in (12.0, 12, "12", np.int8(12), True, 1, "a")]
+    assert rows == [0, 0, 0, 0, 1, 1, 2]
+    labels = met.table().columns[0].labels
+    assert replace(labels).values[1:] == (12, True, "a")
+
+
 def test_a_policy_is_learned_saved_and_run_on_rows(policy):
     policy.save("policy.npz")
     loaded = pl.load("policy.npz")

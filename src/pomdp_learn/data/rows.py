@@ -84,7 +84,8 @@ class RowReader:
     """Reads an environment's own observations, dicts by column name, and sequences in order.
 
     columns: what the cells stand for.
-    needed: the names of the columns that must be there, if only as None; by default all.
+    needed: the names of the columns that must be there, if only as None; by default all. The
+        labels of the others are not read.
     add_label: gives the index of a label that an open-ended column lacks, from the column's
         position and the label. By default its cell is UNKNOWN.
     """
@@ -100,7 +101,10 @@ class RowReader:
         self._labels = [
             (at, {label: i for i, label in enumerate(labels.values) if not is_missing(label)})
             for at, column in enumerate(columns)
-            if (labels := column.labels)
+            if column.name in self._needed and (labels := column.labels)
+        ]
+        self._unread = [
+            at for at, c in enumerate(columns) if c.labels and c.name not in self._needed
         ]
         self._plans: dict[_Layout, list[int]] = {}
         self._whole: dict[_Layout, bool] = {}
@@ -120,6 +124,8 @@ class RowReader:
     def cells(self, values: list[Any]) -> Array:
         """As `read`, from one value for each column."""
         cells = values.copy()
+        for at in self._unread:
+            cells[at] = None
         try:
             for at, known in self._labels:
                 index = known.get(values[at])
@@ -208,13 +214,13 @@ class RowReader:
 
     def _label(self, at: int, value: Any) -> float:
         name, labels = self.columns[at].name, self.columns[at].labels
-        if labels is None or is_missing(value):
+        if labels is None or name not in self._needed or is_missing(value):
             return math.nan
         try:
             index = labels.find(value)
         except PomdpError as error:
             raise PomdpError(f"in the column {name!r}, {error}") from None
-        if index != UNKNOWN or name not in self._needed:
+        if index != UNKNOWN:
             return index
         if not labels.open_ended:
             raise unknown(f"value of the column {name!r},", plain(value), labels.names)

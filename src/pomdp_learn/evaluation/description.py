@@ -30,9 +30,14 @@ def describe_problem(
     if simulator is None:
         count = len(observed) if isinstance(observed, Alphabet) else listed_count(space)
         counts = {"states": None, "actions": len(actions), "observations": count}
-        columns = {} if isinstance(observed, Alphabet) else _column_facts(observed)
-        named = {"action_names": list(actions.names)} if making.get("action_names") else {}
-        return counts | {"discount": None, "random_value": None} | named | columns
+        facts: dict[str, Any] = counts | {"discount": None, "random_value": None}
+        if making.get("action_names"):
+            facts["action_names"] = list(actions.names)
+        if not isinstance(observed, Alphabet):
+            facts |= _column_facts(observed)
+        elif making.get("observation_names"):
+            facts["observation_names"] = list(observed.names)
+        return facts
     model = simulator.model
     state, _, step = model.steps()
     chances, size = step.probability / len(actions), len(model.states)

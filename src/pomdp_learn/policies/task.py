@@ -57,6 +57,9 @@ class Task:
         if self.query_cost is not None:
             check_number("query_cost", self.query_cost, 0)
 
+    def __deepcopy__(self, memo: Any) -> "Task":
+        return self
+
     def validate(self) -> None:
         if encoder := self.policy_fields["encoder"]:
             require(len(self.observations) == len(encoder.combinations), "its symbols are wrong")

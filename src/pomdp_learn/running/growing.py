@@ -68,7 +68,8 @@ class GrowingSeen:
     def __post_init__(self) -> None:
         self._reader = RowReader(self.columns or (), add_label=self._label_index)
         self._first_columns = self.columns or ()
-        self._added: dict[int, tuple[dict[str, int], list[str], list[Any]]] = {}
+        # For a column: the index of each new label by its name and its value, and those in order.
+        self._added: dict[int, tuple[dict[Any, int], list[str], list[Any]]] = {}
 
     @classmethod
     def of(cls, seen: Seen) -> "GrowingSeen":
@@ -141,14 +142,19 @@ class GrowingSeen:
             self.columns = columns
             for at, (indices, names, values) in self._added.items():
                 while len(names) > counts.get(at, 0):
-                    del indices[names.pop()], values[-1]
+                    for key in {names.pop(), values.pop()}:
+                        del indices[key]
 
         return undo
 
     def _label_index(self, at: int, value: Any) -> int:
         indices, names, values = self._added.setdefault(at, ({}, [], []))
-        if (name := name_of(value)) not in indices:
-            indices[name] = len(self._first_columns[at].labels or ()) + len(names)
+        if isinstance(value, float) and value.is_integer():  # from an array that has readings too
+            value = int(value)
+        name = name_of(value)
+        if (index := indices.get(value, indices.get(name))) is None:
+            index = len(self._first_columns[at].labels or ()) + len(names)
+            indices[name] = indices[value] = index
             names.append(name)
             values.append(value)
-        return indices[name]
+        return index

@@ -148,13 +148,9 @@ class Session:
 
     def copy(self) -> "Session":
         """One to refit in place of this. The two share the rows met, which only ever grow."""
-        runner = self.runner.copy()
-        return replace(
-            self,
-            learner=copy.deepcopy(self.learner),
-            runner=runner,
-            curve=copy.deepcopy(self.curve),
-        )
+        curve = replace(self.curve, points=list(map(dict, self.curve.points)))
+        learner = copy.deepcopy(self.learner)
+        return replace(self, learner=learner, runner=self.runner.copy(), curve=curve)
 
     def savepoint(self) -> Callable[[], None]:
         """A function that undoes the next step or change of episode, but not a refit."""
