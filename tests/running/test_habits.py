@@ -2,6 +2,7 @@
 
 import json
 
+import gymnasium
 import numpy as np
 import pytest
 from row_support import Pump
@@ -50,6 +51,15 @@ def test_arguments_and_names_reach_every_command_and_are_kept_for_resume(capsys)
     assert run(f"evaluate run {lake} --episodes 5 --discount 1")["value"] == 1
     run(f"simulate {lake} --policy run --steps 20 --out log.csv")
     assert "e" in pl.read_log("log.csv").actions.names
+
+
+def test_a_checkpoint_alone_cannot_pass_on_what_may_name_a_module(monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Inner-v0", lambda inner: pl.make("FrozenLake-v1"))
+    monkeypatch.setitem(gymnasium.registry, "Inner-v0", spec)
+    pl.learn("Inner-v0", QUICK, steps=9, env_arguments={"inner": "mine:Lake-v0"}, out="run")
+    with pytest.raises(pl.PomdpError, match="give the problem again"):
+        pl.resume("run", steps=12)
+    assert pl.resume("run", "Inner-v0", steps=12).steps == 12
 
 
 def test_a_study_keeps_runs_with_other_arguments_apart():

@@ -156,10 +156,8 @@ class Connection:
             action = self.actions.index(self._ask(history), "action from the oracle")
             runner.take_answer(action)
         seen, paid, terminated, truncated, info = self.env.step(self.actions.value(action))
-        reward, next_allowed = (
-            finite_reward(paid),
-            None if terminated or truncated else self._allowed(info),
-        )
+        reward = finite_reward(paid)
+        next_allowed = None if terminated or truncated else self._allowed(info)
         observation = self._index(runner, seen)
         runner.record(observation, reward, terminated, truncated, next_allowed)
         if adviser:

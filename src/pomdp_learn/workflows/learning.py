@@ -188,6 +188,12 @@ def resume(
                 f"this run's problem is {job.name!r}, and making it imports a module, which a "
                 "saved file may not ask for: give the problem again"
             )
+        texts = [value for value in (job.env_arguments or {}).values() if isinstance(value, str)]
+        if problem is None and any(":" in text for text in texts):
+            raise PomdpError(
+                f"an argument of this run's problem may name a module to import ({texts}), which "
+                "a saved file may not ask for: give the problem again"
+            )
         if (problem := job.model or problem or job.name) is None:
             raise PomdpError("this run's environment was a Python object: pass it to resume")
         arguments = job.env_arguments if isinstance(problem, str) else None
