@@ -166,10 +166,8 @@ class Fitting:
         for _ in range(updates):
             pieces = data.sample(batch, rng) if data.size > batch else data.pieces(LEAST_BATCH)
             rate = STEPWISE_RATE if data.size > batch else 1
-            estimator.count *= 1 - rate
-            estimator.count += estimator.gather(pieces)[1].counts * (
-                rate * data.size / np.diff(pieces).sum()
-            )
+            counts = estimator.gather(pieces)[1].counts * (data.size / np.diff(pieces).sum())
+            estimator.count += rate * (counts - estimator.count)
         return estimator.result()
 
     def counted(self, clones: Clones) -> Clones:

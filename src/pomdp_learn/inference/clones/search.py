@@ -44,8 +44,10 @@ def _twinned(clones: Clones, chosen: Array, crossing: float | None, rng: Generat
     origin = np.repeat(np.arange(len(ins)), ins * outs)
     from_twin, to_twin = np.divmod(spans(0 * ins, ins * outs), outs[origin])
     share = rng.random(len(ins))[origin]
-    if crossing is not None:
-        share = np.where(ins[origin] > 1, np.where(from_twin, 1 - crossing, crossing), share)
+    # What a step leaves unchanged, it should leave remembered.
+    stays = (ins > 1) & ((clones.source == clones.target) | (crossing is not None))
+    crossing = crossing or CROSSINGS[0]
+    share = np.where(stays[origin], np.where(from_twin, 1 - crossing, crossing), share)
     share = np.where(outs[origin] > 1, np.where(to_twin, share, 1 - share), 1) / ins[origin]
     noise = NOISE * rng.standard_normal((len(ins), 2))[origin, from_twin] * (ins[origin] > 1)
     transitions = (

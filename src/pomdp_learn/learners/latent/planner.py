@@ -29,6 +29,7 @@ _IDLE_ROUNDS = 4
 _PRECISION = 1e-4  # of the rewards' range
 _STEPS_A_WORK = 1e-5
 _MOST_STATES = 1000
+_SHORTFALL = 0.2
 _SIMULATED_STEPS = 5000
 
 
@@ -37,8 +38,8 @@ class Planner:
     """Plans for a policy that sorts rewards at `edges`, in episodes cut at any `horizon`.
 
     `work` paces the planning, in the units of `LowerBound.work`. With `tables`, a plan that needs
-    no memory comes as a controller. Only a `thorough` planner looks into what a cloned model has
-    to gain by seeking information.
+    no memory comes as a controller. In a cloned model, a planner that is not `thorough` looks
+    into seeking information only if much is lost without it.
     """
 
     model: HiddenModel
@@ -124,12 +125,11 @@ class Planner:
         if not isinstance(self.model, ClonedModel):
             return self._by_beliefs(dynamics, masked)
         plain = self._by_states(dynamics)
-        if (
-            self.model.counts.certain
-            or self.model.is_visible
-            or len(dynamics.rewards) > _MOST_STATES
-            or not self.thorough
-        ):
+        if self.model.counts.certain or self.model.is_visible or len(plain.vectors) > _MOST_STATES:
+            return plain
+        promised = dynamics.start_states() @ plain.vectors.max(axis=1)
+        kept = roll_out(plain, dynamics, False, _SIMULATED_STEPS, 0).value().value
+        if not self.thorough and promised - kept < _SHORTFALL * abs(promised):
             return plain
         return max(
             plain, self._by_beliefs(dynamics, masked), key=lambda plan: self.value(plan).value
