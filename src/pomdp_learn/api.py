@@ -20,7 +20,9 @@ from pomdp_learn.report.drawing import draw
 from pomdp_learn.report.text import describe
 from pomdp_learn.running.environment import make
 from pomdp_learn.studies.comparing import compare, reproduce
+from pomdp_learn.workflows.advising import advise
 from pomdp_learn.workflows.agent import Agent
+from pomdp_learn.workflows.decoding import decode
 from pomdp_learn.workflows.evaluating import evaluate
 from pomdp_learn.workflows.explaining import explain
 from pomdp_learn.workflows.files import convert, save
@@ -52,8 +54,10 @@ __all__ = [
     "RPR",
     "Run",
     "StoppedError",
+    "advise",
     "compare",
     "convert",
+    "decode",
     "describe",
     "diagnose",
     "distil",

@@ -221,7 +221,7 @@ REFUSED = {
     "line 2: a quote": lambda: saved(
         "a.csv", FRAME.assign(note="x").to_csv().replace(",x", ',"x', 1)
     ),
-    "line 8, column 'reward'": lambda: saved(
+    "line 8, column 'episode'": lambda: saved(
         "a.csv", FRAME.assign(note="x").to_csv() + ",,,,,,total\n"
     ),
     "a.jsonl, line 3: not JSON": lambda: saved("a.jsonl", '{"a": 1}\n\n{"a": \n'),
@@ -322,7 +322,7 @@ def test_results_go_back_into_the_tables_order():
 
 
 def test_a_mask_is_not_passed_over_in_silence():
-    assert "forbidden" in pl.read_log(FRAME.assign(action_mask="a")).notes[-1]
+    assert "forbidden" in pl.read_log(FRAME.assign(allowed_a=1, allowed_b=1)).notes[-1]
 
 
 @pytest.mark.filterwarnings("ignore")

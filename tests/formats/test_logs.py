@@ -86,7 +86,7 @@ def test_a_log_as_people_save_it(name):
         ("title\n\n" + CLEAN.replace(",3", ",n/a"), "line 7, column 'reward'.*'n/a'"),
         (CLEAN.replace(",3", ",nan"), "line 5, column 'reward'"),
         (CLEAN.replace(",3", ""), "line 5, column 'reward'.*empty"),
-        (CLEAN.replace("2,1,NA", "2,1,"), "line 5, column 'observation'"),
+        (CLEAN.replace("2,1,NA,1", "2,1,NA,"), "line 5, column 'action'"),
         (CLEAN.replace("-1.5", "-1,5"), "line 2: 6 cells under 5"),
         (CLEAN.replace("2,1,NA", '2,1,"NA'), "line 5: a quote"),
         (CLEAN.replace("2,1,NA", "2,1,na"), "line 5.*letter case"),
@@ -128,7 +128,7 @@ def test_mapped_and_joint_columns():
         continuing=True,
         columns={"episode": "who", "observation": ["A", "B"], "action": "act", "reward": "pay"},
     )
-    assert meaning(log) == [(0, ("1", "2"), "go", 1, False), (1, ("1", "3"), "go", 2, False)]
+    assert meaning(log) == [(0, (1, 2), "go", 1, False), (1, (1, 3), "go", 2, False)]
     assert log.steps["truncated"].tolist() == [False, True]
 
 

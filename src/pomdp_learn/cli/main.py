@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from pomdp_learn import __version__
-from pomdp_learn.cli import experiments, explaining, inspection, learning, models
+from pomdp_learn.cli import deciding, experiments, explaining, inspection, learning, models
 from pomdp_learn.cli.printing import warn
 from pomdp_learn.core.errors import PomdpError
 
@@ -31,6 +31,8 @@ for _command in (
     inspection.evaluate,
     inspection.show,
     explaining.explain,
+    deciding.decode,
+    deciding.advise,
     models.info,
     models.solve,
     models.simulate,

@@ -107,13 +107,19 @@ class ObservationTable:
 
     def distinct(self, limit: int = limits.UNLIMITED) -> tuple["ObservationTable", Array] | None:
         """The distinct rows, sorted, and where each row is among them; None if over `limit`."""
-        rows, first = np.zeros(len(self), np.int64), np.zeros(0, np.int64)
-        for cells in self.cells.T:  # numbering afresh each time keeps the keys from overflowing
+        rows, room = np.zeros(len(self), np.int64), 1
+        for cells in self.cells.T:
             values, codes = np.unique(cells, return_inverse=True)
-            keys = rows * len(values) + codes
-            _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
-            if len(first) > limit:
+            if room * len(values) > limits.UNLIMITED:  # the keys would overflow
+                rows = np.unique(rows, return_inverse=True)[1]
+                if (room := int(rows.max()) + 1) == len(self) or room > limit:
+                    break
+            rows, room = rows * len(values) + codes, room * len(values)
+            if len(values) > limit:
                 return None
+        _, first, rows = np.unique(rows, return_index=True, return_inverse=True)
+        if len(first) > limit:
+            return None
         return self.take(first), rows
 
     def as_labels(self) -> tuple[Alphabet, Array]:

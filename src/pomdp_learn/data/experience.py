@@ -1,8 +1,9 @@
 """Experience: one record a step, the same from a simulator, a live system or a log."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,8 @@ class Log:
 
     `notes` are what the reader found worth saying. `costs` is true if the table had costs, and so
     each reward is minus a cost. `source_rows` [step] is each step's row in the user's table,
-    counted from 0, or None if step i is row i.
+    counted from 0, or None if step i is row i. `skipped_rows` of the table's rows have no action,
+    and so no step. `reading` has the `columns`, `label_case` and `one_step` that it was read with.
     """
 
     steps: Array
@@ -52,6 +54,8 @@ class Log:
     source_rows: Array | None = None
     masks: Array | None = None
     heading: str = "observation"
+    reading: dict[str, Any] = field(default_factory=dict)
+    skipped_rows: int = 0
 
     def __post_init__(self) -> None:
         if self.masks is not None and self.masks.shape[1:] != (len(self.actions),):
@@ -93,8 +97,18 @@ class Log:
         return (*self.notes, costs) if self.costs else self.notes
 
     def in_source_order(self, values: Array) -> Array:
-        """`values` [step, ...] as [row, ...], in the order of the user's table."""
-        return values if self.source_rows is None else values[np.argsort(self.source_rows)]
+        """`values` [step, ...] as [row, ...], in the order of the user's table.
+
+        A skipped row has NaN, or UNKNOWN among whole numbers.
+        """
+        if self.source_rows is None:
+            return values
+        if not self.skipped_rows:
+            return values[np.argsort(self.source_rows)]
+        shape = (len(values) + self.skipped_rows, *values.shape[1:])
+        by_row = np.full(shape, np.nan if values.dtype.kind == "f" else UNKNOWN, values.dtype)
+        by_row[self.source_rows] = values
+        return by_row
 
     def as_single_steps(self) -> "Log":
         """The same steps, each a whole episode."""
@@ -113,8 +127,13 @@ class Log:
         table = self.observed
         if isinstance(table, Alphabet):
             table = ObservationTable.of_tuples(table, [column.name for column in columns])
-        table = table.in_columns(columns)
-        if all(column.labels for column in columns) and (distinct := table.distinct()):
+        return self.with_table(table.in_columns(columns))
+
+    def with_table(self, table: ObservationTable) -> "Log":
+        """A row log, in which `table` has a row for each of this one's observations."""
+        if table is self.observed:
+            return self
+        if all(column.labels for column in table.columns) and (distinct := table.distinct()):
             return self._observing(*distinct)
         return replace(self, observed=table)
 
@@ -158,8 +177,8 @@ def joined(*parts: Array) -> Array:
 def renumbered(steps: Array, new: Array) -> Array:
     """A copy of the steps, with `new[observation]` for each observation that is known."""
     steps = joined(steps)
-    for field in ("observation", "next_observation"):
-        steps[field] = np.r_[new, UNKNOWN][steps[field]]
+    for name in ("observation", "next_observation"):
+        steps[name] = np.r_[new, UNKNOWN][steps[name]]
     return steps
 
 

@@ -16,18 +16,17 @@ import numpy as np
 from pomdp_learn.core import limits
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import name_of
+from pomdp_learn.formats.numerals import SPELLINGS, is_gap
 from pomdp_learn.formats.spreadsheets import unguarded
 from pomdp_learn.formats.table import CodedColumn
 
+OTHER_MARK = "has another decimal mark than the rest of its column"
+
+_INFINITE = re.compile(r"(?i)\s*[-+\u2212]?(?:inf(?:inity)?|∞|1\.#inf)\s*")
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\0\u200b\ufeff")
 _TRUE = "1", "1.0", "1,0", "true", "t", "yes", "y", "x", "wahr", "vrai"
 _FALSE = "0", "0.0", "0,0", "false", "f", "no", "n", "", "none", "falsch", "faux"
 _NO_ID = re.compile(r"(?i)na[nt]?|<na>|#?n/a|null|none|\\n|[-?]")
-_SPELLINGS = {
-    mark: rf"[-+]?(?:(?:[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+|[0-9]+)"
-    rf"(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    for mark, group in (".,", ",.")
-}
 _DAYS = (
     *("%Y/%m/%d", "%Y-%m-%d", "%Y-%m", "%d.%m.%Y", "%d.%m.%y"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y"),
@@ -42,7 +41,7 @@ def labels(column: CodedColumn, label_case: str | None, limit: int) -> tuple[lis
     limits.check_limit(f"distinct labels in the column {column.name!r}", len(column.values), limit)
     found = column.convert(_label)
     found = list(map(unguarded, found)) if column.separator else found
-    keys = list(map(name_of if label_case == "keep" else _gist, found))
+    keys = list(map(name_of if label_case == "keep" else gist, found))
     spelling: dict[str, Any] = {}
     for code in np.argsort(-np.bincount(column.codes), kind="stable").tolist():
         usual = spelling.setdefault(keys[code], found[code])
@@ -82,30 +81,59 @@ def flags(column: CodedColumn) -> Array:
     return np.array(column.convert(_flag))[column.codes]
 
 
-def numbers(column: CodedColumn) -> Array:
-    """Each row's number. The column's decimal mark is the one that suits all its cells."""
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.translate(_INVISIBLE).strip())
+
+
+def gaps(column: CodedColumn) -> Array:
+    """Whether each row's number is missing."""
+    if (quick := column.as_numbers()) is not None:
+        return np.isnan(quick.numbers)
+    column = column.listed()
+    return np.array(list(map(is_gap, column.values)))[column.codes]
+
+
+def rough_number(cell: Any) -> float:
+    """A cell's value by either decimal mark, which may be infinite; NaN if it is not a number."""
+    if isinstance(cell, str) and _INFINITE.fullmatch(cell):
+        return math.inf
+    if isinstance(cell, bool) or not (isinstance(cell, int | float) or re.search(r"\d", str(cell))):
+        return math.nan
+    with suppress(ValueError, OverflowError):
+        return float(np.fmin(*_readings(cell, math.inf)))
+    return math.nan
+
+
+def numbers(column: CodedColumn, mark: str = "", largest: float = limits.LARGEST_REWARD) -> Array:
+    """Each row's number, of at most `largest` in size.
+
+    The decimal mark is `mark` if that is known, and else the one that suits all the cells.
+    """
     import pyarrow.compute as pc
 
     quick, semicolons = None, column.separator == ";"
-    if not (semicolons and column.matches(_SPELLINGS[","])):  # where a point may mark thousands
-        quick = column.cast("float64")
-    elif column.matches("[^.]*"):
+    if not (semicolons and column.matches(SPELLINGS[","])):  # where a point may mark thousands
+        quick = None if mark else column.cast("float64")
+    elif not mark and column.matches("[^.]*"):
         with_points = pc.replace_substring(column.values, ",", ".")
         quick = replace(column, values=with_points).cast("float64")
-    if quick is not None and (np.abs(quick) <= limits.LARGEST_REWARD).all():
+    if quick is not None and (np.abs(quick) <= largest).all():
         return quick
     column = column.listed()
     values = column.values
-    if len(values) > 1 and isinstance(values[0], str) and not re.search(r"\d", values[0]):
+    if len(values) > 1 and isinstance(values[0], str) and re.fullmatch(r"\D+", values[0]):
         cause = f"expected a number, found {values[0]!r}; if this row holds units, delete it"
         raise column.error(0, cause)
-    readings = np.array(column.convert(_readings))
+    readings = np.array(column.convert(lambda cell: _readings(cell, largest)))
+    if mark:
+        for code in np.flatnonzero(np.isnan(readings[:, int(mark == ",")]))[:1]:
+            raise column.value_error(code, f"{values[code]!r} {OTHER_MARK}")
+        return readings[column.codes, int(mark == ",")]
     with_point, with_comma = (~np.isnan(readings)).all(axis=0)
     if not with_point and not with_comma:
         minority = np.isnan(readings[column.codes]).sum(axis=0).argmin()
         code = np.isnan(readings[:, minority]).argmax()
-        cause = "has another decimal mark than the rest of its column"
-        raise column.value_error(code, f"{values[code]!r} {cause}")
+        raise column.value_error(code, f"{values[code]!r} {OTHER_MARK}")
     if with_point and with_comma and not (semicolons and any("," in str(v) for v in values)):
         for code in np.flatnonzero(readings[:, 0] != readings[:, 1])[:1]:
             cause = "could have a decimal mark or a thousands separator; write it with neither"
@@ -149,7 +177,7 @@ def _label(cell: Any) -> Any:
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
-def _gist(value: Any) -> str:
+def gist(value: Any) -> str:
     """What is left of a label without its letter case, letter width, and a final . or .0."""
     text = " ".join(unicodedata.normalize("NFKC", name_of(value)).casefold().split())
     return re.sub(r"(?<=[^\W\d])\.$|^(-?\d+)[.,]0{1,2}$", r"\1", text)
@@ -167,10 +195,10 @@ def _flag(cell: Any) -> bool:
     return text in _TRUE
 
 
-def _readings(cell: Any) -> tuple[float, float]:
+def _readings(cell: Any, largest: float = limits.LARGEST_REWARD) -> tuple[float, float]:
     """A cell's value with a decimal point and with a decimal comma; NaN where it cannot be."""
     cell = _alone(cell)
-    if isinstance(cell, int | float) and abs(cell) <= limits.LARGEST_REWARD:
+    if isinstance(cell, int | float) and abs(cell) <= largest:
         return float(cell), float(cell)
     text = unicodedata.normalize("NFKC", cell if isinstance(cell, str) else "")
     text = re.sub(r"\s*[$€£¥]\s*", "", text.replace("\u2212", "-").replace("\u2019", "'")).strip()
@@ -181,9 +209,9 @@ def _readings(cell: Any) -> tuple[float, float]:
         float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", ".")) / scale
         if re.fullmatch(spelling, text)
         else math.nan
-        for mark, spelling in _SPELLINGS.items()
+        for mark, spelling in SPELLINGS.items()
     )
-    if not (abs(point) <= limits.LARGEST_REWARD or abs(comma) <= limits.LARGEST_REWARD):
+    if not (abs(point) <= largest or abs(comma) <= largest):
         found = "an empty cell" if cell in ("", None) else repr(cell)
         raise ValueError(f"expected a finite number, found {found}")
     return point, comma

@@ -12,12 +12,12 @@ from typing import IO, Any
 from pomdp_learn.core import limits
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.formats.roles import TITLE_LINES, Header, Wanted, find_header
-from pomdp_learn.formats.table import Table, table_of
+from pomdp_learn.formats.table import Block
 
 _BLOCK = 1 << 20
 
 
-def read_delimited(name: str, text: IO[str], wanted: Wanted) -> Iterator[Table]:
+def read_delimited(name: str, text: IO[str], wanted: Wanted) -> Iterator[Block]:
     usual = csv.field_size_limit(limits.CELL_CHARACTERS)
     try:
         top = list(islice(text, TITLE_LINES))
@@ -25,16 +25,17 @@ def read_delimited(name: str, text: IO[str], wanted: Wanted) -> Iterator[Table]:
             raise PomdpError(f"{name}: not UTF-8 text; save it as CSV UTF-8")
         header = find_header(name, _possible_headers(top), wanted)
         done, block = header.line, "".join(top[header.line :])
-        while block := block + text.read(_BLOCK) + text.readline():
-            table, lines = _by_arrow(header, block, done) or _by_row(header, block, text, done)
+        size = _BLOCK * (1 + len(header.used) // 32)  # each column of each block has a fixed cost
+        while block := block + text.read(size) + text.readline():
+            rows, lines = _by_arrow(header, block, done) or _by_row(header, block, text, done)
             done, block = done + lines, ""
-            yield table
+            yield rows
     finally:
         csv.field_size_limit(usual)
 
 
-def from_rows(header: Header, rows: Iterable[tuple[int, list[Any]]]) -> Table:
-    """A table from rows, each with its line. Empty rows and repeated headers are passed over."""
+def from_rows(header: Header, rows: Iterable[tuple[int, list[Any]]]) -> Block:
+    """A block from rows, each with its line. Empty rows and repeated headers are passed over."""
     kept, lines, width = [], array("q"), len(header.cells)
     for line, row in rows:
         if len(row) > width and "".join(row[width:]).strip():
@@ -45,7 +46,7 @@ def from_rows(header: Header, rows: Iterable[tuple[int, list[Any]]]) -> Table:
         if "".join(map(str, row)).strip() and row[1:] != header.cells[1:]:
             kept.append(row + [""] * (width - len(row)))
             lines.append(line)
-    return table_of(header, {at: [row[at] for row in kept] for at in header.used}, lines)
+    return Block(header, {at: [row[at] for row in kept] for at in header.used}, lines)
 
 
 def _possible_headers(top: list[str]) -> Iterator[tuple[int, str, list[str]]]:
@@ -56,7 +57,7 @@ def _possible_headers(top: list[str]) -> Iterator[tuple[int, str, list[str]]]:
             yield start + reader.line_num, separator, cells
 
 
-def _by_arrow(header: Header, block: str, done: int) -> tuple[Table, int] | None:
+def _by_arrow(header: Header, block: str, done: int) -> tuple[Block, int] | None:
     """A block and its number of lines, if each line is one full row of data.
 
     Arrow cannot pad a short row or count lines, and it takes a stray quote in silence.
@@ -79,15 +80,27 @@ def _by_arrow(header: Header, block: str, done: int) -> tuple[Table, int] | None
         )
     except pa.ArrowInvalid:
         return None
+    columns = {at: cells[names[at]] for at in header.used}
     lines = range(done + 1, done + 1 + len(cells))
-    table = table_of(header, {at: cells[names[at]] for at in header.used}, lines)
-    (payoff,) = table.columns.get("reward") or table.columns["cost"]
-    # An empty row has no number for a reward, and nor has a repeated header.
-    is_data = payoff.cast("float64") is not None or payoff.matches(r"\PL*\d\PL*")
-    return (table, len(lines)) if is_data and re.search(r"[^\W\d]", payoff.name) else None
+    return None if _has_other_rows(header, columns) else (Block(header, columns, lines), len(lines))
 
 
-def _by_row(header: Header, block: str, rest: IO[str], done: int) -> tuple[Table, int]:
+def _has_other_rows(header: Header, cells: dict[int, Any]) -> bool:
+    """Whether any row may be empty or repeat the header. One column can usually rule that out."""
+    import pyarrow.compute as pc
+
+    suspect = None
+    for at, column in cells.items():
+        if at > 0 or len(cells) == 1:  # a repeated header's first cell may have a byte-order mark
+            name = re.escape(header.cells[at].strip())
+            fits = pc.match_substring_regex(column, rf"^[\s\pZ]*(?:{name})?[\s\pZ]*$")
+            suspect = fits if suspect is None else pc.and_(suspect, fits)
+            if not pc.any(suspect).as_py():
+                return False
+    return True
+
+
+def _by_row(header: Header, block: str, rest: IO[str], done: int) -> tuple[Block, int]:
     """Any other block. A quoted cell that is open at its end goes on into the `rest`."""
     lines = io.StringIO(block, newline="").readlines()
     reader, rows = _reader(chain(lines, rest), header.separator), []

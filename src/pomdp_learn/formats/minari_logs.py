@@ -1,7 +1,10 @@
 """Minari data sets, which know more than a table: their spaces, and each last observation."""
 
+import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,9 @@ from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.extras import optional_module
 from pomdp_learn.data.alphabet import Alphabet, plain
 from pomdp_learn.data.experience import Log
+from pomdp_learn.data.rows import Path as Place
+from pomdp_learn.data.rows import cell_names
+from pomdp_learn.formats.roles import LABEL, NUMBER, check_width
 
 
 def is_minari(source: Any) -> bool:
@@ -22,28 +28,54 @@ def is_minari(source: Any) -> bool:
 
 
 def read_minari(source: Any, read: Callable[[Any], Log]) -> Log:
-    """`read` makes a log from a dict of columns."""
+    """`read` makes a log from a dict of columns, where a last row may be only an observation."""
     dataset = source if hasattr(source, "iterate_episodes") else _opened(str(source))
     limits.check_limit("rows in the Minari data set", dataset.total_steps, limits.LOG_ROWS)
-    roles = "episode", "observation", "action", "reward", "terminated", "truncated"
-    columns: dict[str, list[Any]] = {role: [] for role in roles}
-    after: list[Any] = []  # [step] the observation that followed
-    unread: dict[str, None] = {}
+    space = dataset.observation_space
+    check_width(sum(math.prod(part.shape or ()) for _, part, _ in _parts(space, None)))
+    columns: dict[str, list[Any]] = {}
     for number, episode in enumerate(dataset.iterate_episodes()):
-        seen, taken = _cells(episode.observations), _cells(episode.actions)
-        outcomes = episode.rewards, episode.terminations, episode.truncations
-        parts = [number] * len(taken), seen[:-1], taken, *(part.tolist() for part in outcomes)
-        for column, part in zip(columns.values(), parts, strict=True):
-            column.extend(part)
-        after.extend(seen[1:])
-        unread |= {key: None for key in episode.infos or () if key == "action_mask"}
-    log = read(columns | unread)
-    shown = [*log.observations.values, *after]
-    observations = _alphabet(dataset.observation_space, shown, limits.OBSERVATIONS)
-    actions = _alphabet(dataset.action_space, log.actions.values, limits.ACTIONS)
-    log = log.relabelled(actions, observations)
-    log.steps["next_observation"] = list(map(observations.find, after))
+        taken = [*_actions(episode.actions), None]
+        found = {
+            "episode": np.full(len(taken), number),
+            "action": taken,
+            "reward": np.r_[episode.rewards, np.nan],
+            "terminated": np.r_[np.zeros(len(taken) - 1, bool), episode.terminations[-1:].any()],
+            **dict(_observations(space, episode.observations)),
+        }
+        if (masks := (episode.infos or {}).get("action_mask")) is not None:
+            found["allowed"] = list(map(plain, [*masks, masks[-1]][: len(taken)]))
+        for header, cells in found.items():
+            columns.setdefault(header, []).append(cells)
+    log = read({header: _end_to_end(parts) for header, parts in columns.items()})
+    log = replace(log, source_rows=None, skipped_rows=0, reading={})
+    log = log.with_actions(_alphabet(dataset.action_space, log.actions.values, limits.ACTIONS))
+    if isinstance(space, spaces.Discrete) and log.columns is None:
+        labels = _alphabet(space, log.observations.values, limits.OBSERVATIONS)
+        return log.relabelled(log.actions, labels)
     return log
+
+
+def _parts(space: Any, buffer: Any, path: Place = ()) -> Iterator[tuple[Place, Any, Any]]:
+    """The path, the space and the buffer of each array or value in an observation."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        yield path, space, buffer
+        return
+    for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        yield from _parts(part, None if buffer is None else buffer[key], (*path, key))
+
+
+def _observations(space: Any, buffer: Any) -> Iterator[tuple[str, Any]]:
+    """Each column's cells, under a header that says what they are."""
+    for path, part, cells in _parts(space, buffer):
+        kind = NUMBER if isinstance(part, spaces.Box) else LABEL
+        flat = np.asarray(cells).reshape(len(cells), -1).T
+        for (name, _), column in zip(cell_names(path, part.shape or ()), flat, strict=True):
+            yield f"{kind}:{name}", column
+
+
+def _end_to_end(parts: list[Any]) -> Any:
+    return list(chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
 
 
 def _folder(source: Any) -> Path:
@@ -60,11 +92,14 @@ def _opened(name: str) -> Any:
         raise PomdpError(f"{name}: not a Minari data set on this machine ({error})") from None
 
 
-def _cells(buffer: Any) -> list[Any]:
+def _actions(buffer: Any) -> list[Any]:
     if isinstance(buffer, tuple):
-        return list(zip(*map(_cells, buffer), strict=True))
+        return list(zip(*map(_actions, buffer), strict=True))
     if isinstance(buffer, dict) or np.asarray(buffer).dtype.kind == "f":
-        raise PomdpError("the Minari data set's actions and observations must be discrete")
+        raise PomdpError(
+            "the Minari data set's actions are continuous, and only a finite list of actions can "
+            "be learned: put them into a few bins, and give the result as a table"
+        )
     return list(plain(buffer))
 
 

@@ -1,6 +1,7 @@
 """CSV that is safe to open in a spreadsheet."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ from pomdp_learn.core.archive import PathLike, replacing
 from pomdp_learn.formats.tokens import is_number
 
 _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r"
+_AMOUNT = re.compile(r"-+|-[$€£¥]?[0-9][0-9., ]*[$€£¥%]?")  # no formula, however it is read
 
 
 def write_csv(
@@ -34,5 +36,6 @@ def _as_text(cell: Any) -> Any:
         isinstance(cell, str)
         and cell.lstrip("' ").startswith(_FORMULA_STARTS)
         and not is_number(cell)
+        and not _AMOUNT.fullmatch(cell)
     )
     return f"'{cell}" if risky else cell

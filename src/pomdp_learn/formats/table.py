@@ -10,8 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import reduce
-from itertools import accumulate
-from typing import Any
+from itertools import accumulate, chain
+from types import NoneType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +20,23 @@ from pomdp_learn.core import limits
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.data.alphabet import plain
-from pomdp_learn.formats.roles import Header
+from pomdp_learn.formats.nested_cells import part_name, spread
+from pomdp_learn.formats.numerals import all_match, quick_numbers
+from pomdp_learn.formats.roles import LABEL, Header, check_width
 
 Columns = Mapping[str, str | Sequence[str]]
 """A role's column, for those whose headers are not the role's name."""
+
+FEW = 32
+"""A column with no more values than this may hold labels, even if they look like numbers."""
+
+
+class Block(NamedTuple):
+    """Some rows as they were found: the `cells` under each used position, and any `lines`."""
+
+    header: Header
+    cells: Mapping[int, Any]
+    lines: Sequence[int] = ()
 
 
 @dataclass
@@ -30,7 +44,7 @@ class CodedColumn:
     """Cells as `codes` [row] into `values`, so that a repeated value is not parsed each time.
 
     `values` is an Arrow array, or a list where they are of mixed types. `place` names a row, given
-    its index, and `separator` is that of a delimited file.
+    its index, and `separator` is that of a delimited file. `kind` is as in `Header.kinds`.
     """
 
     name: str
@@ -38,6 +52,29 @@ class CodedColumn:
     codes: Array
     place: Callable[[int], str]
     separator: str = ""
+    kind: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def coded(self) -> "CodedColumn":
+        return self
+
+    def as_numbers(self) -> "NumberColumn | None":
+        """The same cells, if Arrow can read them all as numbers or gaps."""
+        if self.type == "mixed" or not (read := quick_numbers(self.values, self.separator)):
+            return None
+        numbers, mark = read[0][self.codes], read[1]
+        return NumberColumn(self.name, numbers, mark, self.place, self.separator, self.kind)
+
+    def at(self, rows: Array) -> "CodedColumn":
+        """Only these rows, and only the values that they have."""
+        if len(rows) == len(self):
+            return self
+        kept, codes = np.unique(self.codes[rows], return_inverse=True)
+        is_list = self.type == "mixed"
+        values = [self.values[at] for at in kept.tolist()] if is_list else self.values.take(kept)
+        return replace(self, values=values, codes=codes, place=lambda row: self.place(rows[row]))
 
     @property
     def type(self) -> str:
@@ -61,7 +98,7 @@ class CodedColumn:
     def listed(self) -> "CodedColumn":
         """The column with a list of distinct, built-in values, in which None is a missing cell."""
         values, codes = _encoded(self.values)
-        column = replace(self, values=_as_list(values), codes=codes[self.codes])
+        column = replace(self, values=as_list(values), codes=codes[self.codes])
         code_of: dict[Any, int] = {}
         merged = [code_of.setdefault(value, len(code_of)) for value in column.convert(_built_in)]
         return replace(self, values=list(code_of), codes=np.array(merged, np.int32)[column.codes])
@@ -74,11 +111,8 @@ class CodedColumn:
 
     def matches(self, pattern: str) -> bool:
         """Whether every cell is text that fits a regular expression, but for outer spaces."""
-        import pyarrow.compute as pc
-
-        if self.type not in ("string", "large_string") or self.values.null_count:
-            return False
-        return bool(pc.all(pc.match_substring_regex(self.values, f"^ *(?:{pattern}) *$")).as_py())
+        is_text = self.type in ("string", "large_string") and not self.values.null_count
+        return is_text and all_match(self.values, pattern)
 
     def cast(self, *types: Any) -> Array | None:
         """Each row's value as Arrow reads it, through `types` in turn; None if any does not fit."""
@@ -95,11 +129,43 @@ class CodedColumn:
 
 
 @dataclass
+class NumberColumn:
+    """Cells that are `numbers` [row] or NaN, kept without their text, which is far larger.
+
+    `mark` is the decimal mark that they were written with, if any. The rest is as in CodedColumn.
+    """
+
+    name: str
+    numbers: Array
+    mark: str
+    place: Callable[[int], str]
+    separator: str = ""
+    kind: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def coded(self) -> CodedColumn:
+        return CodedColumn(self.name, *_encoded(self.numbers), self.place, self.separator)
+
+    def as_numbers(self) -> "NumberColumn":
+        return self
+
+
+Piece = CodedColumn | NumberColumn
+
+
+@dataclass
 class Table:
-    """Each role's `columns`. `files` has the number of rows that came from each file."""
+    """Each role's `columns` and their `headers`, but for the observation's, which are `observed`.
+
+    Each of those is in pieces, one under another. `files` has the number of rows from each file.
+    """
 
     source: str
     columns: dict[str, list[CodedColumn]]
+    observed: list[list[Piece]]
+    headers: dict[str, list[str]]
     notes: list[str]
     files: list[int]
 
@@ -111,8 +177,8 @@ class Table:
         pa.default_memory_pool().release_unused()
 
 
-def table_of(header: Header, cells: Mapping[int, Any], lines: Sequence[int] = ()) -> Table:
-    """A table from the `cells` under each used position, and their `lines` if they have any."""
+def table_of(block: Block) -> Table:
+    header, cells, lines = block
     if len(lengths := set(map(len, cells.values()))) > 1:
         cause = f"the columns differ in length, from {min(lengths)} to {max(lengths)}"
         raise PomdpError(f"{header.source}: {cause}")
@@ -123,42 +189,93 @@ def table_of(header: Header, cells: Mapping[int, Any], lines: Sequence[int] = ()
     def column(at: int) -> CodedColumn:
         return CodedColumn(header.names[at], *_encoded(cells[at]), place, header.separator)
 
-    columns = {role: list(map(column, used)) for role, used in header.roles.items()}
-    return Table(header.source, columns, header.notes, list(lengths))
+    roles = {role: used for role, used in header.roles.items() if role != "observation"}
+    columns = {role: list(map(column, used)) for role, used in roles.items()}
+    headers = {role: [header.names[at] for at in used] for role, used in header.roles.items()}
+    observed = [[piece] for piece in _observed(block, place)]
+    return Table(header.source, columns, observed, headers, header.notes, list(lengths))
+
+
+def _observed(block: Block, place: Callable[[int], str]) -> list[Piece]:
+    """The observation's columns. Beside others, one with many numbers is read at once."""
+    header, labels = block.header, block.header.wanted.labels
+    parts = []
+    for at in header.roles["observation"]:
+        cells, name, kind = block.cells[at], header.names[at], header.kinds.get(at)
+        for path, part in [((), cells)] if labels is None else spread(cells):
+            stored_as = str(getattr(part, "dtype", getattr(part, "type", ""))).lower()
+            is_category = stored_as.startswith(("categor", "dictionary")) and not labels
+            parts.append((part_name(name, path), part, kind or (LABEL if is_category else None)))
+        check_width(len(parts))
+
+    def piece(name: str, cells: Any, kind: str | None) -> Piece:
+        if len(parts) > 1 and labels is not None and name not in labels and kind != LABEL:
+            cells, separator = as_arrow(cells), header.separator
+            if _are_varied(cells) and (read := quick_numbers(cells, separator)):
+                return NumberColumn(name, *read, place, separator, kind)
+        return CodedColumn(name, *_encoded(cells), place, header.separator, kind)
+
+    return [piece(*part) for part in parts]
+
+
+def _are_varied(cells: Any) -> bool:
+    """Whether an Arrow array holds numbers, or text that seems to have more than a few values."""
+    if isinstance(cells, list):
+        return False
+    return str(cells.type) not in ("string", "large_string") or len(cells[:256].unique()) > FEW
 
 
 def stacked(source: str, tables: Iterable[Table]) -> Table:
-    """Tables with the same roles, one under another."""
-    import pyarrow as pa
-
+    """Tables with the same roles and observation columns, one under another."""
     parts, rows = [], 0
     for part in filter(lambda table: sum(table.files), tables):
         limits.check_limit(f"rows in {source}", rows := rows + sum(part.files), limits.LOG_ROWS)
         parts.append(part)
     if not parts:
         raise PomdpError(f"{source}: the log has no rows")
-    starts = [0, *accumulate(sum(part.files) for part in parts)]
-    places = [part.columns["action"][0].place for part in parts]
+    first = parts[0]
+
+    def aligned(columns: list[Any], own: list[str], names: list[str], part: Table) -> list[Any]:
+        """A part's `columns` for one role, in the first part's order."""
+        if own == names or len(own) == len(names) == 1:
+            return columns
+        for name in sorted(set(own) ^ set(names))[:1]:
+            raise PomdpError(
+                f"{first.source} and {part.source} must be alike, but only one has {name}"
+            )
+        return [columns[own.index(name)] for name in names]
+
+    columns = {}
+    for role, names in first.headers.items():
+        if role != "observation":
+            each = (aligned(part.columns[role], part.headers[role], names, part) for part in parts)
+            columns[role] = list(map(stack, zip(*each, strict=True)))
+    names, *_ = each_names = [[pieces[0].name for pieces in part.observed] for part in parts]
+    each = (aligned(p.observed, own, names, p) for p, own in zip(parts, each_names, strict=True))
+    observed = [list(chain(*pieces)) for pieces in zip(*each, strict=True)]
+    notes = dict.fromkeys(note for part in parts for note in part.notes)
+    return Table(source, columns, observed, first.headers, list(notes), [rows])
+
+
+def stack(parts: Sequence[Piece]) -> CodedColumn:
+    """One column from pieces of it."""
+    import pyarrow as pa
+
+    pieces = [part.coded() for part in parts]
+    starts, places = [0, *accumulate(map(len, pieces))], [piece.place for piece in pieces]
 
     def place(row: int) -> str:
         at = bisect(starts, row) - 1
         return places[at](row - starts[at])
 
-    def stack(*pieces: CodedColumn) -> CodedColumn:
-        if len({piece.type for piece in pieces}) == 1 and pieces[0].type != "mixed":
-            values = pa.chunked_array([chunk for piece in pieces for chunk in piece.values.chunks])
-        else:
-            values = [value for piece in pieces for value in _as_list(piece.values)]
-        offsets = accumulate((len(piece.values) for piece in pieces), initial=0)
-        narrow = np.min_scalar_type(len(values))
-        codes = [piece.codes.astype(narrow) + next(offsets) for piece in pieces]
-        return replace(pieces[0], values=values, codes=np.concatenate(codes), place=place)
-
-    columns = {
-        role: list(map(stack, *(part.columns[role] for part in parts))) for role in parts[0].columns
-    }
-    notes = dict.fromkeys(note for part in parts for note in part.notes)
-    return Table(source, columns, list(notes), [rows])
+    if len({piece.type for piece in pieces}) == 1 and pieces[0].type != "mixed":
+        values = pa.chunked_array([chunk for piece in pieces for chunk in piece.values.chunks])
+    else:
+        values = [value for piece in pieces for value in as_list(piece.values)]
+    offsets = accumulate((len(piece.values) for piece in pieces), initial=0)
+    narrow = np.min_scalar_type(len(values))
+    codes = [piece.codes.astype(narrow) + next(offsets) for piece in pieces]
+    return replace(pieces[0], values=values, codes=np.concatenate(codes), place=place)
 
 
 def file_names(source: Any) -> str | list[str] | None:
@@ -168,8 +285,8 @@ def file_names(source: Any) -> str | list[str] | None:
     return str(source) if isinstance(source, str | os.PathLike) else None
 
 
-def _encoded(cells: Any) -> tuple[Any, Array]:
-    """The values in a list, or in an Arrow, NumPy, pandas or Polars array, and each cell's code."""
+def as_arrow(cells: Any) -> Any:
+    """A list, or an Arrow, NumPy, pandas or Polars array, as Arrow's; a list if types are mixed."""
     import pyarrow as pa
 
     if hasattr(cells, "to_arrow"):  # Polars would give Python objects as their addresses
@@ -177,21 +294,32 @@ def _encoded(cells: Any) -> tuple[Any, Array]:
     with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):  # else cell by cell
         if not isinstance(cells, pa.Array | pa.ChunkedArray):
             if getattr(getattr(cells, "dtype", None), "kind", "O") in "OSU":
-                cells = _as_list(cells)
-                types = set(map(type, cells))
-                if not (types <= {int, float} or types in ({str}, {bool}, {timedelta})):
-                    return cells, np.arange(len(cells))  # Arrow would force them into one type
+                cells = as_list(cells)
+                types = set(map(type, cells)) - {NoneType}
+                is_number = all(issubclass(kind, int | float | np.number) for kind in types)
+                if not (types in ({str}, {bool}, {timedelta}) or (is_number and bool not in types)):
+                    return cells  # Arrow would force them into one type
             cells = pa.array(cells)
         if pa.types.is_dictionary(cells.type):  # whose categories need not all occur
             cells = cells.cast(cells.type.value_type)
-        whole = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-        coded = whole.dictionary_encode("encode")
-        codes = np.from_dlpack(coded.indices).astype(np.min_scalar_type(len(coded.dictionary)))
-        return pa.chunked_array([coded.dictionary]), codes
-    return _as_list(cells), np.arange(len(cells))
+        return cells
+    return as_list(cells)
 
 
-def _as_list(cells: Any) -> list[Any]:
+def _encoded(cells: Any) -> tuple[Any, Array]:
+    """The values among some cells, and each cell's code."""
+    import pyarrow as pa
+
+    if not isinstance(cells := as_arrow(cells), list):
+        with suppress(pa.ArrowException):
+            whole = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+            coded = whole.dictionary_encode("encode")
+            codes = np.from_dlpack(coded.indices).astype(np.min_scalar_type(len(coded.dictionary)))
+            return pa.chunked_array([coded.dictionary]), codes
+    return as_list(cells), np.arange(len(cells))
+
+
+def as_list(cells: Any) -> list[Any]:
     how = next((how for how in ("to_pylist", "tolist") if hasattr(cells, how)), None)
     return getattr(cells, how)() if how else list(cells)
 

@@ -17,23 +17,32 @@ from pomdp_learn.core.archive import open_input
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.formats.delimited import from_rows, read_delimited
 from pomdp_learn.formats.roles import TITLE_LINES, Header, Wanted, find_header
-from pomdp_learn.formats.table import Table, file_names, stacked, table_of
+from pomdp_learn.formats.table import Block, Table, file_names, stacked, table_of
 
+_KEYS = 2 * limits.ROW_CELLS
 _OTHER_ARCHIVES = ".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".tgz"
 _OTHER_TABLES = ".feather", ".arrow", ".orc", ".pkl", ".pickle", ".npy", ".npz", ".h5", ".hdf5"
 
 
-def read_table(source: Any, wanted: Wanted) -> Table:
+def read_blocks(source: Any, wanted: Wanted) -> dict[str, Iterator[Block]]:
+    """The rows of each of a log's files, by its name."""
     paths = file_names(source)
     if paths is None:
-        return stacked("the log", [_from_memory("the log", source, wanted)])
+        return {"the log": iter([_from_memory("the log", source, wanted)])}
     paths = [paths] if isinstance(paths, str) else paths
+    if not paths:
+        raise PomdpError("the log is empty")
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise PomdpError("one of the log's files is given twice")
-    tables = [stacked(path, _from_path(path, wanted)) for path in paths]
+    return {path: _from_path(path, wanted) for path in paths}
+
+
+def read_table(source: Any, wanted: Wanted) -> Table:
+    files = read_blocks(source, wanted)
+    paths, tables = list(files), [stacked(path, map(table_of, files[path])) for path in files]
     if len(tables) == 1:
         return tables[0]
-    forms = [(set(t.columns), t.columns["action"][0].separator == ";") for t in tables]
+    forms = [(set(t.columns), t.observed[0][0].separator == ";") for t in tables]
     for path, form in zip(paths, forms, strict=True):
         if form != forms[0]:
             differing = ", ".join(sorted(form[0] ^ forms[0][0])) or "semicolons"
@@ -43,7 +52,7 @@ def read_table(source: Any, wanted: Wanted) -> Table:
     return whole
 
 
-def _from_path(name: str, wanted: Wanted) -> Iterator[Table]:
+def _from_path(name: str, wanted: Wanted) -> Iterator[Block]:
     suffix = Path(name.lower().removesuffix(".gz")).suffix
     if Path(name).is_dir():
         yield from _from_parquet(name, wanted)
@@ -73,7 +82,7 @@ def _from_path(name: str, wanted: Wanted) -> Iterator[Table]:
             raise PomdpError(f"{name}: cannot be read ({error})") from None
 
 
-def _from_parquet(name: str, wanted: Wanted) -> Iterator[Table]:
+def _from_parquet(name: str, wanted: Wanted) -> Iterator[Block]:
     from pyarrow import ArrowException, dataset
 
     try:
@@ -88,7 +97,7 @@ def _from_parquet(name: str, wanted: Wanted) -> Iterator[Table]:
             cells.validate(full=True)
             own = Header(file.path, header.cells, wanted) if len(stored.files) > 1 else header
             own.notes = header.notes
-            yield table_of(own, {at: cells[key] for at, key in used.items()})
+            yield Block(own, {at: cells[key] for at, key in used.items()})
     except (ArrowException, OSError) as error:
         raise PomdpError(f"{name}: not a Parquet file, or a folder of them ({error})") from None
 
@@ -97,7 +106,7 @@ def _numbers_in_order(path: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path)
 
 
-def _from_workbook(name: str, file: IO[bytes], wanted: Wanted) -> Table:
+def _from_workbook(name: str, file: IO[bytes], wanted: Wanted) -> Block:
     """The first sheet that has the needed columns."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -121,7 +130,7 @@ def _from_workbook(name: str, file: IO[bytes], wanted: Wanted) -> Table:
     raise PomdpError(". ".join(errors[:3]))
 
 
-def _from_json(name: str, text: IO[str], wanted: Wanted) -> Iterator[Table]:
+def _from_json(name: str, text: IO[str], wanted: Wanted) -> Iterator[Block]:
     """Arrow's own reader would turn labels into times, and refuse a column of mixed types."""
 
     def parsed(line: int, content: str) -> Any:
@@ -156,7 +165,7 @@ def _transposed(name: str, records: Iterable[Any]) -> dict[str, list[Any]]:
             cause = f"expected an object, with a key for each role, not {type(record).__name__}"
             raise PomdpError(f"{name}, row {row + 1}: {cause}")
         if not record.keys() <= columns.keys():
-            limits.check_limit(f"distinct keys in {name}", len(columns | dict(record)), 1000)
+            limits.check_limit(f"distinct keys in {name}", len(columns | dict(record)), _KEYS)
             columns |= {key: [None] * row for key in record if key not in columns}
         for key, cells in columns.items():
             cells.append(record.get(key))
@@ -165,7 +174,7 @@ def _transposed(name: str, records: Iterable[Any]) -> dict[str, list[Any]]:
     return columns
 
 
-def _from_memory(name: str, source: Any, wanted: Wanted, lines: Any = ()) -> Table:
+def _from_memory(name: str, source: Any, wanted: Wanted, lines: Any = ()) -> Block:
     if isinstance(source, list | tuple):
         source = _transposed(name, source)
     elif hasattr(source, "collect_schema"):  # Polars, whose frames may be lazy
@@ -189,4 +198,4 @@ def _from_memory(name: str, source: Any, wanted: Wanted, lines: Any = ()) -> Tab
             )
         elif isinstance(cells, str | set) or not hasattr(cells, "__len__"):
             raise PomdpError(f"{name}: the column {header.names[at]!r} must be a list of cells")
-    return table_of(header, columns, lines)
+    return Block(header, columns, lines)

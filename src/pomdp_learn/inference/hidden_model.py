@@ -109,17 +109,21 @@ class HiddenModel(Displayed, ABC):
         log: anything that `read_log` takes. The result follows the order of its own rows.
         reading: options for `read_log`, such as `columns`; by default those of the fitted log.
         """
-        return _dense(self._along(self._read(log, reading), smooth=False))
+        read = self._read(log, reading)
+        return read.in_source_order(_dense(self._along(read, smooth=False)))
 
     def smooth(self, log: Any, **reading: Any) -> Array:
         """[row, state]: each row's belief, given its whole episode. See `filter`'s arguments."""
-        return _dense(self._along(self._read(log, reading), smooth=True))
+        read = self._read(log, reading)
+        return read.in_source_order(_dense(self._along(read, smooth=True)))
 
     def decode(self, log: Any, **reading: Any) -> tuple[Array, Array]:
         """[row] each: the likeliest state by `smooth`, and its chance. See `filter`'s arguments."""
-        beliefs = self._along(self._read(log, reading), smooth=True)
+        read = self._read(log, reading)
+        beliefs = self._along(read, smooth=True)
         states = np.ravel(beliefs.argmax(axis=1))
-        return states, beliefs[np.arange(len(states)), states]
+        chances = beliefs[np.arange(len(states)), states]
+        return read.in_source_order(states), read.in_source_order(chances)
 
     def score(self, log: Any, **reading: Any) -> float:
         """The mean log likelihood of a row's observation, reward class and end, given the actions.
@@ -182,7 +186,8 @@ class HiddenModel(Displayed, ABC):
         return {}
 
     def _read(self, log: Any, reading: dict[str, Any]) -> Log:
-        read = read_log(log, **{"continuing": self.task.continuing, **self.reading, **reading})
+        usual = {"continuing": self.task.continuing, "like": self.task, **self.reading}
+        read = read_log(log, **usual | reading)
         if self.task.encoder is None:
             return read.relabelled(self.task.actions, self.task.observations)
         symbols = self.task.random_policy().symbols_in(read.table)
@@ -195,7 +200,7 @@ class HiddenModel(Displayed, ABC):
 
     def _along(self, log: Log, smooth: bool) -> Beliefs:
         beliefs, _ = self._passed(self._clocked(log.steps), smooth, 0.0)
-        return beliefs[log.in_source_order(_before_actions(log.steps))]
+        return beliefs[_before_actions(log.steps)]
 
 
 def _dense(beliefs: Beliefs) -> Array:

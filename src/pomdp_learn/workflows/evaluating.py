@@ -64,7 +64,12 @@ def evaluate(
     continuing = bool(purpose and purpose.continuing) if continuing is None else continuing
     discount = chosen_discount(discount, purpose.discount if purpose else None)
     read = read_log(
-        log, columns=columns, continuing=continuing, label_case=label_case, one_step=one_step
+        log,
+        columns=columns,
+        continuing=continuing,
+        label_case=label_case,
+        one_step=one_step,
+        like=policy,
     )
     cast = list(map(Stage.of(read).cast, rules))
     return evaluate_rules_on_log(cast, read, discount, continuing, seed)

@@ -17,12 +17,12 @@ from pomdp_learn.data.experience import (
     episode_starts,
     no_steps,
 )
-from pomdp_learn.data.provenance import Provenance
 from pomdp_learn.evaluation.by_log import evaluate_on_log
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.table import Columns, file_names
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.registry import as_method, settings_of
+from pomdp_learn.policies.advice import with_provenance
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import one_blas_thread
@@ -126,7 +126,7 @@ def _fitted(method: Method, task: Task, log: Log, kept_back: Array, reading: dic
         if own and own.estimate and run.estimate:
             optimism += max(own.estimate.value - run.estimate.value, 0)
         log = replace(log, steps=cut_into_episodes(log.steps[~kept_back]))
-    run.policy = replace(run.policy, provenance=Provenance.of(log, optimism))
+    run.policy = with_provenance(run.policy, log, optimism)
     run.hidden_model = run.hidden_model and replace(run.hidden_model, reading=reading)
     run.warnings = *log.remarks, *run.warnings
     return run

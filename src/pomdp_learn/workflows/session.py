@@ -13,10 +13,7 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.errors import LimitError, PomdpError, PomdpWarning, check_count
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.validation import check_range, require
-from pomdp_learn.data.alphabet import UNKNOWN
-from pomdp_learn.data.columns import Column, ObservationTable
 from pomdp_learn.data.experience import Log
-from pomdp_learn.data.rows import matched
 from pomdp_learn.data.validation import check_alphabet, check_same_labels
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Method, Task
@@ -39,28 +36,12 @@ def starting_log(log: Any, task: Task) -> Log | None:
     """A log to start from, in the task's numbering. What its reader noted is warned of."""
     if log is None:
         return None
-    read = read_log(log, continuing=task.continuing)
+    read = read_log(log, continuing=task.continuing, like=task)
     for note in read.remarks:
         warnings.warn(note, PomdpWarning, stacklevel=3)
     if task.columns is None:
         return read.relabelled(task.actions, task.observations)
-    if read.columns:
-        read = replace(read, observed=_under_names_of(task.columns, read.table))
     return read.with_actions(task.actions).in_columns(task.columns)
-
-
-def _under_names_of(columns: tuple[Column, ...], table: ObservationTable) -> ObservationTable:
-    """A log's table, with the names of the `columns` that its own stand for.
-
-    Columns that nobody named, such as a Tuple's, are taken in order if the log has as many.
-    """
-    found = matched(columns, [(column.name, column.place) for column in table.columns])
-    unnamed = all(c.name == c.place and c.name.startswith("obs_") for c in columns)
-    if unnamed and max(found) == UNKNOWN and len(columns) == len(table.columns):
-        found = list(range(len(columns)))
-    names = {at: column.name for at, column in zip(found, columns, strict=True)}
-    own = (replace(c, name=names.get(at, c.name)) for at, c in enumerate(table.columns))
-    return ObservationTable(tuple(own), table.cells)
 
 
 @storable("session")
