@@ -63,6 +63,8 @@ def write_policy_json(policy: Policy, path: PathLike) -> None:
             "hashes": base64.b64encode(
                 np.r_[np.uint64(origin.digest), origin.sketch].astype("<u8").tobytes()
             ).decode(),
+            **({"hashed_columns": list(origin.hashed)} if origin.hashed else {}),
+            **({"reading": origin.reading} if origin.reading else {}),
         }
     write_text(path, laid_out({k: v for k, v in document.items() if v is not None}) + "\n")
 
@@ -131,13 +133,19 @@ def _purpose(fields: dict[str, Part]) -> dict[str, Any]:
     if "discount" in fields:
         purpose["discount"] = fields["discount"].number(0, 1)
     if "fitted_to" in fields:
-        origin = fields["fitted_to"].fields(["steps", "optimism", "hashes"])
+        required, optional = ["steps", "optimism", "hashes"], ["hashed_columns", "reading"]
+        origin = fields["fitted_to"].fields(required, optional)
         try:
             digest, *sketch = np.frombuffer(base64.b64decode(origin["hashes"].of(str)), "<u8")
         except ValueError:
             raise origin["hashes"].error("this is damaged") from None
         amounts = int(origin["steps"].number(0)), origin["optimism"].number(0)
-        purpose["provenance"] = Provenance(np.array(sketch, np.uint64), int(digest), *amounts)
+        hashed = tuple(part.of(str) for part in origin.get("hashed_columns", Part([])).items())
+        reading = origin.get("reading", Part({})).of(dict)
+        found = Provenance(np.array(sketch, np.uint64), int(digest), *amounts, hashed, reading)
+        with fields["fitted_to"].blamed():
+            found.validate()
+        purpose["provenance"] = found
     return purpose
 
 

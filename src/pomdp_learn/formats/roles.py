@@ -134,7 +134,10 @@ class Header:
             if role == "observation":  # `observation:step` is the one meant, beside `step`
                 found = [[at for at in each if at in self._tags] or each for each in found]
             if all(len(each) == 1 and each[0] not in taken for each in found):
-                return [each[0] for each in found]
+                chosen = [each[0] for each in found]
+                if role == "observation" and chosen[0] in self._tags:  # the table lists them all
+                    chosen += [at for at in self._tags if at not in chosen and at not in taken]
+                return chosen
         return []
 
     def _several(self, names: list[str]) -> list[int]:

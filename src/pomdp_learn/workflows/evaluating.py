@@ -69,10 +69,19 @@ def evaluate(
         continuing=continuing,
         label_case=label_case,
         one_step=one_step,
-        like=policy,
+        like=_learned_one(rules),
     )
     cast = list(map(Stage.of(read).cast, rules))
     return evaluate_rules_on_log(cast, read, discount, continuing, seed)
+
+
+def _learned_one(rules: list[Rule]) -> Policy | None:
+    """The policy that says how to read a log. One that is written by hand may suit any."""
+    policies = [rule for rule in rules if isinstance(rule, Policy)]
+    fitted = [policy for policy in policies if policy.provenance]
+    with_columns = [policy for policy in policies if policy.encoder and policy.encoder.used]
+    with_labels = [p for p in policies if not (p.encoder or p.observations.catch_all)]
+    return next(iter(fitted or with_columns or with_labels), None)
 
 
 def purpose_of(rules: list[Rule]) -> Policy | None:
