@@ -82,6 +82,8 @@ def test_columns_from_a_log_take_arrays_in_order():
     assert policy.predict(table.cells)[0].tolist() == ["idle", "cool"]
     assert policy.predict(table.cells[1:])[0].tolist() == ["cool"]
     assert policy.predict(table.cells[1])[0] == "cool"
+    numbered = lookup(Alphabet.of(["1", "0"]), by_sign(table), [0, 1])
+    assert numbered.predict(table.cells)[0].tolist() == [1, 0]
 
 
 def test_a_random_policy_draws_afresh_unless_deterministic():

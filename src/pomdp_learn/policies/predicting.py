@@ -1,6 +1,8 @@
 """Acting as Stable-Baselines3 expects: in a batch of environments, whose caller keeps memory."""
 
+import re
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,7 +38,7 @@ class Predictor:
     def __init__(self, machine: Machine, actions: Alphabet, recogniser: Recogniser) -> None:
         check_alphabet("policy's actions", actions)
         self._machine = without_rewards(machine) if len(machine.reward_edges) else machine
-        self._actions, self._recogniser = actions, recogniser
+        self._actions, self._recogniser = _as_numbers(actions), recogniser
         self._rng, self._warned = stream(0), False
 
     def predict(
@@ -125,6 +127,13 @@ def without_rewards(machine: Machine) -> Machine:
     merged = build_moves(moves.start_row, (row, observation, moves.target, weight))
     recovery = recovery_moves(merged, machine.actions, 1)
     return machine._replace(moves=merged, reward_edges=NO_EDGES, recovery=recovery)
+
+
+def _as_numbers(actions: Alphabet) -> Alphabet:
+    """A text log gives actions such as "0", where an environment needs 0."""
+    if all(isinstance(x, str) and re.fullmatch("0|-?[1-9][0-9]{0,17}", x) for x in actions.values):
+        return replace(actions, values=tuple(map(int, actions.values)))
+    return actions
 
 
 def _split(batch: Any) -> list[Any] | None:
