@@ -9,7 +9,7 @@ from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.inference.encoding.axes import Axis
 from pomdp_learn.inference.encoding.motion import SMOOTH, predictability
 from pomdp_learn.inference.encoding.rounding import roundest, to_digits
-from pomdp_learn.inference.encoding.sample import Sample, residuals, standardised
+from pomdp_learn.inference.encoding.sample import Sample, curves, residuals, standardised
 from pomdp_learn.inference.encoding.screening import Screen, Term, amounts_of, bounds, unit_scaled
 from pomdp_learn.inference.encoding.significance import critical_score, z_scores
 from pomdp_learn.policies.features import LabelScores, Reading, WeightedSum
@@ -19,7 +19,6 @@ _TELLING = 3.5  # the z score from which a target helps to set the weights
 _ONE_COLUMN_LOSS, _SHORTER_LOSS, _ROUNDING_LOSS = 0.05, 0.015, 0.002
 _BENDING_LOSS = 0.2
 _NEW, _LEAST_SHARE, _CHANGE = 0.5, 0.05, 0.15
-_KNOTS = (0.02, 0.08, 0.3, 0.7, 0.92, 0.98)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +106,6 @@ class Directions:
         slopes = (weights[used] / scales)[order]
         feature = _weighted_sum(sample, [terms[index] for index in order], slopes / slopes[0])
         return Axis(feature, feature.totals(sample.table))
-
-
-def curves(scores: Array) -> Array:
-    """A basis [step, j] for the piecewise linear functions of each of `scores` [step, k]."""
-    knots = np.quantile(scores, _KNOTS, axis=0) if scores.size else np.zeros((0, 0))
-    return np.hstack([np.ones((len(scores), 1)), scores, *(np.maximum(scores, k) for k in knots)])
 
 
 def unexplained(outcomes: Array, ahead: Array, basis: Array) -> Array:

@@ -7,40 +7,43 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import unused_name
 from pomdp_learn.inference.encoding.axes import Axis, even_cuts
-from pomdp_learn.inference.encoding.motion import SMOOTH, predictability
+from pomdp_learn.inference.encoding.motion import SMOOTH, needs_memory, predictability
 from pomdp_learn.inference.encoding.rounding import roundest
 from pomdp_learn.inference.encoding.sample import Sample, numbered, standardised, totals_by, within
-from pomdp_learn.inference.encoding.splitting import decision_cuts, split
+from pomdp_learn.inference.encoding.splitting import decisions, split
 from pomdp_learn.policies.features import Feature, Groups, WeightedSum
 from pomdp_learn.policies.task import Task
 
 _NOISY_BINS = 14
 _SMOOTH_CELLS = 2.0  # times the root of the number of steps
 _TRIES = 25  # of each action with each symbol, below which labels are grouped
+_SUPPORT = 22
+_SHIFTS = 0.15, 0.3, 0.5
 _COMMON_LABELS = 64
 
 
 def laid_out(sample: Sample, axes: list[Axis], task: Task) -> list[Feature]:
     """A feature for each of `axes`, with as many bins as the data can bear."""
-    online, discount = not task.offline, 1.0 if task.continuing else task.discount
+    online = not task.offline
     ordered = [axis for axis in axes if axis.ordered]
     free = [axis for axis in ordered if axis.weight]
     amounts = [axis.amounts() for axis in free]
-    smooth = predictability(sample, np.hstack(amounts)) > SMOOTH if free else np.zeros(0, bool)
+    smooth = np.zeros(0, bool)
+    if free:
+        smooth = predictability(sample, np.hstack(amounts)) > SMOOTH
+        smooth &= ~needs_memory(sample, np.hstack(amounts))
     root, bins = np.sqrt(sample.total), dict.fromkeys(ordered, 1)
     noisy = [axis for axis, flag in zip(free, smooth, strict=True) if not flag]
     # A noisy reading is evidence for the hidden model to add up, and a few levels hold most of it.
     finest = int(np.clip(root / 9, 4, _NOISY_BINS))
-    bins |= _shared(noisy, 1.3 * finest * 2 ** (len(noisy) - 1), finest, 0.5)
+    bins |= _shared(noisy, 1.3 * finest * 2 ** (len(noisy) - 1), finest)
     # A smooth one is the state itself, and all that is lost within a cell is lost for good.
     cells = _SMOOTH_CELLS * root / (1 if online else 4) / np.sqrt(np.prod(list(bins.values())))
     bins |= _shared(
         [a for a in free if a not in noisy], cells, int(np.clip(np.cbrt(sample.total), 4, 48))
     )
     sharp = [axis for axis in free if len(free) == 1 or axis in noisy or not online]
-    split(sharp, [], sample.outcomes, sample.actions, min(3, finest // 3), len(sharp))
-    decisions = {axis: decision_cuts(sample, axis, discount) for axis in sharp}
-    features = {axis: _cut(axis, bins[axis], decisions.get(axis, [])) for axis in ordered}
+    features = {axis: _cut(sample, axis, bins[axis], axis in sharp, task) for axis in ordered}
     labelled = [axis for axis in axes if not axis.ordered]
     if labelled:
         keys = [feature.bins(sample.table) + 1 for feature in features.values()]
@@ -54,7 +57,7 @@ def laid_out(sample: Sample, axes: list[Axis], task: Task) -> list[Feature]:
     return _named(sample, [features[axis] for axis in axes])
 
 
-def _shared(axes: list[Axis], cells: float, finest: int, heed: float = 1) -> dict[Axis, int]:
+def _shared(axes: list[Axis], cells: float, finest: int) -> dict[Axis, int]:
     """Bins for each of `axes`, whose product is at most `cells`, unless two each is more.
 
     The error of b bins falls as weight / b^2, and the next bin goes where that is greatest.
@@ -66,29 +69,56 @@ def _shared(axes: list[Axis], cells: float, finest: int, heed: float = 1) -> dic
         fitting = [a for a, b in bins.items() if b < room[a] and product * (b + 1) / b <= cells]
         if not fitting:
             return bins
-        bins[max(fitting, key=lambda axis: axis.weight**heed / bins[axis] ** 2)] += 1
+        bins[max(fitting, key=lambda axis: axis.weight / bins[axis] ** 2)] += 1
 
 
-def _cut(axis: Axis, bins: int, decisions: list[float]) -> Feature:
-    """The axis's own cuts, then those where the decision changes, then even ones between."""
-    known, cuts = np.sort(axis.values[~np.isnan(axis.values)]), sorted(set(axis.cuts))
+def _cut(sample: Sample, axis: Axis, bins: int, sharpen: bool, task: Task) -> Feature:
+    """The axis's own cuts, then those where the decision or the risk changes, then even ones.
+
+    In a log, no cut may leave a bin with too few tries of its best action to vouch for it.
+    """
+    order = np.argsort(axis.values)[: np.count_nonzero(~np.isnan(axis.values))]
+    known, cuts = axis.values[order], sorted(set(axis.cuts))
     even = even_cuts(known, bins)
     marks = np.unique(np.r_[known[0], even, known[-1]])
+    changes, wanted, taken = list[float](), np.zeros(0, np.int64), np.zeros(0, np.int64)
+    if sharpen:
+        changes, best = decisions(sample, axis, 1.0 if task.continuing else task.discount)
+        wanted, taken = best[order], sample.taken.argmax(axis=1)[order]
 
-    def add(candidates: list[float], least: float) -> None:
-        for cut in candidates:
-            places = np.interp([cut, *cuts], marks, np.arange(len(marks)))
-            below = np.searchsorted(known, [cut, *cuts, -np.inf, np.inf], "right")
-            if (np.abs(places[1:] - places[0]) > least).all() and below[0] not in below[1:]:
-                cuts.append(cut)
+    def is_supported(start: int, stop: int) -> bool:
+        tries = np.count_nonzero(taken[start:stop] == np.bincount(wanted[start:stop]).argmax())
+        return tries * sample.total / len(sample) >= _SUPPORT
 
-    add(decisions[: 1 + (bins > 5)], 0.2)
-    if decisions and bins > 7:  # with memory, the decision may change a little to either side
-        place = np.interp(decisions[0], marks, np.arange(len(marks)))
-        for side in (-1, 1):
-            ends = np.interp(place + side * np.array([0.35, 0.5]), np.arange(len(marks)), marks)
-            add([roundest(*sorted(ends))], 0.25)
-    add(even.tolist(), 0.5)
+    def add(cut: float, least: float) -> bool:
+        places = np.interp([cut, *cuts], marks, np.arange(len(marks)))
+        at, *ends = np.searchsorted(known, [cut, -np.inf, *cuts, np.inf], "right")
+        if at in ends or (np.abs(places[1:] - places[0]) <= least).any():
+            return False
+        start, stop = max(end for end in ends if end < at), min(end for end in ends if end > at)
+        if sharpen and task.offline and not (is_supported(start, at) and is_supported(at, stop)):
+            return False
+        cuts.append(cut)
+        return True
+
+    def near(cut: float, shift: float) -> float:
+        """A round cut, about `shift` even bins away."""
+        place = np.interp(cut, marks, np.arange(len(marks))) + shift
+        return roundest(*np.interp([place - 0.07, place + 0.07], np.arange(len(marks)), marks))
+
+    for change in changes[: 1 + (bins > 5)]:
+        shifted = (near(change, side * shift) for shift in _SHIFTS for side in (-1, 1))
+        any(add(cut, 0.2) for cut in (change, *shifted))
+    if changes and bins > 7:  # with memory, the decision may change a little to either side
+        add(near(changes[0], -0.4), 0.25)
+        add(near(changes[0], 0.4), 0.25)
+    if sharpen:
+        risks = replace(axis, cuts=[])
+        split([risks], [], sample.outcomes, sample.actions, min(bins // 3, 3), 1)
+        for cut in risks.cuts:
+            add(cut, 0.1)
+    for cut in even.tolist():
+        add(cut, 0.5)
     assert not isinstance(axis.feature, Groups)
     return replace(axis.feature, cuts=np.sort(cuts))
 

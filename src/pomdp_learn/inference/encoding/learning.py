@@ -6,11 +6,11 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.columns import ObservationTable
 from pomdp_learn.inference.encoding.axes import Axis
-from pomdp_learn.inference.encoding.directions import Directions, curves, unexplained
+from pomdp_learn.inference.encoding.directions import Directions, unexplained
 from pomdp_learn.inference.encoding.discrete import Discrete, table_columns
 from pomdp_learn.inference.encoding.layout import laid_out
-from pomdp_learn.inference.encoding.motion import SMOOTH, predictability, steered
-from pomdp_learn.inference.encoding.sample import Sample, numbered, residuals, standardised
+from pomdp_learn.inference.encoding.motion import SMOOTH, needs_memory, predictability, steered
+from pomdp_learn.inference.encoding.sample import Sample, curves, numbered, residuals, standardised
 from pomdp_learn.inference.encoding.screening import Screen
 from pomdp_learn.inference.encoding.significance import Cells
 from pomdp_learn.inference.encoding.splitting import split
@@ -19,8 +19,9 @@ from pomdp_learn.policies.task import Task
 
 _LEAST_STEPS = 8
 _MOST_AXES = 6
+_GRID = 3
 _LOGGER_CUTS = 6
-_LEAST_WEIGHT = 0.1
+_LEAST_WEIGHT, _IDLE_WEIGHT = 0.5, 0.1
 
 
 def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int = 0) -> Encoder:
@@ -45,7 +46,7 @@ def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int
     screen = Screen.of(sample)
     axes = _predictive(sample, screen, discrete)
     if online:
-        axes += _explorable(sample, screen, discrete, axes)
+        axes = _with_explorable(sample, screen, discrete, axes)
     if sample.logged.any():
         axes += _acted_on(sample, screen, axes)
     return Encoder.of(laid_out(sample, axes, task), shown)
@@ -127,17 +128,28 @@ def _weigh(sample: Sample, axes: list[Axis]) -> None:
         axis.weight = max(float(gain / (max(gains) + 1e-12)), _LEAST_WEIGHT)
 
 
-def _explorable(sample: Sample, screen: Screen, discrete: Discrete, axes: list[Axis]) -> list[Axis]:
-    """Columns that the actions move, and that `axes` do not already tell."""
+def _with_explorable(
+    sample: Sample, screen: Screen, discrete: Discrete, axes: list[Axis]
+) -> list[Axis]:
+    """`axes`, and the columns that the actions move, where those tell something more."""
     columns = steered(sample, screen)
     if columns or not axes:
         columns += [column for column in discrete.controlled() if column not in columns]
-    found = list[Axis]()
-    for column in columns:
-        axis = Axis.of_column(sample, column, _LEAST_WEIGHT if axes else 1.0)
-        known = np.hstack([np.ones((len(sample), 1)), *(other.amounts() for other in axes + found)])
-        if len(axes + found) < _MOST_AXES and residuals(axis.amounts(), known).var() > 0.2:
-            found += [] if axis.is_among(axes) else [axis]
+    moved = [Axis.of_column(sample, column) for column in columns]
+    names, has_aim = {axis.key for axis in moved}, bool(axes)
+    # A sum of a few such columns would only cut their grid askew.
+    found = [
+        a for a in axes if a.key in names or len(moved) > _GRID or set(a.feature.reads) - names
+    ]
+    for axis in moved:
+        known = np.hstack([np.ones((len(sample), 1)), *(other.amounts() for other in found)])
+        is_read = any(axis.key in other.feature.reads for other in axes)
+        is_new = not axis.is_among(found) and residuals(axis.amounts(), known).var() > 0.2
+        if is_new and len(found) < _MOST_AXES:
+            axis.weight = _IDLE_WEIGHT if has_aim and not is_read else 1.0
+            found.append(axis)
+    if has_aim and moved and needs_memory(sample, np.hstack([a.amounts() for a in found]))[0]:
+        return axes  # memory is learned for each symbol, so they had better be few
     return found
 
 

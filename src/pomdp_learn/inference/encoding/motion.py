@@ -3,13 +3,14 @@
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.inference.encoding.sample import Sample, residuals, standardised, within
+from pomdp_learn.inference.encoding.sample import Sample, curves, residuals, standardised, within
 from pomdp_learn.inference.encoding.screening import Screen
 from pomdp_learn.inference.encoding.significance import critical_score, z_scores
 
 SMOOTH = 0.9
 """A reading is smooth if the row and the action explain this share of its next value."""
 _SLOW, _TIED = 0.7, 0.1
+_REMEMBERED = 0.3
 _MOST_STEERED = 6
 _LEAST_STEPS = 30
 
@@ -22,6 +23,22 @@ def predictability(sample: Sample, amounts: Array) -> Array:
     given = sample.by_action(np.c_[np.ones(len(sample)), amounts])[now]
     after = amounts[now + 1]
     return 1 - residuals(after, given).var(axis=0) / (after.var(axis=0) + 1e-12)
+
+
+def needs_memory(sample: Sample, amounts: Array) -> Array:
+    """[k]: whether much of the change in each of `amounts` [step, k] shows only in the last change.
+
+    That is so of a position whose velocity is hidden.
+    """
+    now = np.flatnonzero(sample.onward & np.roll(sample.onward, 1))
+    if len(now) < _LEAST_STEPS:
+        return np.zeros(amounts.shape[1], bool)
+    first, second = np.triu_indices(amounts.shape[1], 1)
+    given = np.c_[sample.taken, curves(amounts), amounts[:, first] * amounts[:, second]][now]
+    change = amounts[now + 1] - amounts[now]
+    left = residuals(change, given).var(axis=0)
+    remembered = residuals(change, np.c_[given, amounts[now - 1]]).var(axis=0)
+    return left - remembered > _REMEMBERED * change.var(axis=0)
 
 
 def steered(sample: Sample, screen: Screen) -> list[int]:

@@ -16,6 +16,7 @@ _ACTION_GROUPS = 12
 _DECAYS = (0.7, 0.95)
 _RETURN_DECAY = 0.8
 _LONGEST_LAG = 64
+_KNOTS = (0.02, 0.08, 0.3, 0.7, 0.92, 0.98)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,6 +179,12 @@ def standardised(amounts: Array) -> Array:
     spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(centred))
     varies = spread > 1e-9 * np.maximum(np.abs(amounts[0]), 1e-3)
     return np.asfortranarray(centred[:, varies] / spread[varies])
+
+
+def curves(scores: Array) -> Array:
+    """A basis [step, j] for the piecewise linear functions of each of `scores` [step, k]."""
+    knots = np.quantile(scores, _KNOTS, axis=0) if scores.size else np.zeros((0, 0))
+    return np.hstack([np.ones((len(scores), 1)), scores, *(np.maximum(scores, k) for k in knots)])
 
 
 def residuals(amounts: Array, given: Array) -> Array:

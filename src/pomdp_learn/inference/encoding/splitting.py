@@ -45,8 +45,8 @@ def split(
     return taken
 
 
-def decision_cuts(sample: Sample, axis: Axis, discount: float) -> list[float]:
-    """The values of `axis` at which the best action changes, the one with most at stake first.
+def decisions(sample: Sample, axis: Axis, discount: float) -> tuple[list[float], Array]:
+    """Where on `axis` the best action changes, most stake first; and each step's best action.
 
     The best actions are those of a counted model whose states are fine bins of this axis alone.
     """
@@ -54,7 +54,8 @@ def decision_cuts(sample: Sample, axis: Axis, discount: float) -> list[float]:
     bins = int(np.clip(np.sqrt(known.sum()) / 2, 2, _TRIED))
     cells = numbered(binned(axis.values, even_cuts(np.sort(axis.values[known]), bins)))
     gap = int(not known.all())  # the first cell is for missing values
-    worth, sizes = _action_values(sample, cells, gap, discount)[gap:], np.bincount(cells)[gap:]
+    worth = _action_values(sample, cells, gap, discount)
+    wanted, worth, sizes = worth.argmax(axis=1)[cells], worth[gap:], np.bincount(cells)[gap:]
     centres = np.bincount(cells, np.nan_to_num(axis.values))[gap:] / sizes
     best, found = worth.argmax(axis=1), []
     for i in np.flatnonzero(np.diff(best)):
@@ -65,7 +66,7 @@ def decision_cuts(sample: Sample, axis: Axis, discount: float) -> list[float]:
             width = centres[i + 1] - centres[i]
             crossing = centres[i] + width * lead[i] / (lead[i] - lead[i + 1])
             found.append((stake, roundest(crossing - width / 4, crossing + width / 4)))
-    return [cut for stake, cut in sorted(found, reverse=True) if stake > 0]
+    return [cut for stake, cut in sorted(found, reverse=True) if stake > 0], wanted
 
 
 def _action_values(sample: Sample, cells: Array, first: int, discount: float) -> Array:
@@ -84,11 +85,10 @@ def _action_values(sample: Sample, cells: Array, first: int, discount: float) ->
     tries = pooled(slots, usable)
     rewards = pooled(slots, usable * sample.steps["reward"]) / np.maximum(tries, 1)
     moves = pooled(slots * count + np.roll(cells, -1), sample.onward, count) / np.maximum(tries, 1)
+    rewards = np.where(tries >= _LEAST_TRIES, rewards, -np.inf)[..., 0]
     values = np.zeros(count)
     for _ in range(_SWEEPS):
-        worth = np.where(
-            tries[..., 0] >= _LEAST_TRIES, rewards[..., 0] + discount * moves @ values, -np.inf
-        )
+        worth = rewards + discount * moves @ values
         values = worth.max(axis=1)
         values[np.isinf(values)] = values[np.isfinite(values)].min(initial=0)
     return worth
