@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +14,10 @@ from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.data.columns import Column, ObservationTable
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.models.moves import OTHER, build_moves
+from pomdp_learn.policies.context_controllers import lookup_table
 from pomdp_learn.policies.encoder import Encoder
 from pomdp_learn.policies.features import Thresholds
+from pomdp_learn.policies.task import Task
 from pomdp_learn.report.lookup import lookup_of
 
 
@@ -139,6 +142,14 @@ def test_five_hundred_observations_fit_a_screen_and_read_back(kind):
     assert letters == [actions[entry][0].upper() for entry in entries]
 
 
+def test_observations_that_only_fall_to_the_default_are_dots():
+    seen, taken = np.arange(0, 200, 2), np.random.default_rng(0).integers(2, size=100)
+    policy = lookup_table(seen, taken, Task(Alphabet.of("ab"), Alphabet.of(range(400))))
+    lines, usual = pl.describe(policy).splitlines(), policy.actor().reset(1)
+    assert lines[2].split()[1:5] == ["AB"[taken[0]], ".", "AB"[taken[1]], "."]
+    assert lines[-1] == f"At a dot, or anything not shown, it takes {usual}."
+
+
 def test_thresholds_read_as_rules_and_on_edges():
     encoder = sensors(vibration=[1.5, 3.2], heat=[40.0])
     shaking = encoder.combinations[:, 0] == 2
@@ -164,6 +175,14 @@ def test_an_edge_for_all_other_observations_is_not_lost():
     assert "x -> 0\n    other -> 1" in pl.describe(
         controller("ab", Alphabet.of("xy"), [0, 0, 1], *moves)
     )
+
+
+def test_an_exception_for_one_class_of_reward_says_so():
+    moves = (None, OTHER, 0), (0, OTHER, 0), (0, 1, 1), (1, OTHER, 0)  # symbol 1 is x, rewarded
+    policy = replace(controller("ab", Alphabet.of("xy"), [0, 1], *moves), reward_edges=np.ones(1))
+    actor = policy.actor()
+    assert [actor.reset("x"), actor.step("x", 0), actor.step("x", 2)] == ["a", "a", "b"]
+    assert "x with reward > 1 -> 1" in pl.describe(policy)
 
 
 def test_show_stays_short_for_large_policies(capsys):

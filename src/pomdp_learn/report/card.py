@@ -80,13 +80,16 @@ def card_of(policy: Policy, lookup: Lookup) -> Card:
     if is_whole and any(len(when) > _SHORT_RULE or when.endswith(" more") for when in whens):
         letters = np.full(len(sizes) + 1, NO_RULE)
         letters[kinds] = keys
-        grid = _grid(policy, letters[entries])
+        grid = _grid(policy, np.where(lookup.by_default, NO_RULE, letters[entries]))
+    if grid and lookup.by_default.any():
+        usual = choice_words(policy, lookup.choices[entries[lookup.by_default][0]])
+        omissions.append(f"At a dot, or anything not shown, it takes {usual}.")
     if not is_whole:
         choices = np.count_nonzero(sizes)
         omissions.append(f"Only the {len(kinds)} commonest of its {choices:,} choices are shown.")
-    if has_gaps and not grid:
+    if has_gaps:
         unlisted = counted(int((entries == UNLISTED).sum()), "observation")
-        omissions.append(f"It has no rule for {unlisted}.")
+        omissions.append(f"It has no rule for {unlisted}{' (a dot, or not shown)' * bool(grid)}.")
     rules = [
         Rule(when, text, int(lookup.choices[kind].argmax()), key, int(sizes[kind]))
         for when, text, key, kind in zip(whens, does, keys, kinds, strict=True)

@@ -1,5 +1,6 @@
 """What goes into a page's picture of a policy: its nodes, or else the states that it tracks."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +19,8 @@ from pomdp_learn.report.words import percent, printable
 
 _MOST_BOXES, _LEAST_BOXES, _ARROWS_A_BOX = 8, 3, 3
 _WIDEST, _TALLEST = 760, 600
-_LETTERS, _LINES = 22, 3
+_STRETCH = 1.3  # of those, for the sake of showing the whole
+_LETTERS, _LINES = 26, 3
 _LEAST_FLOW = 0.1  # of what leaves a state
 
 
@@ -65,7 +67,7 @@ def controller_diagram(controller: Controller, usage: Usage | None) -> Diagram:
         pairs = sorted(labels, key=lambda pair: -weight(*pair))
         first = [pair for pair in pairs if pair[0] is None][:1]
         pairs = first + [pair for pair in pairs if pair not in first]
-        kept = {pair: "; ".join(labels[pair]) for pair in pairs[: _ARROWS_A_BOX * count]}
+        kept = {pair: "; ".join(labels[pair]) for pair in pairs[: _ARROWS_A_BOX * count + 1]}
         omissions = graph.omissions + ["Some arrows are left out."] * (len(kept) < len(pairs))
         return _laid_out(boxes, kept, omissions)
 
@@ -102,7 +104,8 @@ def _largest_that_fits(drawn: Callable[[int], Diagram], boxes: int) -> Diagram:
     count = min(boxes, _MOST_BOXES)
     while True:
         diagram = drawn(count)
-        if count <= _LEAST_BOXES or (diagram.width <= _WIDEST and diagram.height <= _TALLEST):
+        size = max(diagram.width / _WIDEST, diagram.height / _TALLEST)
+        if count <= _LEAST_BOXES or size <= (_STRETCH if count == boxes else 1):
             return diagram
         count -= 1
 
@@ -126,6 +129,7 @@ def _box(title: str, caption: str, action: int) -> Box:
 
 
 def _lines(words: str) -> list[str]:
-    return wrap(
-        printable(words), _LETTERS, max_lines=_LINES, placeholder="...", break_on_hyphens=False
-    )
+    """Wrapped, but not inside a comparison. NULs, which `printable` text lacks, hold those."""
+    held = re.sub(" ([<>!]?=|[<>]) ", "\0\\1\0", printable(words))
+    lines = wrap(held, _LETTERS, max_lines=_LINES, placeholder="...", break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]

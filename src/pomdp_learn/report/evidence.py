@@ -15,7 +15,7 @@ from pomdp_learn.learners.base import Experience
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.report.phrases import action_names, joined_words, observation_words
 from pomdp_learn.report.timeline import Timeline
-from pomdp_learn.report.usage import MOST_NODES, nodes_along
+from pomdp_learn.report.usage import is_traceable, nodes_along
 from pomdp_learn.trust.logger import SUPPORT
 
 _MOST_STEPS, _LEAST_STEPS = 100_000, 5_000
@@ -110,14 +110,14 @@ class Evidence:
         chances = policy.chances_along(steps, experience.masks)
         departures, disagreement = _departures(policy, steps, chances) if is_log else ((), 0.0)
         tries = None
-        if is_log and isinstance(policy, Controller) and policy.nodes <= MOST_NODES:
+        if is_log and isinstance(policy, Controller) and is_traceable(policy):
             cells = np.ones(len(steps)), (steps["action"], np.arange(len(steps)))
             taken = sparse.csr_array(cells, (len(policy.actions), len(steps)))
             tries = (taken @ nodes_along(policy, steps)).T.toarray(order="C")
         return cls(
             len(steps),
             experience.horizon,
-            Timeline.of(steps, chances, policy, model),
+            Timeline.of(steps, chances, policy, model, is_log),
             _reward_check(model, steps, rng) if model else None,
             departures,
             disagreement,
@@ -130,6 +130,8 @@ def _affordable(policy: Policy, model: HiddenModel | None) -> int:
     work = 50 * len(policy.actions) + (min(model.size, 64) ** 2 if model else 0)
     if isinstance(policy, BeliefPolicy):
         work += min(len(policy.vectors), 64) * len(policy.vector_actions) // 4
+    elif isinstance(policy, Controller) and is_traceable(policy):
+        work += policy.nodes * (20 if policy.moves.weight.min() == 1 else policy.nodes)
     return int(np.clip(_WORK / work, _LEAST_STEPS, _MOST_STEPS))
 
 

@@ -14,7 +14,13 @@ from pomdp_learn.report.findings import Findings
 from pomdp_learn.report.headline import Headline, headline, unit_of, with_range
 from pomdp_learn.report.lookup import Lookup, lookup_of
 from pomdp_learn.report.nodes import NodeAccount, node_accounts
-from pomdp_learn.report.states import StateAccount, shares_text, state_accounts, states_overview
+from pomdp_learn.report.states import (
+    StateAccount,
+    is_visible,
+    shares_text,
+    state_accounts,
+    states_overview,
+)
 from pomdp_learn.report.text import column_sentences, describe
 from pomdp_learn.report.usage import Usage
 from pomdp_learn.report.words import counted, number, percent, printable
@@ -59,6 +65,8 @@ class Explanation(Displayed):
     @cached_property
     def nodes(self) -> list[NodeAccount]:
         if self.model is None or self.usage is None or self.usage.beliefs is None:
+            return []
+        if self.lookup and is_visible(self.model):  # there is nothing to believe
             return []
         assert isinstance(self.policy, Controller)
         return node_accounts(self.policy, self.model, self.usage.beliefs, self.findings)
@@ -163,13 +171,13 @@ class Explanation(Displayed):
 def states_text(model: HiddenModel, accounts: list[StateAccount]) -> str:
     parts = ["THE HIDDEN STATES\n" + _wrapped(states_overview(model, accounts))]
     for state in accounts:
-        lines = [f"It shows: {shares_text(state.shows)}."] * bool(state.shows)
+        lines = [f"It shows: {shares_text(state.shows)}."] * state.shows_more_than_its_name
         lines += [
-            f"{effect.action}: hardly tried here"
-            if effect.reward is None
-            else f"{effect.action}: earns {number(effect.reward)}; {', '.join(effect.outcomes)}"
+            f"{effect.action}: earns {number(effect.reward)}; {', '.join(effect.outcomes)}"
             for effect in state.effects
+            if effect.reward is not None
         ]
+        lines += [f"hardly tried here: {', '.join(state.untried)}"] * bool(state.untried)
         if state.effects_left_out:
             lines.append(f"and {counted(state.effects_left_out, 'more action')}")
         title = _wrapped(f'"{state.name}": {state.timing}')

@@ -22,7 +22,7 @@ from pomdp_learn.report.phrases import (
 
 MOST_NODES = 200
 _MOST_MOVES = 200_000  # that are read, in all
-_LONGEST_OTHERWISE = 40
+_LONGEST_OTHERWISE = 48
 
 Move = tuple[int, float]
 """A target, and the chance of going there."""
@@ -136,7 +136,11 @@ def _edges(
         observation, reward_class = unpack(symbol, classes)
         by_observation[observation][reward_class] = leads_to
     seen: dict[Move, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    # A row lists either all that can happen, or only the exceptions to its fallback.
+    lists_exceptions = fallback and fallback not in successors.values()
     for observation, by_class in by_observation.items():
+        if lists_exceptions:
+            by_class = dict.fromkeys(range(classes), fallback) | by_class
         for move, rewards in _by_reward(controller, by_class):
             seen[move][rewards].append(observation)
 
@@ -144,17 +148,17 @@ def _edges(
     is_complete = source is not None and len(successors) >= all_listed
     is_idle = len(successors) == len(controller.observations) * classes
     others = [] if is_idle or (is_complete and set(fallback) <= seen.keys()) else ["other"]
-    if fallback and as_columns(controller)[0] is not None:
+    reads_columns = as_columns(controller)[0] is not None
+    if reads_columns and len(fallback) == 1:  # the rest can be put as a condition too
         rest = np.setdiff1d(np.arange(len(controller.observations)), list(by_observation))
-        whole = np.r_[rest, seen[fallback[0]].get("", [])].astype(np.int64)
-        words = observation_words(controller, whole) if len(whole) else []
-        is_plain = all(len(by_class) == classes for by_class in by_observation.values())
-        if is_plain and len(fallback) == 1 and 0 < len("".join(words)) <= _LONGEST_OTHERWISE:
-            seen[fallback[0]][""], others = whole.tolist(), []
+        whole = [*rest.tolist(), *seen[fallback[0]].get("", [])]
+        words = observation_words(controller, np.array(whole))[0] if whole else ""
+        if 0 < len(words) <= _LONGEST_OTHERWISE:
+            seen[fallback[0]][""], others = whole, []
     edges = []
     for move in dict.fromkeys([*seen, *fallback]):
         names = [
-            name + rewards
+            f"({name}){rewards}" if rewards and ", or " in name else name + rewards
             for rewards, observations in seen[move].items()
             for name in observation_words(controller, np.array(observations))
         ]
@@ -162,6 +166,8 @@ def _edges(
             names = (
                 others if others and len("".join(names)) > _LONGEST_OTHERWISE else names + others
             )
+        if names and reads_columns:
+            names = [", or ".join(names)]
         if names:
             edges.append(Edge(source, move[0], [prefix + names[0], *names[1:]], move[1]))
     return edges

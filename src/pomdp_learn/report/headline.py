@@ -65,7 +65,8 @@ def _of_acting(found: Findings, unit: str) -> Headline:
         return Headline(
             f"A policy worth about {figures_of(found.estimate)[0]} {unit}", "unsure", sentences
         )
-    sentences.append(f"Acting at random earns {figures_of(chance)[0]}.")
     if beats_chance(found.estimate, chance):
+        sentences.append(f"Acting at random earns {figures_of(chance)[0]}.")
         return Headline("Better than acting at random", "good", sentences)
+    sentences.append(f"Acting at random earns {with_range(chance)}.")
     return Headline("Not shown to be better than acting at random", "unsure", sentences)

@@ -17,11 +17,13 @@ UNLISTED = -1
 class Lookup(NamedTuple):
     """After an observation the policy acts by `choices[entries[observation]]`, which is [action].
 
-    An entry is UNLISTED if the policy has no rule of its own for that observation.
+    An entry is UNLISTED if the policy has no rule for that observation. `by_default[observation]`
+    marks those that only fall to its default, where it names the others that get the same choice.
     """
 
     choices: Array
     entries: Array
+    by_default: Array
 
 
 def lookup_of(policy: Policy) -> Lookup | None:
@@ -35,7 +37,7 @@ def lookup_of(policy: Policy) -> Lookup | None:
     actions, kind = np.unique(actions_when_sure(policy), return_inverse=True)
     entries = _entries(policy, np.arange(len(moves.symbol)), kind)
     choices = 1.0 * (actions[:, None] == np.arange(len(policy.actions)))
-    return None if entries is None else Lookup(choices, entries)
+    return None if entries is None else Lookup(choices, entries, np.zeros(len(entries), bool))
 
 
 def actions_when_sure(policy: BeliefPolicy) -> Array:
@@ -72,11 +74,13 @@ def _of_controller(controller: Controller) -> Lookup | None:
     if (falls_short & is_used & (fallback != UNLISTED)).any():
         return None
     usual = np.unique(fallback[is_used & (fallback != UNLISTED)])
+    by_default = np.zeros(len(entries), bool)
     if len(usual) == 1:
+        by_default = (entries == UNLISTED) & (sizes[usual[0]] > 0)
         entries[entries == UNLISTED] = usual[0]
     elif len(np.unique(fallback[row[others]])) > 1 and (entries == UNLISTED).any():
         return None
-    return Lookup(choices, entries)
+    return Lookup(choices, entries, by_default)
 
 
 def _entries(policy: Policy, listed: Array, kind: Array) -> Array | None:

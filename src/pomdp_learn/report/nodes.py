@@ -57,6 +57,8 @@ def node_accounts(
     for node in np.sort(busiest).tolist():
         belief, choices = joint[[node]].toarray()[0] / shares[node], controller.choices[node]
         now, is_tried = belief @ model.rewards, belief @ model.visits >= LEAST_TRIES
+        if model.availability:  # only an action that is always open is a fair rival
+            is_tried &= belief @ model.availability.shares > 1 - LEAST_CHANCE
         worth = None if values is None else action_values(dynamics, values, belief)
         if findings.copies_logger:
             reason = "It does as the log did here, since the log cannot vouch for anything else."

@@ -1,5 +1,6 @@
 """A policy's observations and choices, in its user's own names."""
 
+import re
 from functools import lru_cache
 
 import numpy as np
@@ -47,7 +48,8 @@ def observation_words(policy: Policy, observations: Array) -> list[str]:
     """Phrases that between them cover some `observations`: conditions on columns, or names."""
     encoder, symbols = as_columns(policy)
     if encoder is not None and encoder.combinations.size <= _MOST_CELLS:
-        return [encoder.condition(symbols[observations].tolist(), _MOST_ALTERNATIVES)]
+        words = encoder.condition(symbols[observations].tolist(), _MOST_ALTERNATIVES)
+        return [words[1:-1] if re.fullmatch(r"\([^()]* or missing\)", words) else words]
     names = [policy.observations.names[at] for at in observations.tolist()]
     numbers = whole_numbers(names)
     return names if numbers is None else _with_ranges(np.sort(numbers))

@@ -62,6 +62,14 @@ class StateAccount:
         return f"{percent(self.share)} of the time, for {stay} at a stretch"
 
     @property
+    def shows_more_than_its_name(self) -> bool:
+        return bool(self.shows) and shares_text(self.shows) != self.name
+
+    @property
+    def untried(self) -> list[str]:
+        return [effect.action for effect in self.effects if effect.reward is None]
+
+    @property
     def under_policy(self) -> str | None:
         if self.policy_share is None:
             return None
@@ -71,15 +79,24 @@ class StateAccount:
         return f"The policy spends {share} of its time here, and takes {taken}."
 
 
+def is_visible(model: HiddenModel) -> bool:
+    """Whether each state shows one observation, which no other does."""
+    shown = model.shown > 1 / 2
+    return bool(shown.sum(axis=0).max() == shown.sum(axis=1).max() == 1)
+
+
 def states_overview(model: HiddenModel, accounts: list[StateAccount]) -> str:
     if (count := model.size) == 1:
         return (
             "No hidden states were found: the system behaves as if it were always in the same one."
         )
+    some = f" These are the busiest {len(accounts)}." * (len(accounts) < count)
+    if is_visible(model):
+        return f"Nothing was found to be hidden: the {count:,} states are just what is seen.{some}"
     return (
         f"The system behaves as if it were always in one of {count:,} states. They are worked out "
-        "from what is seen and earned, and each is named by what marks it out."
-    ) + f" These are the busiest {len(accounts)}." * (len(accounts) < count)
+        f"from what is seen and earned, and each is named by what marks it out.{some}"
+    )
 
 
 def shares_text(shares: Shares) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.text import shortened
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
-from pomdp_learn.report.card import NO_RULE, Card, Grid, card_of, entry_words
+from pomdp_learn.report.card import Card, Grid, card_of, entry_words
 from pomdp_learn.report.graph import MOST_NODES, labelled
 from pomdp_learn.report.lookup import actions_when_sure, lookup_of
 from pomdp_learn.report.phrases import action_names
@@ -45,8 +45,7 @@ def _card_lines(card: Card) -> list[str]:
     if card.grid is None:
         return [f"{rule.when} -> {rule.does}" for rule in card.rules] + card.omissions
     legend = [f"{rule.key} = {rule.does}" for rule in card.rules]
-    legend += [f"{NO_RULE} = no rule"] * any(NO_RULE in cells for _, cells in card.grid.rows)
-    return [*_grid_lines(card.grid), *(["; ".join(legend)] if legend else []), *card.omissions]
+    return [*_grid_lines(card.grid), "; ".join(legend), *card.omissions]
 
 
 def outline(policy: Policy) -> list[str]:

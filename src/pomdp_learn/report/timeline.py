@@ -17,7 +17,7 @@ from pomdp_learn.report.phrases import action_names
 _LENGTH = 40
 _RUN_UP = 500  # steps before the stretch, from which a stream's beliefs are found
 _CANDIDATES = 50
-_MOST_LANES = 7
+_MOST_LANES = 11
 
 
 @storable("lane")
@@ -54,13 +54,21 @@ class Timeline:
 
     @classmethod
     def of(
-        cls, steps: Array, chances: Array, policy: Policy, model: HiddenModel | None
+        cls, steps: Array, chances: Array, policy: Policy, model: HiddenModel | None, is_log: bool
     ) -> "Timeline":
-        """Of the latest stretches, the most varied. The policy acts by `chances[step, action]`."""
+        """Of the latest stretches, the most varied and, in a run by acting, the least exploratory.
+
+        The policy acts by `chances[step, action]`.
+        """
         advised, time = chances.argmax(axis=1), steps["time"]
         begins = np.flatnonzero(time == 0 if not policy.continuing else time % _LENGTH == 0)
         begins = np.r_[0, begins[begins + _LENGTH <= len(steps)]][-_CANDIDATES:][::-1]
-        begin = max(begins, key=lambda at: len(np.unique(advised[at : at + _LENGTH])))
+
+        def interest(begin: int) -> tuple[int, int]:
+            own, taken = advised[begin:][:_LENGTH], steps["action"][begin:][:_LENGTH]
+            return len(np.unique(own)), 0 if is_log else int((own == taken).sum())
+
+        begin = max(begins, key=interest)
         shown, beliefs = slice(begin, begin + _LENGTH), tuple[Lane, ...]()
         own = steps[shown]
         if model is not None:

@@ -12,9 +12,7 @@ from pomdp_learn.planning.rollouts import roll_out
 from pomdp_learn.policies.memory import blank_memory, follow
 from pomdp_learn.policies.policy import Controller, Policy
 
-MOST_NODES = 300
-"""The most nodes whose use is traced."""
-
+_MOST_NODES, _MOST_STOCHASTIC_NODES = 300, 64
 _CONTROLLER_STEPS, _BELIEF_STEPS = 40_000, 10_000
 
 
@@ -45,10 +43,16 @@ class Usage(NamedTuple):
             return sparse.csr_array(held[goes_on - 1].T @ held[goes_on]) / len(steps)
 
         beliefs = links = None
-        if isinstance(policy, Controller) and policy.nodes <= MOST_NODES:
+        if isinstance(policy, Controller) and is_traceable(policy):
             held = nodes_along(policy, steps)
             beliefs, links = sparse.csr_array(held.T @ where) / len(steps), flows(held)
         return cls(actions, flows(where), dynamics.start_states(), beliefs, links)
+
+
+def is_traceable(controller: Controller) -> bool:
+    """Whether `nodes_along` is quick. With chance in its moves, a step costs the nodes squared."""
+    is_sure = controller.moves.weight.min() == 1
+    return controller.nodes <= (_MOST_NODES if is_sure else _MOST_STOCHASTIC_NODES)
 
 
 def nodes_along(controller: Controller, steps: Array) -> sparse.csr_array:
