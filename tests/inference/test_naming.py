@@ -36,6 +36,12 @@ def test_states_that_look_alike_are_told_apart_by_rewards_and_then_by_their_past
     assert names == ("a, run earns 2", "a, run earns -3", "b, after c", "b, after d", "c", "d")
 
 
+def test_a_state_that_is_only_started_in_is_named_for_that():
+    labels = Alphabet.of("ab")
+    assert names_of(labels, [[0.0, 0], [90, 10]], [0, 0], [1, 1])[0] == "the start"
+    assert names_of(labels, [[0.0, 30], [90, 10]], [0, 0], [1, 1])[0] == "b"
+
+
 def test_with_columns_the_name_is_a_range_of_the_one_that_tells():
     cells = np.array([(level, heat) for level in range(4) for heat in range(2)], float)
     features = (

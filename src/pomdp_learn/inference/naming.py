@@ -93,7 +93,8 @@ def state_names(
             plain[state] = shortened(signs.names[signs.chances.indices[at]], _LONGEST_SIGN)
             names[state] = next(word for least, word in _ADVERBS if chance >= least) + plain[state]
     # A first observation that is always the same is not counted among those shown.
-    if len(names) > 1 and (is_quiet := 2 * shown.sum(axis=1) < visits.sum(axis=1)).any():
+    is_quiet = shown.sum(axis=1) < _LEAST_LEAD * visits.sum(axis=1)
+    if len(names) > 1 and is_quiet.any():
         starts = dynamics(NO_EDGES).start_states() > _LEAST_LEAD
         for state in np.flatnonzero(is_quiet & starts).tolist():
             plain[state] = names[state] = "the start"
