@@ -88,7 +88,7 @@ def state_names(
     )
     plain, names = [""] * len(rewards), [""] * len(rewards)
     for state, at in zip(*_best_in_rows(signs.chances, signs.merit), strict=True):
-        if signs.lead[at] > _LEAST_LEAD:
+        if signs.lead[at] > _LEAST_LEAD and len(names) > 1:
             chance = signs.chances.data[at]
             plain[state] = shortened(signs.names[signs.chances.indices[at]], _LONGEST_SIGN)
             names[state] = next(word for least, word in _ADVERBS if chance >= least) + plain[state]

@@ -23,7 +23,7 @@ from pomdp_learn.report.states import (
 )
 from pomdp_learn.report.text import column_sentences, describe
 from pomdp_learn.report.usage import Usage
-from pomdp_learn.report.words import counted, number, percent, printable
+from pomdp_learn.report.words import counted, figures_of, number, percent, printable
 
 _WIDTH = 100
 _MOST_NOTES, _LONGEST_NOTE = 20, 600
@@ -109,7 +109,7 @@ class Explanation(Displayed):
             return "This run cannot say how much memory adds."
         rival = f"the best policy found without it is worth {with_range(without)}"
         if own.value <= without.value:
-            return f"Memory is not shown to add anything: {rival}, against {number(own.value)}."
+            return f"Memory is not shown to add anything: {rival}, against {figures_of(own)[0]}."
         lead = f"{number(own.value - without.value)} {unit_of(self.policy)}"
         if own.interval[0] <= without.interval[1]:
             return f"Memory may add about {lead}, but the ranges overlap: {rival}."
@@ -173,7 +173,7 @@ def states_text(model: HiddenModel, accounts: list[StateAccount]) -> str:
     for state in accounts:
         lines = [f"It shows: {shares_text(state.shows)}."] * state.shows_more_than_its_name
         lines += [
-            f"{effect.action}: earns {number(effect.reward)}; {', '.join(effect.outcomes)}"
+            f"{effect.action}: earns {effect.earns}; {', '.join(effect.outcomes)}"
             for effect in state.effects
             if effect.reward is not None
         ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.validation import check_range
 from pomdp_learn.report.evidence import Evidence
 
 
@@ -32,6 +33,10 @@ class Findings:
     episodes: int
     curve: list[dict[str, float | None]]
     evidence: Evidence | None
+
+    def validate(self) -> None:
+        for found in self.gain, self.estimate, self.true_value, self.baseline, self.memoryless:
+            check_range("each value", [found.value, *found.interval] if found else [])
 
     @classmethod
     def of(

@@ -31,6 +31,11 @@ class Effect:
     leads_to: Shares
 
     @property
+    def earns(self) -> str:
+        """`reward` is rounded already, to the digits that tell the model's rewards apart."""
+        return "" if self.reward is None else number(self.reward, 12)
+
+    @property
     def outcomes(self) -> list[str]:
         special = {STAYS: "stays", ENDS: "the episode ends"}
         return [shares_text([(special.get(to, f'to "{to}"'), p)]) for to, p in self.leads_to]
@@ -116,7 +121,7 @@ def state_accounts(model: HiddenModel, uses: Array | None = None) -> list[StateA
     signs, moved = Signs.of(model.shown, model.task), model.dynamics(NO_EDGES).state_transitions()
     shares = visits.sum(axis=1) / visits.sum()
     busy = shares if uses is None else shares + uses.sum(axis=1)
-    spread, accounts = float(np.ptp(model.rewards)) / 10, []
+    spread, accounts = float(np.ptp(model.rewards) / 2 + 1e-9 * np.abs(model.rewards).max()), []
     for state in np.argsort(-busy, kind="stable")[:MOST_STATES].tolist():
         after = sparse.csr_array(moved[state * len(actions) : (state + 1) * len(actions)])
         tries = visits[state]

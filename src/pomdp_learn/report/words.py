@@ -23,9 +23,7 @@ def printable(text: str) -> str:
 
 def number(value: float, digits: int = 3) -> str:
     """A figure for a sentence."""
-    return (
-        f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{round(value, 12) + 0:.{digits}g}"
-    )
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
 
 
 def rounded(value: float, scale: float) -> float:
@@ -57,5 +55,7 @@ def figures_of(estimate: "Estimate") -> list[str]:
     """The value and the ends of its interval, in enough digits to tell them apart."""
     spread = estimate.margin / abs(estimate.value) if estimate.margin > 0 and estimate.value else 1
     digits = min(max(math.ceil(1 - math.log10(spread)), 3), 12)
-    figures = (rounded(figure, estimate.margin) for figure in (estimate.value, *estimate.interval))
+    figures = (
+        rounded(figure, estimate.margin or 1e-10) for figure in (estimate.value, *estimate.interval)
+    )
     return [number(figure, digits) for figure in figures]

@@ -65,7 +65,9 @@ class SavedRun:
             curve = [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
         with archive.open_input(result, _MOST_RESULT_BYTES) as file:
             try:
-                return Findings.of(json.load(file), curve)
+                found = Findings.of(json.load(file), curve)
+                found.validate()
+                return found
             except (
                 ValueError,
                 TypeError,
