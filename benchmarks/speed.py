@@ -72,8 +72,8 @@ def report():
     for title, job in [
         ("fit, 4,000 rows", "pl.fit('examples/maintenance.csv')"),
         ("fit, 1,000,000 rows", "pl.fit(pl.simulate('shuttle', steps=10**6))"),
-        ("learn hallway, 30,000 steps", f"pl.learn({str(hallway)!r}, steps=30_000)"),
-        ("learn Taxi, 100,000 steps", "pl.learn('Taxi-v4', steps=100_000)"),
+        ("learn hallway, 15,000 steps", f"pl.learn({str(hallway)!r}, steps=15_000)"),
+        ("learn Taxi, 20,000 steps", "pl.learn('Taxi-v4', steps=20_000)"),
     ]:
         with tempfile.TemporaryDirectory() as folder:
             page = Path(folder, "report.html")

@@ -21,7 +21,7 @@ from pomdp_learn.report.words import counted
 
 NO_RULE = "."
 _MOST_RULES = 16
-_SHORT_RULE, _LONG_RULE = 80, 160
+_SHORT_RULE = 80
 _MOST_ROWS, _MOST_CELLS_ACROSS, _MOST_AXES = 40, 40, 4
 _MOST_LABEL_LETTERS = 30
 
@@ -72,7 +72,7 @@ def card_of(policy: Policy, lookup: Lookup) -> Card:
     does = [choice_words(policy, lookup.choices[kind]) for kind in kinds]
     words = [observation_words(policy, np.flatnonzero(entries == kind)) for kind in kinds]
     keys, is_whole = _keys(does), len(kinds) == np.count_nonzero(sizes)
-    whens = [joined_words(phrases, _LONG_RULE) for phrases in words]
+    whens = [joined_words(phrases, _SHORT_RULE) for phrases in words]
     has_gaps = bool((entries == UNLISTED).any())
     if is_whole and not has_gaps and (len(kinds) == 1 or len(whens[0]) > _SHORT_RULE):
         whens[0] = "otherwise" if len(kinds) > 1 else "always"

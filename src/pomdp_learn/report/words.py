@@ -55,7 +55,6 @@ def figures_of(estimate: "Estimate") -> list[str]:
     """The value and the ends of its interval, in enough digits to tell them apart."""
     spread = estimate.margin / abs(estimate.value) if estimate.margin > 0 and estimate.value else 1
     digits = min(max(math.ceil(1 - math.log10(spread)), 3), 12)
-    figures = (
-        rounded(figure, estimate.margin or 1e-10) for figure in (estimate.value, *estimate.interval)
-    )
+    scale = estimate.margin or 1e-10  # an exact value still has rounding errors
+    figures = (rounded(figure, scale) for figure in (estimate.value, *estimate.interval))
     return [number(figure, digits) for figure in figures]
