@@ -67,7 +67,7 @@ def controller_diagram(controller: Controller, usage: Usage | None) -> Diagram:
         pairs = sorted(labels, key=lambda pair: -weight(*pair))
         first = [pair for pair in pairs if pair[0] is None][:1]
         pairs = first + [pair for pair in pairs if pair not in first]
-        kept = {pair: "; ".join(labels[pair]) for pair in pairs[: _ARROWS_A_BOX * count + 1]}
+        kept = {pair: "; ".join(labels[pair]) for pair in pairs[: _ARROWS_A_BOX * (count + 1)]}
         omissions = graph.omissions + ["Some arrows are left out."] * (len(kept) < len(pairs))
         return _laid_out(boxes, kept, omissions)
 
