@@ -29,6 +29,11 @@ Beliefs: TypeAlias = Array | sparse.csr_array
 _RULED_OUT = 1e-6
 
 
+def novelty(visits: Array) -> Array:
+    """From 1 for what was never tried, to nearly 0 after ten tries."""
+    return 1 / (1 + visits) ** 2
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class HiddenModel(Displayed, ABC):
     """A hidden Markov model driven by actions. With state s, action a and next state s', it has
@@ -102,6 +107,11 @@ class HiddenModel(Displayed, ABC):
     def assurance(self) -> float:
         """How many visits each counts for, in deciding what is known."""
         return 1.0
+
+    @property
+    def novelty(self) -> Array:
+        """[state, action]: from 1 for what was never tried, to nearly 0 for what is known."""
+        return novelty(self.visits * np.where(self.visits < 1 / 2, 1, self.assurance))
 
     def filter(self, log: Any, **reading: Any) -> Array:
         """[row, state]: each row's belief, from what was known before its action.

@@ -12,7 +12,7 @@ from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.contexts import Contexts
 from pomdp_learn.data.experience import episode_starts
 from pomdp_learn.inference.ensemble import ensemble_of
-from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.hidden_model import HiddenModel, novelty
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.planning.distilling import best_value
 from pomdp_learn.planning.horizons import LONG_DISCOUNTS
@@ -29,11 +29,6 @@ MOST_UNTRIED = 0.1
 _WIDENING, _WIDENING_STEPS = 1.2, 400
 _SIMULATED_STEPS = 20_000
 _UNSEEN_EVENTS = 2.3  # -ln(0.1): so many can be expected, and none seen, one time in ten
-
-
-def novelty(visits: Array) -> Array:
-    """From 1 for what was never tried, to nearly 0 after ten tries."""
-    return 1 / (1 + visits) ** 2
 
 
 @dataclass(frozen=True, eq=False)

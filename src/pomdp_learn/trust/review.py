@@ -18,13 +18,7 @@ from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.trust.corrections import ERRORS_IN_MARGIN, Discrepancy
 from pomdp_learn.trust.importance import AMPLE, EpisodeWeights, Windows, measured
-from pomdp_learn.trust.judge import (
-    LEAST_SAMPLES,
-    LONG_WINDOW,
-    MOST_UNTRIED,
-    Appraisal,
-    Judge,
-)
+from pomdp_learn.trust.judge import LEAST_SAMPLES, LONG_WINDOW, MOST_UNTRIED, Appraisal, Judge
 from pomdp_learn.trust.log_evaluation import LogEvaluation
 from pomdp_learn.trust.logger import SUPPORT, Logger, has_probabilities
 

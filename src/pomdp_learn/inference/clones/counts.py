@@ -136,7 +136,8 @@ class Clones:
 
         A step is an event, then an observation, then one of its clones. The first two are drawn
         as they would be if the observation were the state, and each clone's own chances have a
-        Dirichlet prior about those. The clone is free where the history settles it.
+        Dirichlet prior about those. The clone is free where the history settles it, and cheap where
+        a step changes nothing.
         """
         seen, after = self.shows[self.source], self.shows[self.target]
         action, count, known = self.coding.action[self.event], self.count, after >= 0
@@ -151,7 +152,9 @@ class Clones:
                 total += own.best_marginal(shared.shares) - shared.likelihood
         if not self.certain:
             clones = _Tally(count, (self.source, self.event, after), self.target)
-            total += clones.best_marginal(self.spread[self.target])
+            stays, returns = self.source == self.target, seen == after
+            share = returns * (count @ stays + 1) / (count @ returns + 2)
+            total += clones.best_marginal(share * stays + (1 - share) * self.spread[self.target])
         return total
 
     def reward_gain(self) -> float:

@@ -10,7 +10,7 @@ from scipy import sparse
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array, grouped, run_starts, spans
 from pomdp_learn.core.validation import check_range
-from pomdp_learn.data.experience import episode_starts
+from pomdp_learn.data.experience import episode_numbers, episode_starts
 from pomdp_learn.data.symbols import NO_EDGES, symbols_of
 from pomdp_learn.inference.clones.counts import NOWHERE, Clones
 from pomdp_learn.inference.clones.em import Estimator, Fitting
@@ -90,6 +90,23 @@ class ClonedModel(HiddenModel):
         shape = self.size, len(self.task.observations)
         return sparse.csr_array((self.counts.occupancy[1:], *layout), shape)
 
+    def stickiness(self, steps: Array) -> float:
+        """From 0 to 1: how far an action tried again in an episode just repeats its outcome.
+
+        Then the outcome is no draw, as the model has it, but something hidden that stays put. This
+        is Cohen's kappa for successive tries, less two standard errors.
+        """
+        state = np.ravel(self.beliefs(steps).argmax(axis=1))
+        goes_on = np.flatnonzero(np.roll(steps["time"], -1) > 0)
+        pair = grouped(state[goes_on], steps["action"][goes_on])[0]
+        outcome, first = grouped(pair, steps["next_observation"][goes_on])
+        shares = np.bincount(outcome) / np.bincount(pair)[pair[first]]
+        order = np.argsort(pair, kind="stable")
+        is_again = ~np.diff(np.stack([pair, episode_numbers(steps)[goes_on]])[:, order]).any(axis=0)
+        by_chance = (1 - shares[outcome[order]])[1:][is_again].sum()
+        changes = np.count_nonzero(np.diff(outcome[order])[is_again])
+        return max(1 - (changes + 2 * np.sqrt(by_chance) + 1) / (by_chance + 1), 0.0)
+
     def refitted(self, data: Sequences) -> Self:
         fitting, clones = Fitting(data), self.counts.recoded(data.coding, data.shown)
         for _ in range(1 if clones.certain else _PASSES):
@@ -128,7 +145,8 @@ class ClonedModel(HiddenModel):
         empty = np.flatnonzero((known == 0) & (lasting > 0))
         state, action = np.divmod(empty, actions)
         pair = self.shows[row // actions] * actions + row % actions
-        cell, first = grouped(pair, symbol, target)
+        stays = target == row // actions
+        cell, first = grouped(pair, symbol, np.where(stays, -1, target))
         pooled = np.bincount(cell, count, len(first))
         order = np.lexsort((-pooled, pair[first]))
         first, pooled, wanted = first[order], pooled[order], self.shows[state] * actions + action
@@ -137,22 +155,14 @@ class ClonedModel(HiddenModel):
         lent, borrower = spans(low, lengths), np.repeat(np.arange(len(empty)), lengths)
         shares = pooled[lent] / np.bincount(borrower, pooled[lent], len(empty))[borrower]
 
-        stay, at = empty[lengths == 0], state[lengths == 0]
+        idle, at, lent = empty[lengths == 0], state[lengths == 0], first[lent]
+        reached = np.where(stays[lent], state[borrower], target[lent])
+        nothing_new = symbols_of(self.shows[at], self.rewards.ravel()[idle], edges)
         return build_moves(
             len(visits),
             (row, symbol, target, count / known[row] * lasting[row]),
-            (
-                empty[borrower],
-                symbol[first[lent]],
-                target[first[lent]],
-                shares * lasting[empty[borrower]],
-            ),
-            (
-                stay,
-                symbols_of(self.shows[at], self.rewards.ravel()[stay], edges),
-                at,
-                lasting[stay],
-            ),
+            (empty[borrower], symbol[lent], reached, shares * lasting[empty[borrower]]),
+            (idle, nothing_new, at, lasting[idle]),
             (len(visits), self.shows, np.arange(self.size), self.initial),
         )
 

@@ -13,7 +13,6 @@ from pomdp_learn.policies.policy import Controller
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
 from pomdp_learn.trust.improvement import prospect
-from pomdp_learn.trust.judge import novelty
 
 _TEMPERATURE = 0.8
 _LEAST_NOISE = 1 / 12  # of the rewards' range
@@ -37,9 +36,9 @@ def exploring(
     """
     task, visits = planner.model.task, planner.model.visits
     rewards, span = steps["reward"], reward_span(steps)
-    optimism = novelty(visits * planner.model.assurance)
+    optimism = planner.model.novelty
     if planner.model.availability:
-        optimism *= planner.model.availability.shares
+        optimism = optimism * planner.model.availability.shares
     policy = planner.with_every_action(span * (optimism - against_advice(answers, visits)))
     # Each step gives up about the standard error of a mean reward with this much data.
     noise = max(rewards[len(rewards) // 2 :].std(), _LEAST_NOISE * span)

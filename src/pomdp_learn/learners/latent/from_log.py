@@ -6,7 +6,7 @@ from dataclasses import replace
 from pomdp_learn.core.errors import LimitError
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.inference.clones.model import ClonedModel
-from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.hidden_model import HiddenModel, novelty
 from pomdp_learn.learners.base import Conclusion
 from pomdp_learn.learners.latent.exploring import reward_span
 from pomdp_learn.learners.latent.refit import Refit
@@ -14,7 +14,7 @@ from pomdp_learn.planning.extraction import Extraction
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.trust.bootstrapping import LENGTHS, CountedModel
 from pomdp_learn.trust.improvement import REPLANS, Proposal, optimism_of, safest
-from pomdp_learn.trust.judge import Judge, novelty
+from pomdp_learn.trust.judge import Judge
 from pomdp_learn.trust.logger import Logger
 from pomdp_learn.trust.review import Review
 

@@ -14,6 +14,7 @@ from pomdp_learn.data.experience import episode_starts, joined, no_steps
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.data.validation import check_same_labels, check_seen, check_steps
+from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.em import LEAST_BATCH
 from pomdp_learn.inference.selection import Rivals, Selection
 from pomdp_learn.inference.sequences import Sequences
@@ -23,7 +24,7 @@ from pomdp_learn.learners.latent.from_log import from_log
 from pomdp_learn.learners.latent.from_trials import from_trials
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.refit import Refit
-from pomdp_learn.learners.latent.scouting import Frontier
+from pomdp_learn.learners.latent.scouting import Frontier, tries_wanted
 from pomdp_learn.learners.latent.symbols import Symbols
 from pomdp_learn.learners.latent.trials import Trial
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
@@ -46,9 +47,10 @@ class LatentLearner(Learner):
     """`settings` is a Latent, and the first `logged` of the steps came from a log.
 
     From one refit to the next, which is `due` at that many steps, come a trial, then scouts, then
-    the exploring behaviour that is `queued`. The last scout set out when so many pairs of an
-    observation and an action had been `tried`. `trials` holds the one that earned most, and the
-    latest two. `steady` counts the refits since the policy last clearly improved.
+    the exploring behaviour that is `queued`. Scouts seek the `wanted` tries of each action at each
+    observation, and the last set out when so many had been `tried`. `trials` holds the one that
+    earned most, and the latest two. `steady` counts the refits since the policy last clearly
+    improved.
     """
 
     settings: Any
@@ -64,6 +66,7 @@ class LatentLearner(Learner):
     trials: list[Trial] = field(default_factory=list)
     queued: Behaviour | None = None
     due: int = 0
+    wanted: int = 1
     tried: int = 0
 
     def validate(self) -> None:
@@ -72,7 +75,7 @@ class LatentLearner(Learner):
         observations = UNLIMITED if task.columns else len(task.observations)
         check_steps("steps", self.steps, len(task.actions), observations)
         self.rivals.check(task)
-        counters = self.turns, self.steady, self.steady_since, self.due, self.tried
+        counters = self.turns, self.steady, self.steady_since, self.due, self.wanted, self.tried
         check_range("its counters", counters, 0, UNLIMITED)
         check_range("logged", self.logged, 0, size)
         check_same_labels(self.incumbent, task)
@@ -103,17 +106,16 @@ class LatentLearner(Learner):
         self.steps = joined(self.steps, steps)
         if self.queued and len(self.steps) < self.due:
             self.symbols = self.symbols.extended(seen)
-            return self._exploration(Frontier.of(*self.symbols.coded(self.steps, seen, self.task)))
+            return self._exploration(*self.symbols.coded(self.steps, seen, self.task))
         self.queued, size = None, _batch_size(len(self.steps))
         is_last = len(self.steps) + 2 * size > self.logged + (self.task.steps or UNLIMITED)
         refit = self._refit(seen, 1, is_last)
         planner, task = refit.planner, refit.planner.model.task
         answers, chance = _answers(refit), planner.value(task.random_policy()).value
-        frontier = Frontier.of(refit.steps, task)
         if self._leans_on_log:
             self.incumbent = from_log(refit).policy
         else:
-            self._replan(refit, answers, chance, frontier)
+            self._replan(refit, answers, chance)
         behaviour = None
         if self.settings.exploration and len(self.steps) > self.logged:
             behaviour = wandering(self.steps, len(steps), self.task, chance, planner.rng)
@@ -124,11 +126,11 @@ class LatentLearner(Learner):
             self.settings.exploration,
             size / len(self.steps),
         )
-        self.due, self.tried = len(self.steps) + size, 0
+        self.due, self.tried, self.wanted = len(self.steps) + size, 0, tries_wanted(planner.model)
         episode = 0 if task.continuing else len(self.steps) / len(episode_starts(self.steps))
         length = int(max(_TRIAL_SHARE * size, LEAST_STEPS, 3 * episode))
         if 2 * length > size and len(self.steps) > self.logged:  # a log's policy is always tried
-            return self._exploration(frontier)
+            return self._exploration(refit.steps, task)
         self._begin_trial(length)
         self.due = max(self.due, len(self.steps) + length + LEAST_STEPS)
         return Batch(Behaviour(self.incumbent), length)
@@ -155,7 +157,7 @@ class LatentLearner(Learner):
         else:
             task = planner.model.task
             chance = planner.value(task.random_policy()).value
-            self._replan(refit, _answers(refit), chance, Frontier.of(refit.steps, task))
+            self._replan(refit, _answers(refit), chance)
             conclusion = from_trials(refit, self.incumbent, self.trials)
         conclusion.details["levelled_off_at"] = self.steady_since if self.levelled_off() else None
         return conclusion
@@ -188,21 +190,24 @@ class LatentLearner(Learner):
         edges = data.coding.edges if self.settings.rewards_visible else NO_EDGES
         work = min(_WORK_A_STEP * (LEAST_BATCH + len(steps)), _MOST_WORK)
         tables = (self.settings.max_nodes or UNLIMITED) >= len(task.actions)
-        planner = Planner(rivals.model(task).with_masks(steps), edges, horizon, work, rng, tables)
+        model = rivals.model(task).with_masks(steps)
+        caution = model.stickiness(steps) if isinstance(model, ClonedModel) else 0.0
+        planner = Planner(model, edges, horizon, work, rng, tables, caution)
         return Refit(self.settings, planner, data, steps, self.steps, seen, symbols)
 
-    def _exploration(self, frontier: Frontier) -> Batch:
+    def _exploration(self, steps: Array, task: Task) -> Batch:
         """A scout for as long as it finds something new, and then the behaviour that is queued."""
         left, may_scout = self.due - len(self.steps), self.task.query_cost is None
         may_scout &= self.settings.exploration > 0 and not self._leans_on_log
-        if may_scout and frontier.tried > self.tried and 2 * frontier.distance < left:
+        frontier = Frontier.of(steps, task, self.wanted) if may_scout else None
+        if frontier and frontier.tried > self.tried and 2 * frontier.distance < left:
             self.tried = frontier.tried
             length = max(_LEAST_SCOUTING, 2 * frontier.distance, len(self.steps) / LEAST_STEPS)
             return Batch(frontier.scout(), int(min(length, left)))
         behaviour, self.queued = self.queued, None
         return Batch(behaviour, left)
 
-    def _replan(self, refit: Refit, answers: Array, chance: float, frontier: Frontier) -> None:
+    def _replan(self, refit: Refit, answers: Array, chance: float) -> None:
         """Plan in the new model. The incumbent stays unless the new plan does as well there."""
         planner, model = refit.planner, refit.planner.model
         doubt = against_advice(answers, model.visits) + planner.distrust
@@ -210,11 +215,15 @@ class LatentLearner(Learner):
         new, old = planner.value(challenger), planner.value(refit.in_symbols(self.incumbent))
         gain, margin = new.value - old.value, float(np.hypot(new.margin, old.margin))
         is_alike = self.incumbent.encoder is challenger.encoder
-        if gain >= -margin or not (is_alike and isinstance(self.incumbent, BeliefPolicy)):
+        if (
+            gain >= -margin
+            or planner.caution
+            or not (is_alike and isinstance(self.incumbent, BeliefPolicy))
+        ):
             self.incumbent = challenger
         is_known = model.visits.mean() * model.assurance > LEAST_STEPS / 2
-        is_known &= frontier.distance > len(self.steps)
         settled = gain <= margin and new.value - chance > 2 * margin and is_known
+        settled = settled and Frontier.of(refit.steps, model.task).distance > len(self.steps)
         self.steady = self.steady + 1 if settled else 0
         if self.steady == 1:
             self.steady_since = len(self.steps)

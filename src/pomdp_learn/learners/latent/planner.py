@@ -21,7 +21,6 @@ from pomdp_learn.planning.tabular import action_values
 from pomdp_learn.policies.context_controllers import lookup_table
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.trust.guarding import forbids_nothing, guarded_dynamics
-from pomdp_learn.trust.judge import novelty
 
 _BELIEFS = 150
 _FIRST_SWEEPS = 10
@@ -38,7 +37,8 @@ class Planner:
     """Plans for a policy that sorts rewards at `edges`, in episodes cut at any `horizon`.
 
     `work` paces the planning, in the units of `LowerBound.work`. With `tables`, a plan that needs
-    no memory comes as a controller. In a cloned model, a planner that is not `thorough` looks
+    no memory comes as a controller. In a cloned model, `caution` is as for `action_values`, and a
+    planner that is not `thorough` looks
     into seeking information only if much is lost without it.
     """
 
@@ -48,6 +48,7 @@ class Planner:
     work: float
     rng: np.random.Generator
     tables: bool = True
+    caution: float = 0.0
     thorough: bool = False
 
     @cached_property
@@ -69,7 +70,7 @@ class Planner:
     def distrust(self) -> Array | float:
         """[state, action], from 0 to 1: a cloned model has no prior to speak for the untried."""
         model = self.model
-        return novelty(model.visits * model.assurance) if isinstance(model, ClonedModel) else 0.0
+        return model.novelty if isinstance(model, ClonedModel) else 0.0
 
     def best(self, bonus: Array, guard: Controller | None = None) -> Policy:
         """The greedy policy for the rewards plus `bonus[state, action]`, within any `guard`.
@@ -129,7 +130,9 @@ class Planner:
             return plain
         promised = dynamics.start_states() @ plain.vectors.max(axis=1)
         kept = roll_out(plain, dynamics, False, _SIMULATED_STEPS, 0).value().value
-        if not self.thorough and promised - kept < _SHORTFALL * abs(promised):
+        if promised - kept < _SHORTFALL * abs(promised) and (
+            self.caution > _SHORTFALL or not self.thorough
+        ):
             return plain
         return max(
             plain, self._by_beliefs(dynamics, masked), key=lambda plan: self.value(plan).value
@@ -152,7 +155,7 @@ class Planner:
     def _by_states(self, dynamics: Dynamics) -> BeliefPolicy:
         """Acts as if the state were about to be known: the QMDP of Littman, Cassandra and
         Kaelbling, "Learning policies for partially observable environments"."""
-        worth = action_values(dynamics).T
+        worth = action_values(dynamics, self.caution).T
         return self._policy(dynamics, worth, np.arange(len(worth)))
 
     def _by_beliefs(self, dynamics: Dynamics, every_action: bool) -> BeliefPolicy:

@@ -9,7 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.arrays import Array, grouped
+from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.inference.clones.model import ClonedModel
+from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.moves import OTHER, build_moves
 from pomdp_learn.planning.tabular import action_values
@@ -20,8 +23,8 @@ from pomdp_learn.running.runner import Behaviour
 
 
 class Frontier(NamedTuple):
-    """`tried` counts the pairs of an observation and an action that have been. The nearest that
-    has not is about `distance` steps away, which is infinite if none can be reached."""
+    """`tried` counts the tries that were wanted of each action at each observation, and have been
+    made. The nearest that has not is about `distance` steps away, or infinitely far."""
 
     tried: int
     distance: float
@@ -29,21 +32,25 @@ class Frontier(NamedTuple):
     task: Task
 
     @classmethod
-    def of(cls, steps: Array, task: Task) -> "Frontier":
+    def of(cls, steps: Array, task: Task, wanted: int = 1) -> "Frontier":
         """An episode's end leads to a start, so it is worth ending one to get there."""
         size, actions = len(task.observations), len(task.actions)
         here, pair = (
             steps["observation"],
             steps["observation"] * np.int64(actions) + steps["action"],
         )
-        visits = np.bincount(pair, minlength=size * actions)
-        untried = (visits == 0).reshape(size, actions)
+        after = np.where(steps["terminated"], size, steps["next_observation"])
+        needed = _needed(pair, [after, steps["reward"]], (size, actions), wanted)
+        visits = np.minimum(
+            np.bincount(pair, minlength=size * actions).reshape(-1, actions), needed
+        )
+        untried = visits < needed
         if task.masks is not None:
             met = grouped(here, steps["mask"])[1]
             offered = np.bincount(here, minlength=size)[:, None].repeat(actions, axis=1) == 0
             np.logical_or.at(offered, here[met], task.masks[steps["mask"][met]])
             untried &= offered
-        after = np.where(steps["terminated"], size, steps["next_observation"])
+        after[untried.ravel()[pair]] = UNKNOWN  # the search ends there
         arc, first = grouped(pair[after >= 0], after[after >= 0])
         row, target = pair[after >= 0][first], after[after >= 0][first]
         counts, starts = np.bincount(arc), np.bincount(here[steps["time"] == 0], minlength=size)
@@ -58,7 +65,7 @@ class Frontier(NamedTuple):
         nearness = novelty[now].max()
         distance = (1 / nearness - 1) / (1 - SCOUTING_DISCOUNT) if nearness else np.inf
         novelty[size] = 1
-        return cls(int(np.count_nonzero(visits)), float(distance), novelty, task)
+        return cls(int(visits.sum()), float(distance), novelty, task)
 
     def scout(self) -> Behaviour:
         moves = build_moves(self.novelty.size, (self.novelty.size, OTHER, 0, np.ones(1)))
@@ -66,3 +73,24 @@ class Frontier(NamedTuple):
             moves=moves, reward_edges=NO_EDGES, novelty=self.novelty, **self.task.policy_fields
         )
         return Behaviour(scout, exploratory=True)
+
+
+def tries_wanted(model: HiddenModel) -> int:
+    """A dense model shares what it learns among observations, and a cloned one cannot. So that
+    wants tries of everything, as the square root of their usual number."""
+    if not isinstance(model, ClonedModel):
+        return 1
+    usual = model.visits.sum() / len(np.unique(model.shows)) / len(model.task.actions)
+    return max(int(np.sqrt(usual)), 1)
+
+
+def _needed(pair: Array, outcomes: list[Array], shape: tuple[int, int], wanted: int) -> Array:
+    """[observation, action]: all the `wanted` tries where an outcome has varied, their square root
+    where that action's has elsewhere, and else one."""
+    varies = np.zeros(shape[0] * shape[1], bool)
+    for outcome in outcomes if wanted > 1 else ():
+        example = np.zeros(len(varies), outcome.dtype)
+        example[pair] = outcome
+        varies[pair[example[pair] != outcome]] = True
+    varies = varies.reshape(shape)
+    return np.where(varies, wanted, np.where(varies.any(axis=0), int(np.sqrt(wanted)), 1))
