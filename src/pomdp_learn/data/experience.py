@@ -194,6 +194,11 @@ def episodes_ended(steps: Array) -> int:
     return int((steps["terminated"] | steps["truncated"]).sum())
 
 
+def reward_span(steps: Array) -> float:
+    """The range of the rewards, and of the 0 that follows an episode's end."""
+    return float(np.ptp(np.r_[steps["reward"], [0] * bool(steps["terminated"].any())])) or 1.0
+
+
 def discounted_rewards(steps: Array, discount: float) -> Array:
     return steps["reward"] * discount ** steps["time"].astype(np.float64)
 

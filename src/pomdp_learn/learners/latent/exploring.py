@@ -5,6 +5,7 @@ from scipy.special import ndtr
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
+from pomdp_learn.data.experience import reward_span
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.trials import Trial, earned
@@ -20,11 +21,6 @@ _ANSWERS_A_STATE = 4
 _BLIND_ANSWERS = 200
 _ROAMING_STEPS = 20_000
 _PATTERNS, _LONGEST_REPEAT = 32, 32
-
-
-def reward_span(steps: Array) -> float:
-    """The range of the rewards, and of the 0 that follows an episode's end."""
-    return float(np.ptp(np.r_[steps["reward"], [0] * bool(steps["terminated"].any())])) or 1.0
 
 
 def exploring(

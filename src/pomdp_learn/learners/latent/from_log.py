@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from pomdp_learn.core.errors import LimitError
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.data.experience import reward_span
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.hidden_model import HiddenModel, novelty
 from pomdp_learn.learners.base import Conclusion
-from pomdp_learn.learners.latent.exploring import reward_span
 from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.planning.extraction import Extraction
 from pomdp_learn.policies.policy import BeliefPolicy, Policy

@@ -9,7 +9,6 @@ from pomdp_learn.data.contexts import Contexts
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.base import Conclusion
-from pomdp_learn.learners.latent.exploring import reward_span
 from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.learners.latent.trials import Trial, at_random, earned
 from pomdp_learn.policies.policy import Policy
@@ -71,7 +70,7 @@ def _optimism(refit: Refit, judge: Judge, plan: Policy) -> float:
 
     def replan(model: HiddenModel) -> Policy:
         planner = replace(refit.planner, model=model, thorough=False)
-        return planner.best(-reward_span(refit.steps) * planner.distrust + 0 * model.rewards)
+        return planner.best(-planner.distrust(refit.steps))
 
     others = [member.model for member in judge.members[:REPLANS]]
     return optimism_of(plan, judge.model, others, replan, judge.value_in)

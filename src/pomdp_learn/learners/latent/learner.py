@@ -10,7 +10,7 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.validation import check_range, require
 from pomdp_learn.data.clock import with_clock
-from pomdp_learn.data.experience import episode_starts, joined, no_steps
+from pomdp_learn.data.experience import episode_starts, joined, no_steps, reward_span
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.data.validation import check_same_labels, check_seen, check_steps
@@ -19,7 +19,7 @@ from pomdp_learn.inference.em import LEAST_BATCH
 from pomdp_learn.inference.selection import Rivals, Selection
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.learners.base import Batch, Conclusion, Learner
-from pomdp_learn.learners.latent.exploring import against_advice, exploring, reward_span, wandering
+from pomdp_learn.learners.latent.exploring import against_advice, exploring, wandering
 from pomdp_learn.learners.latent.from_log import from_log
 from pomdp_learn.learners.latent.from_trials import from_trials
 from pomdp_learn.learners.latent.planner import Planner
@@ -210,16 +210,12 @@ class LatentLearner(Learner):
     def _replan(self, refit: Refit, answers: Array, chance: float) -> None:
         """Plan in the new model. The incumbent stays unless the new plan does as well there."""
         planner, model = refit.planner, refit.planner.model
-        doubt = against_advice(answers, model.visits) + planner.distrust
-        challenger = planner.best(-reward_span(self.steps) * doubt)
+        doubt = reward_span(self.steps) * against_advice(answers, model.visits)
+        challenger = planner.best(-doubt - planner.distrust(self.steps))
         new, old = planner.value(challenger), planner.value(refit.in_symbols(self.incumbent))
         gain, margin = new.value - old.value, float(np.hypot(new.margin, old.margin))
-        is_alike = self.incumbent.encoder is challenger.encoder
-        if (
-            gain >= -margin
-            or planner.caution
-            or not (is_alike and isinstance(self.incumbent, BeliefPolicy))
-        ):
+        can_stay = isinstance(self.incumbent, BeliefPolicy) and not planner.caution
+        if gain >= -margin or not (can_stay and self.incumbent.encoder is challenger.encoder):
             self.incumbent = challenger
         is_known = model.visits.mean() * model.assurance > LEAST_STEPS / 2
         settled = gain <= margin and new.value - chance > 2 * margin and is_known

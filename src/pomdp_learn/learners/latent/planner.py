@@ -8,6 +8,7 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.data.experience import reward_span
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.kernels.randomness import stream
@@ -29,6 +30,7 @@ _PRECISION = 1e-4  # of the rewards' range
 _STEPS_A_WORK = 1e-5
 _MOST_STATES = 1000
 _SHORTFALL = 0.2
+_BELOW_LEAST = 0.01
 _SIMULATED_STEPS = 5000
 
 
@@ -66,11 +68,14 @@ class Planner:
             discount=min(sufficient_discount(dynamics, task.continuing), longest)
         )
 
-    @property
-    def distrust(self) -> Array | float:
-        """[state, action], from 0 to 1: a cloned model has no prior to speak for the untried."""
+    def distrust(self, steps: Array) -> Array:
+        """[state, action]: what to take off the rewards of a cloned model, which has no prior to
+        speak for the untried. That is left just below the least reward in the `steps`."""
         model = self.model
-        return model.novelty if isinstance(model, ClonedModel) else 0.0
+        if not isinstance(model, ClonedModel):
+            return np.zeros(model.rewards.shape)
+        floor = steps["reward"].min() - _BELOW_LEAST * reward_span(steps)
+        return (model.rewards - floor) * model.novelty
 
     def best(self, bonus: Array, guard: Controller | None = None) -> Policy:
         """The greedy policy for the rewards plus `bonus[state, action]`, within any `guard`.
@@ -130,9 +135,8 @@ class Planner:
             return plain
         promised = dynamics.start_states() @ plain.vectors.max(axis=1)
         kept = roll_out(plain, dynamics, False, _SIMULATED_STEPS, 0).value().value
-        if promised - kept < _SHORTFALL * abs(promised) and (
-            self.caution > _SHORTFALL or not self.thorough
-        ):
+        is_sound = self.thorough and self.caution < _SHORTFALL  # or it would only find the flaws
+        if promised - kept < _SHORTFALL * abs(promised) and not is_sound:
             return plain
         return max(
             plain, self._by_beliefs(dynamics, masked), key=lambda plan: self.value(plan).value
