@@ -55,8 +55,9 @@ class Comparison:
             sides = (first, self.policy), (second, self.against)
             unknown = " or ".join(name for name, found in sides if found.value is None)
             return f"Not shown: the log cannot speak for {unknown}."
-        if self.gain.method == "exact" and self.verdict == "not shown":
-            return f"No difference: {first} is worth exactly as much as {second}."
+        if self.verdict == "not shown" and not self.gain.margin:
+            how = "" if self.gain.method == "exact" else " in every simulated pair"
+            return f"No difference: {first} earns exactly as much as {second}{how}."
         heading, claim = {
             "better": ("Better", "earns more than"),
             "worse": ("Worse", "earns less than"),

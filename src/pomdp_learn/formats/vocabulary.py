@@ -50,7 +50,6 @@ class Vocabulary:
     observations, columns, encoder: what the file declared, if anything. What it did not declare is
         made from the conditions, with a catch-all for the labels that they do not name.
     reward_edges: those that it declared, to which the conditions add.
-    has_rows: whether observations are known to be rows, even if no column is named.
     """
 
     def __init__(
@@ -60,7 +59,6 @@ class Vocabulary:
         columns: tuple[Column, ...] | None,
         encoder: Encoder | None,
         reward_edges: Array,
-        has_rows: bool = False,
     ) -> None:
         self.encoder = encoder
         declared = encoder.symbols if encoder else observations
@@ -75,11 +73,7 @@ class Vocabulary:
         self._features: dict[Any, int] = {}
         if declared:
             self.observations = declared
-        elif (
-            columns
-            or has_rows
-            or not all(isinstance(test, Paid) or _labels(test) for test in tests)
-        ):
+        elif columns or not all(isinstance(test, Paid) or _labels(test) for test in tests):
             uses = _Uses(columns)
             for text, place in conditions.items():
                 with place.blamed():

@@ -23,6 +23,31 @@ Function = Callable[[History], Any]
 _REPEATED = 200
 
 
+class Named(int):
+    """A problem's number for an action or an observation, which equals its `name` as well.
+
+    So `observation == "defect"` means the same on a problem as on its log. It hashes as a number.
+    """
+
+    name: str
+    __hash__ = int.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self.name == other if isinstance(other, str) else int(self) == other
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+def shown_value(labels: Alphabet, index: int) -> Any:
+    """An action or an observation as a function is shown it."""
+    value = labels.value(index)
+    if type(value) is int and labels.names[index] != str(value):
+        value = Named(value)
+        value.name = labels.names[index]
+    return value
+
+
 class Row(tuple[Any, ...]):
     """An observation's cells in order, which can also be had by their columns' names.
 
@@ -69,12 +94,20 @@ class Recalled(History):
         self._moments, self._length, self._mask = moments, length, mask
         self.actions, self.observations = actions, shown
 
+    @property
+    def allowed(self) -> list[Any]:
+        indices = range(len(self.actions)) if self._mask is None else self._mask.nonzero()[0]
+        return [shown_value(self.actions, int(index)) for index in indices]
+
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, index: Any) -> Any:
-        at = range(self._length)[index]
-        return list(map(self._moments.__getitem__, at)) if type(at) is range else self._moments[at]
+        if isinstance(index, slice):
+            return [self._moments[at] for at in range(self._length)[index]]
+        if not -self._length <= index < self._length:
+            raise IndexError(f"history[{index}] does not exist, as len(history) is {self._length}")
+        return self._moments[index % self._length]
 
     def __iter__(self) -> Any:
         return iter(self._moments[: self._length])
@@ -132,6 +165,7 @@ class Consulted:
         self.chances: list[float] = []
         self._chosen: set[int] = set()
         self._moments: list[Moment] = []
+        self._action: Any = None
         self._asked: list[tuple[list[Moment], int, Array | None, int]] = []
         self._plans: dict[Any, list[int]] = {}
         columns = () if isinstance(rule.observed, Alphabet) else rule.observed
@@ -140,8 +174,8 @@ class Consulted:
     def __call__(self, history: History) -> Any:
         # The connection forgets the start of a long stream, and a rule may count from it.
         self._moments = self._moments if len(history) > 1 else []
-        now, mask = history[-1], history._mask
-        self._moments.append(self._by_column(now) if self._columns else now)
+        mask = history._mask
+        self._moments.append(self._shown(history[-1]))
         action = wanted = self.rule.choice(self._moments, len(self._moments), mask)
         self._chosen.add(wanted)
         if len(self._asked) < _REPEATED or self._rng.random() < 1 / _REPEATED:
@@ -150,7 +184,8 @@ class Consulted:
         if self._explore and self._rng.random() < self._explore:
             action = int(self._rng.choice(count if mask is None else np.flatnonzero(mask)))
         self.chances.append((1 - self._explore) * (action == wanted) + self._explore / count)
-        return self.rule.actions.value(action)
+        self._action = shown_value(self.rule.actions, action)
+        return self._action
 
     def running(self, env: Env, seed: int) -> tuple[Connection, Runner]:
         """A connection and a runner in which the rule makes every choice."""
@@ -160,14 +195,14 @@ class Consulted:
         return Connection(env, interface, seed, self), Runner.of(asking, seed, UNLIMITED, met)
 
     def warn_if_blind(self) -> None:
-        """A rule that compares a problem's numbers with their names never finds a match."""
+        """A rule that looks for numbers in a dict or a set of names never finds them."""
         labels = self.rule.observed
         if len(self._chosen) == 1 and isinstance(labels, Alphabet):
             name, value = labels.names[-1], labels.values[-1]
             if name != name_of(value):
                 warnings.warn(
-                    "the rule always chose the same action. It is shown the problem's own values, "
-                    f"such as {value!r} for {name!r}; history.observations.names has the names",
+                    "the rule always chose the same action. Observations here are numbers, such as "
+                    f"{value!r} for {name!r}: in a dict or a set of names, use observation.name",
                     PomdpWarning,
                     stacklevel=5,
                 )
@@ -177,12 +212,16 @@ class Consulted:
         attempt = self.rule.attempt
         return all(attempt(past, n, mask) == answer for past, n, mask, answer in self._asked)
 
-    def _by_column(self, moment: Moment) -> Moment:
-        layout, values = layout_of(moment.observation)
+    def _shown(self, moment: Moment) -> Moment:
+        labels, own = self.rule.observed, moment.observation
+        action = None if moment.reward is None else self._action
+        if isinstance(labels, Alphabet):
+            return Moment(action, shown_value(labels, labels.find(own)), moment.reward)
+        layout, values = layout_of(own)
         if layout not in self._plans:
             offered = [pair for part in layout for pair in cell_names(*part)]
-            self._plans[layout] = matched(self._columns, offered)
+            self._plans[layout] = matched(labels, offered)
         cells = (
             None if at < 0 or is_missing(values[at]) else values[at] for at in self._plans[layout]
         )
-        return moment._replace(observation=Row.of(cells, self._positions, moment.observation))
+        return Moment(action, Row.of(cells, self._positions, own), moment.reward)

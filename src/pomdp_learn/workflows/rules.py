@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -43,6 +43,7 @@ from pomdp_learn.workflows import files
 Rule = Any
 """A policy or its file, an action, a dict from observations to actions, or a function."""
 
+Kind = TypeVar("Kind", bound=Policy)
 _FORMS = "a policy, an action, a dict from observations to actions, or a function of the history"
 
 
@@ -80,11 +81,7 @@ class Stage(NamedTuple):
     def cast(self, rule: Rule) -> Policy | OwnRule:
         """What `read_rule` gave, ready to act here."""
         if isinstance(rule, Policy):
-            if not (isinstance(self.observed, Alphabet) or rule.observations.without_catch_all()):
-                blind = Encoder.blind(self.observed)  # it names no observation, so rows will do
-                return replace(rule, observations=blind.symbols, encoder=blind)
-            self._check_labels(rule)
-            return rule
+            return self._admitted(rule)
         if callable(rule):
             return OwnRule(rule, self.actions, self.observed)
         if isinstance(rule, Mapping):
@@ -117,13 +114,10 @@ class Stage(NamedTuple):
             raise PomdpError(f"expected {_FORMS}, not an empty dict")
         is_whole, choice = OTHERWISE in lines, next(iter(lines.values()))
         graph = Graph.of_rules(Part({OTHERWISE: choice} | lines))
-        has_rows = not isinstance(self.observed, Alphabet)
-        columns = as_columns(self.observed) if has_rows else None
-        # Closed labels would refuse a value that a log just happens to lack.
-        declared = None if self.log else columns
-        words = Vocabulary(graph.conditions(), None, declared, None, NO_EDGES, has_rows)
-        controller = graph.controller(self.actions, words)
-        self._check_labels(controller)
+        # A log's columns are not declared, as they would refuse a label that it happens to lack.
+        declared = None if self.log or isinstance(self.observed, Alphabet) else self.observed
+        words = Vocabulary(graph.conditions(), None, declared, None, NO_EDGES)
+        controller = self._admitted(graph.controller(self.actions, words))
         if not is_whole:
             self._check_covered(controller)
         return controller
@@ -152,6 +146,14 @@ class Stage(NamedTuple):
             numbers = (x.item() if isinstance(x, np.generic) else x for x in choice.values())
             return dict(zip(map(self._choice, choice), numbers, strict=True))
         return self.actions.names[self.actions.index(choice, "action")]
+
+    def _admitted(self, policy: Kind) -> Kind:
+        """A controller that names no observation will do for rows as well as for labels."""
+        if isinstance(self.observed, Alphabet) or policy.observations.without_catch_all():
+            self._check_labels(policy)
+            return policy
+        blind = Encoder.blind(self.observed)
+        return replace(policy, observations=blind.symbols, encoder=blind)
 
     def _check_labels(self, policy: Policy) -> None:
         """A label that was written by hand and never occurs here is probably misspelt."""

@@ -10,7 +10,7 @@ from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.experience import Log
 from pomdp_learn.running.oracles import Moment
-from pomdp_learn.running.own_rules import OwnRule, Row
+from pomdp_learn.running.own_rules import OwnRule, Row, shown_value
 
 LONGEST = 1000
 """The most steps in a history, since a function may read all of it at every step."""
@@ -35,7 +35,7 @@ class Examiner:
     def __init__(self, rule: OwnRule, log: Log) -> None:
         self.rule, self.log, self.table, self.asked = rule, log, log.table, 0
         self._positions = {name: at for at, name in enumerate(self.table.names)}
-        self._actions = [*map(log.actions.value, range(len(log.actions))), None]
+        self._actions = [*(shown_value(log.actions, at) for at in range(len(log.actions))), None]
         steps = log.steps
         self.rewards = np.where(steps["time"] > 0, np.roll(steps["reward"], 1), np.nan)
         self.led_by = np.where(steps["time"] > 0, np.roll(steps["action"], 1), UNKNOWN)
@@ -46,7 +46,7 @@ class Examiner:
 
     def observations(self, cells: Array) -> list[Any]:
         if self.log.columns is None:
-            return [self.log.observations.value(int(cell)) for cell in cells[:, 0].tolist()]
+            return [shown_value(self.log.observations, int(cell)) for cell in cells[:, 0].tolist()]
         values = [
             column.values(own) for column, own in zip(self.log.columns, cells.T, strict=False)
         ]
