@@ -38,6 +38,12 @@ class Named(int):
     def __ne__(self, other: object) -> bool:
         return not self == other
 
+    def __repr__(self) -> str:
+        return f"<{self.name}: {int(self)}>"
+
+    def __str__(self) -> str:
+        return str(int(self))
+
 
 def shown_value(labels: Alphabet, index: int) -> Any:
     """An action or an observation as a function is shown it."""
