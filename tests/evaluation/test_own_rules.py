@@ -153,7 +153,9 @@ def test_other_faults_are_named(log):
         pl.simulate("maintenance", lambda h: ON_DEFECT.get(h[-1].observation, "run"), steps=50)
 
 
-@pytest.mark.parametrize(("function", "nodes"), [(twice, 3), (every_seventh, 7), (after_losses, 15)])
+@pytest.mark.parametrize(
+    ("function", "nodes"), [(twice, 3), (every_seventh, 7), (after_losses, 15)]
+)
 def test_a_copy_acts_as_its_function_does(function, nodes, log):
     copy = copy_of(function, log).controller
     own, copied = (pl.simulate("maintenance", rule, steps=1500) for rule in (function, copy))
@@ -195,7 +197,7 @@ def test_a_comparison_on_a_log_covers_the_truth_and_takes_off_optimism(log):
 
 
 def test_a_function_that_cannot_be_copied_gets_no_value():
-    log = offers()
+    log = offers(400)
     found = pl.evaluate(
         lambda h: "take" if round(h[-1].observation["age"] * 1e6) % 2 else "pass",
         log=log,

@@ -65,14 +65,22 @@ def evaluate_rules_on_log(
     copies = [Copy.of(rule, log, seed) if isinstance(rule, OwnRule) else None for rule in rules]
     given = [copy.controller if copy else rule for rule, copy in zip(rules, copies, strict=True)]
     policies = [policy for policy in given if isinstance(policy, Policy)]
-    review, recoded = review_for(policies, log, discount, continuing, seed)
-    first, *others = (
-        _Judged(review, own, optimism_on(log, policy), copy, log)
-        for own, policy, copy in zip(recoded, policies, copies, strict=True)
-    )
-    if not others:
-        return first.evaluation
-    return Comparison(first.evaluation, others[0].evaluation, _gain(review, first, others[0]))
+
+    def judged(part: slice) -> tuple[Review, list[_Judged]]:
+        review, recoded = review_for(policies[part], log, discount, continuing, seed)
+        return review, [
+            _Judged(review, own, optimism_on(log, policy), copy, log)
+            for own, policy, copy in zip(recoded, policies[part], copies[part], strict=True)
+        ]
+
+    if len(rules) == 1:
+        return judged(slice(1))[1][0].evaluation
+    if any(copy and copy.unsettled > MOST_DISAGREEMENT for copy in copies):
+        # The distinctions of a failed copy would thin the log out for the other rule too.
+        one, other = (judged(slice(at, at + 1))[1][0].evaluation for at in range(2))
+        return Comparison(one, other, None)
+    review, (first, second) = judged(slice(2))
+    return Comparison(first.evaluation, second.evaluation, _gain(review, first, second))
 
 
 def _gain(review: Review, first: _Judged, second: _Judged) -> Estimate | None:

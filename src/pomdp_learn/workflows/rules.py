@@ -170,7 +170,9 @@ class Stage(NamedTuple):
         for column, labels in named:
             if column.labels and labels.catch_all and (listed := labels.without_catch_all()):
                 for at in np.flatnonzero(listed.positions_in(column.labels) == UNKNOWN):
-                    fault = unknown(column.name, listed.names[at], filter(None, column.labels.names))
+                    fault = unknown(
+                        column.name, listed.names[at], filter(None, column.labels.names)
+                    )
                     if not column.labels.open_ended:
                         raise fault
                     if self.log:

@@ -106,8 +106,9 @@ class Examiner:
         steps, count = self.log.steps, 0
         longest = min(int(steps["time"].max()) + 1, LONGEST)
         after = {at: np.flatnonzero(self.led_by == at) for at in np.unique(self.led_by).tolist()}
-        while count < _PIECED_STEPS + _RUNS * min(_RUN_LENGTH, longest):
-            repeats, action, step = count >= _PIECED_STEPS, UNKNOWN, len(steps)
+        wanted = min(_PIECED_STEPS, 2 * len(steps))
+        while count < wanted + _RUNS * min(_RUN_LENGTH, longest):
+            repeats, action, step = count >= wanted, UNKNOWN, len(steps)
             episode, moments, rows = Episode([], np.zeros(0), []), list[Moment](), []
             while len(moments) < (min(_RUN_LENGTH, longest) if repeats else longest):
                 if not (repeats and len(moments) > 1):
