@@ -18,11 +18,12 @@ from pomdp_learn.running.own_rules import OwnRule
 
 ON_DEFECT = {"defect": "service", "other": "run"}
 TWICE = {
+    "start": "fine",
     "nodes": {
         "fine": {"action": "run", "next": {"defect": "wary"}},
         "wary": {"action": "run", "next": {"defect": "fix", "other": "fine"}},
         "fix": {"action": "service", "next": "fine"},
-    }
+    },
 }
 
 
@@ -129,6 +130,7 @@ class OnlyFirst(gymnasium.Wrapper):
         ({}, "empty dict"),
         (object(), "expected a policy, an action, a dict"),
         ("absent.json", "No such file"),
+        ("runs/absent", "No such file"),
         (lambda history: history[-2].action, r"failed \(IndexError.* at step 0, on .*start"),
         (lambda history: "fly", "returned no action .*unknown action 'fly'"),
         (lambda history: None, "returned no action"),

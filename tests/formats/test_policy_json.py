@@ -18,11 +18,12 @@ from pomdp_learn.running.spaces import actions_of as alphabet_of
 
 EXAMPLES = examples()
 TWICE = {
+    "start": "fine",
     "nodes": {
         "fine": {"action": "run", "next": {"defect": "wary"}},
         "wary": {"action": "run", "next": {"defect": "fix", "other": "fine"}},
         "fix": {"action": "service", "next": "fine", "note": "two defects in a row"},
-    }
+    },
 }
 
 
@@ -123,7 +124,9 @@ def test_conditions(condition, meeting, failing):
 
 def test_chances_and_edges_for_each_action():
     tossing = {"action": {"a": 0.25, "b": 0.75}, "next": "toss", "after": {"a": "then"}}
-    actor = loaded({"nodes": {"toss": tossing, "then": {"action": "c", "next": "toss"}}}).actor()
+    actor = loaded(
+        {"start": "toss", "nodes": {"toss": tossing, "then": {"action": "c", "next": "toss"}}}
+    ).actor()
     taken = "".join([actor.reset("x"), *(actor.step("x") for _ in range(3000))])
     assert taken.count("ac") == taken[:-1].count("a") and "bc" not in taken
     assert taken.count("b") / taken.count("a") == pytest.approx(3, rel=0.15)
@@ -159,7 +162,8 @@ def rule(condition, **more):
         (node() | {"actions": ["walk"]}, "unknown action 'run'"),
         (node() | {"start": {"x": "a"}}, 'at "start": nothing applies to anything else'),
         (node() | {"start": {"reward > 0": "a", "other": "a"}}, "no reward yet"),
-        ({"nodes": {"a": {"action": "x"}, "b": {"action": "y"}}}, "the key 'next' is missing"),
+        ({"start": "a", "nodes": {"a": {"action": "x"}, "b": {}}}, "the key 'next' is missing"),
+        ({"nodes": TWICE["nodes"]}, "the key 'start' is missing"),
         ({"nodes": {}}, "at least one node"),
         ('{"rules": {"x": "a", "x": "b", "other": "a"}}', "at \"rules\": the key 'x' is repeated"),
         ('{"rules":\n {"x": "a",}}', "line 2, column 1[12]: this is not JSON"),

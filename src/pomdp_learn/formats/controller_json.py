@@ -39,7 +39,7 @@ class Graph(NamedTuple):
 
     @classmethod
     def of_nodes(cls, start: Part | None, listed: Part) -> "Graph":
-        """With no `start`, the first node is."""
+        """A lone node needs no `start`, and no "next"."""
         entries, nodes = listed.entries(), {}
         if not entries:
             raise listed.error("a controller needs at least one node")

@@ -123,7 +123,8 @@ def parse_json(text: str | bytes, source: str) -> Part:
         return Part(json.loads(text, object_pairs_hook=_object))
     except json.JSONDecodeError as error:
         raise PomdpError(
-            f"{source}, line {error.lineno}, column {error.colno}: this is not JSON: {error.msg}"
+            f"{source}, line {error.lineno}, column {error.colno}: this is not JSON: {error.msg}. "
+            "JSON needs double quotes, and has no comments and no comma before a closing bracket"
         ) from None
     except UnicodeError:
         raise PomdpError(f"{source}: this is not JSON text; save it as UTF-8") from None

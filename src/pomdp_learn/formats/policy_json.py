@@ -83,7 +83,9 @@ def policy_from(document: Part) -> Policy:
         fields = document.fields(["rules"], _SHARED)
         graph = Graph.of_rules(fields["rules"])
     elif "nodes" in keys:
-        fields = document.fields(["nodes"], [*_SHARED, "start"])
+        # Tools reorder keys, so the first node is no default.
+        is_one = len(document.entries()["nodes"].of(dict)) < 2
+        fields = document.fields(["nodes", "start"][: 2 - is_one], [*_SHARED, "start"])
         graph = Graph.of_nodes(fields.get("start"), fields["nodes"])
     else:
         raise PomdpError(

@@ -99,6 +99,8 @@ class Stage(NamedTuple):
         if rule == "planner" and self.env:
             discount = planning_discount(discount_of(self.env), is_continuing(self.env))
             return planner_policy(model_of(self.env), discount)
+        if isinstance(rule, str) and (os.sep in rule or os.path.isdir(rule)):  # noqa: PTH112
+            return files.load(rule)  # which says what is wrong with the path
         raise PomdpError(
             f"{unknown('action', rule, self.actions.names)}. Nor is it a policy's file"
         )
