@@ -186,7 +186,8 @@ def test_a_copy_keeps_second_choices_for_masks():
 
 
 def test_a_comparison_on_a_log_covers_the_truth_and_takes_off_optimism(log):
-    found = pl.evaluate(twice, log=log, against=ON_DEFECT)
+    found = pl.evaluate(twice, log=log, against={"rules": ON_DEFECT})  # in another order of actions
+    assert not any("acts otherwise" in note for note in found.warnings)
     truth = pl.evaluate(TWICE, pl.make("maintenance", max_steps=60), against=ON_DEFECT)
     assert covers(found.policy, truth.value) and covers(found.gain, truth.gain.value)
     assert found.verdict == "worse" and found.gain.margin < found.policy.estimate.margin

@@ -37,8 +37,7 @@ class _Judged:
         withheld = replace(found, estimate=None, gain=None, model_based=None, doubly_robust=None)
         if not (review.judge and self.appraisal):
             return withheld  # there is no model in which to check the copy
-        edges = np.union1d(copy.controller.reward_edges, review.judge.contexts.edges)
-        share = copy.disagreement(self.appraisal.rollout, review.steps, edges, review.task.seed)
+        share = copy.disagreement(self.appraisal.rollout, review.judge)
         if not share:
             return found
         below, above = share * self.appraisal.lifetime * self.appraisal.critic.stakes

@@ -16,6 +16,7 @@ from pomdp_learn.models.moves import OTHER, build_moves
 from pomdp_learn.planning.rollouts import Rollout
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.running.own_rules import OwnRule
+from pomdp_learn.trust.judge import Judge
 
 _MOST_ASKED = 400_000  # for the distinctions, and as many again for the memory
 _CHECKED_STEPS = 5 * LONGEST
@@ -76,20 +77,23 @@ class Copy:
         )
         return cls(controller, examiner, unsettled)
 
-    def disagreement(self, rollout: Rollout, coded: Array, edges: Array, seed: int) -> float:
+    def disagreement(self, rollout: Rollout, judge: Judge) -> float:
         """The share of the controller's own steps at which the function would act otherwise.
 
-        rollout: the controller in a learned model, with rewards in the classes of `edges`.
-        coded: the log's steps in that model's symbols. Each simulated step is shown to the
-            function as a logged one that is like it.
+        `rollout` is of the controller, in the `judge`'s model of the log. Each of its steps is
+        shown to the function as a logged one that is like it.
         """
-        examiner, log = self.examiner, self.examiner.log
+        examiner, log, coded = self.examiner, self.examiner.log, judge.steps
+        edges = np.union1d(self.controller.reward_edges, judge.contexts.edges)
         steps = joined(rollout.steps[:_CHECKED_STEPS])
+        steps["action"] = np.maximum(judge.task.actions.positions_in(log.actions), 0)[
+            steps["action"]
+        ]
         led_by = np.where(steps["time"] > 0, np.roll(steps["action"], 1), UNKNOWN)
         rewards = np.where(steps["time"] > 0, np.roll(steps["reward"], 1), np.nan)
         wanted = steps["observation"], reward_classes(edges, rewards), led_by
         logged = coded["observation"], reward_classes(edges, examiner.rewards), examiner.led_by
-        like = _similar(wanted, logged, np.random.default_rng([seed, 5]))
+        like = _similar(wanted, logged, np.random.default_rng([judge.task.seed, 5]))
 
         cells = examiner.cells(like)
         cells[:, -1] = np.nan_to_num(cells[:, -1], nan=float(np.median(log.steps["reward"])))
