@@ -111,7 +111,7 @@ class HiddenModel(Displayed, ABC):
     @property
     def novelty(self) -> Array:
         """[state, action]: from 1 for what was never tried, to nearly 0 for what is known."""
-        return novelty(self.visits * np.where(self.visits < 1 / 2, 1, self.assurance))
+        return novelty(self.visits)
 
     def filter(self, log: Any, **reading: Any) -> Array:
         """[row, state]: each row's belief, from what was known before its action.

@@ -15,7 +15,7 @@ from pomdp_learn.data.symbols import NO_EDGES, symbols_of
 from pomdp_learn.inference.clones.counts import NOWHERE, Clones
 from pomdp_learn.inference.clones.em import Estimator, Fitting
 from pomdp_learn.inference.export import from_dynamics
-from pomdp_learn.inference.hidden_model import Beliefs, HiddenModel
+from pomdp_learn.inference.hidden_model import Beliefs, HiddenModel, novelty
 from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.sequences import OPENING, CodedSteps, Sequences, events_of, observed
 from pomdp_learn.models.model import Model
@@ -23,6 +23,7 @@ from pomdp_learn.models.moves import Moves, build_moves
 
 _BORROWED = 8  # transitions, for an action that only a state's fellow clones have tried
 _PASSES = 3
+_MOST_ASSURANCE = 100
 
 
 @storable("cloned-model")
@@ -76,13 +77,22 @@ class ClonedModel(HiddenModel):
 
         If the n-th visit brings a new outcome with chance k / (k + n - 1), this estimates 1 / k.
         """
-        clones, coding = self.counts, self.counts.coding
+        clones = self.counts
         repeats = np.log(np.maximum(self.visits, 1))
         outcomes = np.maximum(self._by_pair(np.minimum(clones.count, 1)) - 1, 0)
-        is_noisy = self._by_pair(clones.count * coding.variance[clones.event]) > 1e-20
-        return float(
-            np.clip(repeats.sum() / (1 + np.where(is_noisy, repeats, outcomes).sum()), 1, 100)
-        )
+        surprises = np.where(self._is_noisy, repeats, outcomes).sum()
+        return float(np.clip(repeats.sum() / (1 + surprises), 1, _MOST_ASSURANCE))
+
+    @cached_property
+    def novelty(self) -> Array:
+        is_sure = (self.visits > 1 / 2) & ~self._is_noisy
+        return novelty(self.visits * np.where(is_sure, self.assurance, 1))
+
+    @cached_property
+    def _is_noisy(self) -> Array:
+        """[state, action]: whether it has paid a reward from a class of several."""
+        clones = self.counts
+        return self._by_pair(clones.count * (clones.coding.variance[clones.event] > 0)) > 0
 
     @cached_property
     def shown(self) -> sparse.csr_array:

@@ -92,5 +92,8 @@ def _needed(pair: Array, outcomes: list[Array], shape: tuple[int, int], wanted: 
         example = np.zeros(len(varies), outcome.dtype)
         example[pair] = outcome
         varies[pair[example[pair] != outcome]] = True
+    if wanted > 1:  # a reward that has come only a few times may never come again
+        _, which, times = np.unique(outcomes[-1], return_inverse=True, return_counts=True)
+        varies[pair[times[which] < wanted]] = True
     varies = varies.reshape(shape)
     return np.where(varies, wanted, np.where(varies.any(axis=0), int(np.sqrt(wanted)), 1))
