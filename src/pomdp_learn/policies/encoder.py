@@ -92,6 +92,11 @@ class Encoder:
         return tuple(column.name for column in self.columns if column.name not in used)
 
     @property
+    def is_binning(self) -> bool:
+        """Whether it cuts any numbers into ranges."""
+        return not all(isinstance(feature, Groups) for feature in self.features)
+
+    @property
     def definitions(self) -> tuple[str, ...]:
         """A line such as `score = vibration - 0.2 load` for each sum that conditions may name."""
         sums = (feature for feature in self.features if isinstance(feature, WeightedSum))

@@ -27,6 +27,7 @@ class Task:
     Where observations are rows, `columns` is set and steps hold the indices of rows in a table.
     `observations` then has the symbols of `encoder`, or one symbol if there is none. `encoder` and
     `masks` [mask, action] are set only on the task that a learner makes for its encoded steps.
+    So is `binned`, which says that each symbol stands for a range of readings.
     """
 
     actions: Alphabet
@@ -40,6 +41,7 @@ class Task:
     columns: tuple[Column, ...] | None = None
     encoder: Encoder | None = None
     masks: Array | None = field(default=None, compare=False)
+    binned: bool = False
 
     @classmethod
     def of(

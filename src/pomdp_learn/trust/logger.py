@@ -72,10 +72,11 @@ class Logger:
         """[step]: whether other `steps` have just departed from the logger more often than it did.
 
         A logger with memory is where it is because of what it knew, which a model may take for
-        chance. So only a lone departure is tested, unless the log is long enough to hold several.
+        chance. And readings can drift on within a bin, unseen, for as long as a policy departs. In
+        both cases only a lone departure is tested, unless the log is long enough to hold several.
         """
         chances = np.maximum(self._chances(steps), 1e-9)
-        departs = self.has_memory & (2 * chances * len(self.task.actions) < 1)
+        departs = (self.has_memory or self.task.binned) & (2 * chances * len(self.task.actions) < 1)
         several, rarity = (
             last_few(running_totals(part, steps), steps["time"], window)
             for part in (departs, departs * np.log(chances))

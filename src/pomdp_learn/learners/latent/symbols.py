@@ -77,5 +77,8 @@ class Symbols:
         task = replace(task, masks=seen.masks if len(seen.masks) > 1 else None)
         if not self.encoder:
             return steps, task
-        task = replace(task, observations=self.encoder.symbols, encoder=self.encoder)
+        encoder = self.encoder
+        task = replace(
+            task, observations=encoder.symbols, encoder=encoder, binned=encoder.is_binning
+        )
         return renumbered(steps, np.maximum(self.of_row, 0)), task
