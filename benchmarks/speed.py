@@ -7,7 +7,10 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 from common import header, main, public_file, row
+from pyarrow import csv as arrow_csv
 
 import pomdp_learn as pl
 
@@ -64,6 +67,36 @@ def files():
                 f"read a .pomdp of {model.stat().st_size / 1e6:.1f} MB",
                 f"pl.read_pomdp({str(model)!r})",
             )
+
+
+def tables():
+    header("job", "CPU s", "peak MB")
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        log, run, out = (str(Path(folder, name)) for name in ("log.csv", "run", "advice.csv"))
+        for rows, columns in ((10**5, 50), (10**5, 500), (10**6, 50)):
+            readings = {f"sensor{at}": rng.normal(size=rows).round(6) for at in range(columns)}
+            outcomes = {"action": rng.integers(2, size=rows), "reward": rng.integers(5, size=rows)}
+            arrow_csv.write_csv(pa.table(readings | outcomes), log)
+            measure(
+                f"read a CSV of {rows:,} rows and {columns} sensors",
+                f"pl.read_log({log!r}, columns={{'observation': 'sensor*'}})",
+            )
+        pl.fit(pl.simulate("maintenance", steps=4000), out=run)
+        past = pl.simulate("maintenance", steps=10**6, continuing=True)
+        rows = np.arange(10**6)
+        is_last = rows % 10 == 9
+        table = {
+            "episode": rows // 10,
+            "step": rows % 10,
+            "observation": np.array(past.observations.names)[past.steps["observation"]],
+            "action": pa.array(np.array(past.actions.names)[past.steps["action"]], mask=is_last),
+            "reward": pa.array(past.steps["reward"].copy(), mask=is_last),
+        }
+        arrow_csv.write_csv(pa.table(table), log)
+        for name in ("advise", "decode"):
+            job = f"pl.{name}({run!r}, {log!r}, out={out!r})"
+            measure(f"{name}, 100,000 open episodes of 10 rows", job)
 
 
 def report():
@@ -138,4 +171,4 @@ def studies():
 
 
 if __name__ == "__main__":
-    main(learners, files, report, agent, start, studies)
+    main(learners, files, tables, report, agent, start, studies)

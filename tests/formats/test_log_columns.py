@@ -183,6 +183,9 @@ def test_a_problem_says_what_its_columns_are():
     assert (log.table.names, kinds(log)) == (("gear", "heat"), ["label", "number"])
     with pytest.raises(pl.PomdpError, match="no observation column 'heat'"):
         pl.read_log(BASE.assign(gear=CODES), like=task)
+    notes = Task.of(task.actions, observed_in(spaces.Dict({"note": spaces.Text(5)})))
+    log = pl.read_log(csv(BASE[:3].assign(note=["", "12", "NA"])), like=notes)
+    assert by_step(log) == {"note": [None, "12", None]}
     prices = Task(task.actions, Alphabet.of(["0.50", "1.25"]))
     log = pl.read_log(csv(BASE.assign(observation=np.where(CODES, "0.50", "1.25"))), like=prices)
     assert log.observations.values == ("0.50", "1.25")

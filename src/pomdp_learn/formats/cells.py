@@ -81,8 +81,14 @@ def flags(column: CodedColumn) -> Array:
     return np.array(column.convert(_flag))[column.codes]
 
 
+def cleaned(cell: Any) -> Any:
+    """Text without its outer spaces and invisible marks. Any other cell stays as it is."""
+    is_text = isinstance(cell, str)
+    return unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip()) if is_text else cell
+
+
 def is_blank(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.translate(_INVISIBLE).strip())
+    return cleaned(cell) in ("", None)
 
 
 def gaps(column: CodedColumn) -> Array:
@@ -168,9 +174,7 @@ def _whole_numbers(column: CodedColumn) -> Array | None:
 
 def _label(cell: Any) -> Any:
     """Text stays text, less its outer spaces."""
-    if isinstance(cell, str):
-        cell = unicodedata.normalize("NFC", cell.translate(_INVISIBLE).strip())
-    elif isinstance(cell, tuple):
+    if isinstance(cell := cleaned(cell), tuple):
         return tuple(map(_label, cell))
     if cell in ("", None):
         raise ValueError("a label is needed, and the cell is empty")

@@ -58,7 +58,7 @@ def read_log(
     rows = read_rows(source, options)
     if not (count := int(rows.waiting.sum())):
         return rows.log
-    note = f"{count:,} rows have no action yet, and only show where their episodes stand"
+    note = f"last rows with no action, which are read only as what followed: {count:,}"
     return replace(rows.closed(), notes=(*rows.log.notes, note))
 
 
@@ -242,8 +242,10 @@ def _absences(table: Table, options: Options) -> list[str]:
     """Notes on what the policy's own log had, and would be missed without a word."""
     had = options.expected.reading.get("columns", {})
     effects = {"allowed": "every action is taken to be allowed"}
-    if not options.one_step and not {"terminated", "truncated"} & table.headers.keys():
-        effects["episode"] = "each file is taken as one episode"
+    if not options.one_step:
+        effects["step"] = "the rows are taken in the order that they come"
+        if not {"terminated", "truncated"} & table.headers.keys():
+            effects["episode"] = "each file is taken as one episode"
     return [
         f"the policy's own log had the column {had[role][0]!r}; without it, {effect}"
         for role, effect in effects.items()

@@ -98,7 +98,7 @@ def _listed(
 ) -> tuple[list[Any], Array]:
     """The actions that a column speaks of, and which each of its values allows [value, action]."""
     names = {cells.gist(action) for action in (*logged, *(known.names if known else ()))}
-    lists = _split([unguarded(cell) for cell in column.values], names)
+    lists = _split([unguarded(cells.cleaned(cell)) for cell in column.values], names)
     bits = _bits(lists, names)
     if bits is not None:
         named = _by_position(bits.shape[1], logged, known)

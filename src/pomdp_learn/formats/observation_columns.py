@@ -72,9 +72,9 @@ def _read(
     column, own = stack(pieces).listed(), known and known.labels
 
     def is_missing(value: Any) -> bool:
-        if own and is_gap(value):
-            return own.find(value.strip() if value else value) == UNKNOWN
-        return is_gap(value) if spelled_gaps else cells.is_blank(value)
+        if cells.is_blank(value):
+            return True
+        return is_gap(value) and (own.find(value.strip()) == UNKNOWN if own else spelled_gaps)
 
     filled = np.flatnonzero(~np.array(list(map(is_missing, column.values)))[column.codes])
     read = np.full(len(column.codes), np.nan)

@@ -204,7 +204,7 @@ def _observed(block: Block, place: Callable[[int], str]) -> list[Piece]:
         cells, name, kind = block.cells[at], header.names[at], header.kinds.get(at)
         for path, part in [((), cells)] if labels is None else spread(cells):
             stored_as = str(getattr(part, "dtype", getattr(part, "type", ""))).lower()
-            is_category = stored_as.startswith(("categor", "dictionary")) and not labels
+            is_category = stored_as.startswith(("categor", "dictionary"))
             parts.append((part_name(name, path), part, kind or (LABEL if is_category else None)))
         check_width(len(parts))
 

@@ -1,7 +1,9 @@
 """Writes a table as CSV, JSON or Parquet."""
 
+import errno
 import json
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -24,7 +26,7 @@ def check_table_path(path: PathLike, *inputs: Any) -> str:
     if suffix not in _SUFFIXES:
         raise unknown("table format", suffix, _SUFFIXES)
     if not target.parent.is_dir():
-        raise PomdpError(f"{path}: there is no such folder")
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     for names in filter(None, map(file_names, inputs)):
         for name in map(Path, [names] if isinstance(names, str) else names):
             is_part = suffix == ".parquet" and name.resolve() in target.parents

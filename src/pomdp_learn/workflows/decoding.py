@@ -137,12 +137,14 @@ def in_numbering_of(policy: Policy, log: Log) -> Array:
 def states_at(model: HiddenModel, log: Log, asked: Array) -> tuple[Array, Array]:
     """The likeliest state before the action of each step that is `asked` [step], and its chance.
 
-    The state is UNKNOWN after an action that the model never met.
+    Each such step ends its episode. The state is UNKNOWN after an action that the model never met.
     """
     steps = in_numbering_of(model.task.random_policy(), log)
     episode, strange = episode_numbers(steps), (steps["action"] == UNKNOWN) & ~asked
     steps["action"] = np.maximum(steps["action"], 0)
-    steps["reward"] = np.nan_to_num(steps["reward"])
+    never_met = len(model.task.observations)
+    steps["observation"][steps["observation"] == UNKNOWN] = never_met
+    steps["next_observation"][(steps["next_observation"] == UNKNOWN) & ~asked] = never_met
     beliefs = model.beliefs(steps)[np.flatnonzero(asked)]
     states = np.ravel(beliefs.argmax(axis=1))
     chances = beliefs[np.arange(len(states)), states]
