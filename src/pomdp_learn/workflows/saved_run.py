@@ -11,6 +11,7 @@ from typing import Any
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import PathLike
 from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.inference import selection  # noqa: F401  (it defines each kind of saved model)
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.report.explanation import Explanation
