@@ -1,6 +1,8 @@
 """`decode` and `advise`, on a table as its owner keeps it."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -150,6 +152,14 @@ def test_an_action_that_the_log_seldom_took_there_is_marked():
     found = pl.advise("policy.npz", {"sky": ["sun", "rain", "fog"]}).to_pydict()
     assert found["action"][:2] == ["off", "on"]
     assert found["caution"] == ["", "", "action seldom seen here"]
+
+
+def test_a_saved_run_of_many_states_advises_in_a_new_process():
+    log = pl.simulate("FrozenLake-v1", steps=1500)
+    pl.fit(log, out="run")
+    Path("now.csv").write_text("observation\n0\n")
+    command = [sys.executable, "-m", "pomdp_learn", "advise", "run", "now.csv", "--json"]
+    assert json.loads(subprocess.check_output(command))["advice"][0]["state_probability"] > 0.9
 
 
 def test_no_open_episode_is_said_so(folder):

@@ -242,7 +242,7 @@ def _absences(table: Table, options: Options) -> list[str]:
     """Notes on what the policy's own log had, and would be missed without a word."""
     had = options.expected.reading.get("columns", {})
     effects = {"allowed": "every action is taken to be allowed"}
-    if not options.one_step:
+    if not options.one_step and "action" in table.headers:
         effects["step"] = "the rows are taken in the order that they come"
         if not {"terminated", "truncated"} & table.headers.keys():
             effects["episode"] = "each file is taken as one episode"
