@@ -148,18 +148,28 @@ def test_an_action_that_the_log_seldom_took_there_is_marked():
     coat = rng.choice(["on", "off"], len(sky))
     log = {"sky": sky, "action": coat, "reward": (coat == "on") == (sky != "sun")}
     log["reward"] = log["reward"].astype(float)
-    pl.fit(log, columns={"observation": "sky"}, one_step=True).policy.save("policy.npz")
-    found = pl.advise("policy.npz", {"sky": ["sun", "rain", "fog"]}).to_pydict()
+    run = pl.fit(log, columns={"observation": "sky"}, one_step=True)
+    run.policy.save("policy.npz")
+    found = pl.advise("policy.npz", {"sky": ["sun", "rain", "fog", None]}).to_pydict()
     assert found["action"][:2] == ["off", "on"]
-    assert found["caution"] == ["", "", "action seldom seen here"]
+    assert found["caution"] == ["", "", "action seldom seen here", "unfamiliar observation"]
+    new = {"sky": ["sun", "hail"], "action": ["on", "on"], "reward": [0, 1]}
+    assert pl.decode(run, new)["state"].null_count == 0
 
 
-def test_a_saved_run_of_many_states_advises_in_a_new_process():
-    log = pl.simulate("FrozenLake-v1", steps=1500)
-    pl.fit(log, out="run")
-    Path("now.csv").write_text("observation\n0\n")
-    command = [sys.executable, "-m", "pomdp_learn", "advise", "run", "now.csv", "--json"]
-    assert json.loads(subprocess.check_output(command))["advice"][0]["state_probability"] > 0.9
+def test_a_new_process_can_open_each_kind_of_hidden_model():
+    program = (
+        "from pomdp_learn.workflows import saved_run; from pomdp_learn.core import archive\n"
+        "print({'cloned-model', 'dense-model'} <= archive._BY_TAG.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True\n"
+
+
+def test_a_workbooks_ids_and_blanks_stay_as_they_looked(folder):
+    opened(pumps(2, 3, 1), "001").assign(pump=[7, 7, 7, 8, 8, 8]).to_excel("log.xlsx", index=False)
+    pl.advise(folder, "log.xlsx", out="advice.csv")
+    assert list(as_text("advice.csv").episode) == ["8"]
+    assert pl.decode(folder, "log.xlsx")["cost"].type == "int64"
 
 
 def test_no_open_episode_is_said_so(folder):

@@ -157,7 +157,13 @@ def read_rows(source: Any, options: Options) -> Rows:
     heading, episodes = table.observed[0][0].name, table.columns.get("episode", [None])[0]
     table.release()  # before the rows and the steps, which are larger, are made
     is_named = "observation" in options.wanted.given
-    observed, seen = read_observations(table, options.expected, label_case, is_named)
+    observed, seen = read_observations(
+        table,
+        options.expected,
+        label_case,
+        is_named,
+        options.advising,
+    )
     table.release()
     if payoffs is not None and not (options.advising or isinstance(observed, Alphabet)):
         for row in np.flatnonzero(waiting)[np.isnan(observed.cells[seen[waiting]]).all(axis=1)][:1]:

@@ -28,11 +28,16 @@ _LIST = rf"\[\s*{_ENTRY}\s*\]|(?:c?\(|\[|\{{)\s*{_ENTRY}(?:[,;\s]+{_ENTRY})+,?\s
 
 
 def read_observations(
-    table: Table, expected: Expected, label_case: str | None, is_named: bool
+    table: Table,
+    expected: Expected,
+    label_case: str | None,
+    is_named: bool,
+    advising: bool,
 ) -> tuple[Alphabet | ObservationTable, Array]:
     """The observations, as labels or as rows, and each of the table's rows' index among them.
 
     The table's own cells are given up as they are read. `is_named`: the user chose the columns.
+    While `advising`, an empty cell where a label is needed is a label that no policy knows.
     """
     columns, rows = table.observed, sum(table.files)
     if not expected.single_labels:
@@ -46,7 +51,10 @@ def read_observations(
     for at, name in enumerate(names):
         pieces, columns[at] = columns[at], []
         if expected.single_labels:
-            values, read[:, at] = cells.labels(stack(pieces), label_case, limits.OBSERVATIONS)
+            column = stack(pieces).listed()
+            if advising:
+                column.values = ["(missing)" if cells.is_blank(x) else x for x in column.values]
+            values, read[:, at] = cells.labels(column, label_case, limits.OBSERVATIONS)
             labels: Alphabet | None = Alphabet.of(values, open_ended=True)
         else:
             labels, read[:, at] = _read(pieces, known.get(name), alone, label_case, table.notes)

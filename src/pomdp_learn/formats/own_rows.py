@@ -137,7 +137,8 @@ def _arrow(cells: Any) -> Any:
         return found
     if len({isinstance(cell, bool) for cell in found if cell is not None}) > 1:
         raise TypeError("Arrow would turn true into 1")
-    return pa.array(found, from_pandas=True)
+    blank = [None if isinstance(cell, str) and not cell else cell for cell in found]
+    return pa.array(blank, from_pandas=True)
 
 
 def _typed(text: Any) -> Any:
@@ -159,6 +160,4 @@ def _typed(text: Any) -> Any:
 def _text(cell: Any) -> str | None:
     if isinstance(cell, dict | list | tuple):
         return json.dumps(cell, default=plain)
-    if isinstance(cell, float) and cell.is_integer():  # a workbook has no whole numbers
-        return str(int(cell))
     return None if cell is None or str(cell) in ("nan", "<NA>", "NaT") else str(cell)

@@ -115,7 +115,8 @@ def _from_workbook(name: str, file: IO[bytes], wanted: Wanted) -> Block:
         book = CalamineWorkbook.from_filelike(file)
         for sheet in book.sheet_names:
             cells = book.get_sheet_by_name(sheet, load_merged_cells=False)
-            rows = list(enumerate(cells.to_python(skip_empty_area=False), 1))
+            found = cells.to_python(skip_empty_area=False)
+            rows = [(line, list(map(_as_shown, row))) for line, row in enumerate(found, 1)]
             top = ((line, "", row) for line, row in rows[:TITLE_LINES])
             try:
                 header = find_header(f"{name}, sheet {sheet!r}", top, wanted)
@@ -128,6 +129,11 @@ def _from_workbook(name: str, file: IO[bytes], wanted: Wanted) -> Block:
     except CalamineError as error:
         errors = [f"{name}: not a readable workbook ({error})"]
     raise PomdpError(". ".join(errors[:3]))
+
+
+def _as_shown(cell: Any) -> Any:
+    """A workbook stores 3 as 3.0."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell
 
 
 def _from_json(name: str, text: IO[str], wanted: Wanted) -> Iterator[Block]:

@@ -199,8 +199,11 @@ class HiddenModel(Displayed, ABC):
         usual = {"continuing": self.task.continuing, "like": self.task, **self.reading}
         read = read_log(log, **usual | reading)
         if self.task.encoder is None:
-            return read.relabelled(self.task.actions, self.task.observations)
-        symbols = self.task.random_policy().symbols_in(read.table)
+            symbols = read.observations.positions_in(self.task.observations)
+            if not self.task.observations.open_ended or (symbols == UNKNOWN).all():
+                return read.relabelled(self.task.actions, self.task.observations)
+        else:
+            symbols = self.task.random_policy().symbols_in(read.table)
         strange = np.where(symbols == UNKNOWN, len(self.task.observations), symbols)
         read = read.with_actions(self.task.actions)
         return replace(read, steps=renumbered(read.steps, strange))
