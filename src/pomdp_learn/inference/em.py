@@ -182,9 +182,9 @@ class _Estimator:
         counts, width = self._given, padded(self._given.states)
         rows, emissions = counts.residuals.size, counts.emissions.size // counts.states + 1
         flat = aligned_zeros((rows + emissions) * width + rows)
-        transitions, shown, residuals = np.split(flat, [rows * width, (rows + emissions) * width])
+        split, end = rows * width, (rows + emissions) * width
         return flat, Tables(
-            transitions.reshape(rows, width), shown.reshape(emissions, width), residuals
+            flat[:split].reshape(rows, width), flat[split:end].reshape(emissions, width), flat[end:]
         )
 
 

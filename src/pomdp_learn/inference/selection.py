@@ -29,6 +29,7 @@ _MOST_EMISSIONS = 50_000  # for each state of a dense model
 _MOST_GROWN = 20_000
 _LARGE = 2 * GROWTH
 _REST = 3
+_PUZZLING = 0.1  # in entropy for each step
 _CLOSE = 0.05  # in evidence for each step
 
 
@@ -166,9 +167,14 @@ class Selection:
                 )
                 raise LimitError(f"there are {best.states:,} observations: raise max_states")
             return replace(rivals, counted=None, grown=None)
-        is_due = size >= rivals.views_due
+        dense = rivals.dense
+        is_served = dense and rivals.best is dense and not _is_large(dense)
+        # Beside a small dense model, history is worth a look only while rewards are a puzzle.
+        is_due = size >= rivals.views_due and not (
+            dense and is_served and dense.event_entropy() < _PUZZLING
+        )
         for view in range(len(VIEWS)):
-            if is_due or view == rivals.view:
+            if is_due or (view == rivals.view and not is_served):
                 found = windowed(self.data, self.steps, VIEWS[view])
                 if found and found.evidence > best.evidence and found.states <= self._most:
                     best, chosen = found, view

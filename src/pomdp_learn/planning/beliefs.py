@@ -72,7 +72,7 @@ class Beliefs(NamedTuple):
     def dense(self, count: int, states: int) -> Array:
         """[belief, state]: the first `count` beliefs."""
         table, end = np.zeros((count, states)), self.offsets[count]
-        row = np.repeat(np.arange(count), np.diff(self.offsets[: count + 1]))
+        row = np.arange(count).repeat(self.offsets[1 : count + 1] - self.offsets[:count])
         table[row, self.states[:end]] = self.weights[:end]
         return table
 

@@ -20,8 +20,9 @@ class Critic:
         v(s) = sum_a share(s, a) Q(s, a),   Q(s, a) = R(s, a) + discount sum_s' P(s' | s, a) v(s')
 
     With the beliefs b and b' around a step, `values[step]` is b.v, and `errors[step]` is
-    r + discount b'.v - b.Q(a). If the model is right, their mean is 0 after any history. `stakes`
-    says how much worse, and how much better, than usual a step could turn out.
+    r + discount b'.v - b.Q(a). If the model is right, their mean is 0 after any history.
+    `advantages[step]` is b.Q(a) - b.v. `stakes` says how much worse, and how much better, than
+    usual a step could turn out.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Critic:
         ahead = discount * _expected(beliefs, (moved @ values).reshape(uses.shape))
         self._worth, taken = now + ahead, (np.arange(len(steps)), steps["action"])
         self.values = _expected(beliefs, values)
+        self.advantages = self._worth[taken] - offset - self.values
         after = discount * np.roll(self.values, -1) * ~steps["terminated"]
         # Nothing is known of what follows a truncation, or the last step.
         self._is_cut = steps["truncated"] | (np.roll(steps["time"], -1) == 0) & ~steps["terminated"]

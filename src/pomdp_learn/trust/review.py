@@ -142,7 +142,9 @@ class Review:
         assert self.judge
         paired, steps = self.judge.difference(found, self.copy), self.steps.copy()
         steps["reward"] -= self.copy.critic.errors
-        if not self.task.continuing:  # how episodes happened to start is luck too, and is shared
+        if self.task.continuing:  # short streams need not be typical of the long run
+            steps["reward"] = self.copy.value + self.copy.optimism + self.copy.critic.advantages
+        else:  # how episodes happened to start is luck too, and is shared
             starts = self.copy.critic.values[steps["time"] == 0]
             steps["reward"][steps["time"] == 0] -= starts - starts.mean()
         logged = measured(steps, self.task, "")
