@@ -18,7 +18,7 @@ MOST_DIRECTIONS = 4
 _TELLING = 3.5  # the z score from which a target helps to set the weights
 _ONE_COLUMN_LOSS, _SHORTER_LOSS, _ROUNDING_LOSS = 0.05, 0.015, 0.002
 _BENDING_LOSS = 0.2
-_NEW, _LEAST_SHARE, _CHANGE = 0.5, 0.05, 0.15
+_NEW, _LEAST_SHARE, _CHANGE = 0.5, 0.05, 0.35
 
 
 @dataclass(frozen=True, eq=False)

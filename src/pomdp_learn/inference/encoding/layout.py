@@ -43,7 +43,7 @@ def laid_out(sample: Sample, axes: list[Axis], task: Task) -> list[Feature]:
         [a for a in free if a not in noisy], cells, int(np.clip(np.cbrt(sample.total), 4, 48))
     )
     sharp = [axis for axis in free if len(free) == 1 or axis in noisy or not online]
-    features = {axis: _cut(sample, axis, bins[axis], axis in sharp, task) for axis in ordered}
+    features = {axis: _cut(sample, axis, bins, axis in sharp, task) for axis in ordered}
     labelled = [axis for axis in axes if not axis.ordered]
     if labelled:
         keys = [feature.bins(sample.table) + 1 for feature in features.values()]
@@ -72,13 +72,14 @@ def _shared(axes: list[Axis], cells: float, finest: int) -> dict[Axis, int]:
         bins[max(fitting, key=lambda axis: axis.weight / bins[axis] ** 2)] += 1
 
 
-def _cut(sample: Sample, axis: Axis, bins: int, sharpen: bool, task: Task) -> Feature:
+def _cut(sample: Sample, axis: Axis, sizes: dict[Axis, int], sharpen: bool, task: Task) -> Feature:
     """The axis's own cuts, then those where the decision or the risk changes, then even ones.
 
     In a log, no cut may leave a bin with too few tries of its best action to vouch for it.
     """
     order = np.argsort(axis.values)[: np.count_nonzero(~np.isnan(axis.values))]
     known, cuts = axis.values[order], sorted(set(axis.cuts))
+    bins, others = sizes[axis], np.prod([size for a, size in sizes.items() if a is not axis])
     even = even_cuts(known, bins)
     marks = np.unique(np.r_[known[0], even, known[-1]])
     changes, wanted, taken = list[float](), np.zeros(0, np.int64), np.zeros(0, np.int64)
@@ -88,7 +89,7 @@ def _cut(sample: Sample, axis: Axis, bins: int, sharpen: bool, task: Task) -> Fe
 
     def is_supported(start: int, stop: int) -> bool:
         tries = np.count_nonzero(taken[start:stop] == np.bincount(wanted[start:stop]).argmax())
-        return tries * sample.total / len(sample) >= _SUPPORT
+        return tries * sample.total / len(sample) >= _SUPPORT * (2 * others - 1)
 
     def add(cut: float, least: float) -> bool:
         places = np.interp([cut, *cuts], marks, np.arange(len(marks)))

@@ -9,7 +9,13 @@ from pomdp_learn.inference.encoding.axes import Axis
 from pomdp_learn.inference.encoding.directions import Directions, unexplained
 from pomdp_learn.inference.encoding.discrete import Discrete, table_columns
 from pomdp_learn.inference.encoding.layout import laid_out
-from pomdp_learn.inference.encoding.motion import SMOOTH, needs_memory, predictability, steered
+from pomdp_learn.inference.encoding.motion import (
+    SMOOTH,
+    is_lawful,
+    needs_memory,
+    predictability,
+    steered,
+)
 from pomdp_learn.inference.encoding.sample import Sample, curves, numbered, residuals, standardised
 from pomdp_learn.inference.encoding.screening import Screen
 from pomdp_learn.inference.encoding.significance import Cells
@@ -133,6 +139,9 @@ def _with_explorable(
 ) -> list[Axis]:
     """`axes`, and the columns that the actions move, where those tell something more."""
     columns = steered(sample, screen)
+    if columns and axes:
+        amounts = np.hstack([Axis.of_column(sample, c).amounts()[:, :1] for c in columns])
+        columns = np.array(columns)[is_lawful(sample, amounts)].tolist()
     if columns or not axes:
         columns += [column for column in discrete.controlled() if column not in columns]
     moved = [Axis.of_column(sample, column) for column in columns]

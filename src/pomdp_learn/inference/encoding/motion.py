@@ -25,6 +25,17 @@ def predictability(sample: Sample, amounts: Array) -> Array:
     return 1 - residuals(after, given).var(axis=0) / (after.var(axis=0) + 1e-12)
 
 
+def is_lawful(sample: Sample, amounts: Array) -> Array:
+    """[k]: whether `amounts` [step, k] and the action fix most of the usual change in each.
+
+    That is not so of a noisy gauge, however much an occasional repair moves it.
+    """
+    now = np.flatnonzero(sample.onward)
+    change = amounts[now + 1] - amounts[now]
+    left = residuals(change, sample.by_action(curves(amounts))[now])
+    return np.median(np.abs(left), axis=0) < np.median(np.abs(change), axis=0) / 2
+
+
 def needs_memory(sample: Sample, amounts: Array) -> Array:
     """[k]: whether much of the change in each of `amounts` [step, k] shows only in the last change.
 
