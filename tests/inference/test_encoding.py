@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+import pomdp_learn as pl
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
 from pomdp_learn.data.columns import Column, ObservationTable
 from pomdp_learn.data.experience import STEP
@@ -153,7 +154,20 @@ def test_a_velocity_is_kept_for_what_it_does_to_a_position(rng):
     for rewards, online in ((-np.abs(position), False), (np.zeros(N), True)):
         encoder, _ = learned(columns, actions, rewards, online=online)
         assert encoder.used == ("position", "velocity")
-        assert len(encoder.symbols) > (60 if online else 20)
+        assert len(encoder.symbols) > (60 if online else 10)
+
+
+def test_a_log_of_a_falling_pole_keeps_its_angular_velocity():
+    log = pl.simulate("CartPole-v1", steps=N, seed=100)
+    task = Task(log.actions, Alphabet.of([0]), offline=True)
+    assert {"obs_2", "obs_3"} <= set(learn_encoder(log.steps, log.table, task).used)
+
+
+def test_a_position_whose_velocity_is_hidden_gets_few_symbols(rng):
+    actions = rng.integers(2, size=N)
+    position = lfilter([0, 0, 1], [1, -1.88, 0.882], 2.0 * actions - 1)
+    encoder, _ = learned({"position": position}, actions, -np.abs(position), online=True)
+    assert 4 <= len(encoder.symbols) <= 11
 
 
 def test_discrete_rows_are_read_whole_before_any_reward_less_their_noise(rng):

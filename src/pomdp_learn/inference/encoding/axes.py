@@ -55,7 +55,12 @@ class Axis:
         if not self.ordered:
             return codes(self.levels(0))
         low, _, high = bounds(np.sort(self.values[~np.isnan(self.values)]))
-        return standardised(unit_scaled(np.clip(self.values, low, high))[0][:, None])
+        return unit_scaled(np.clip(self.values, low, high))[0][:, None]
+
+
+def amounts_of_all(sample: Sample, axes: list[Axis]) -> Array:
+    """[step, k]: the amounts of `axes`, side by side. An ordered axis has one column."""
+    return np.hstack([np.zeros((len(sample), 0)), *(axis.amounts() for axis in axes)])
 
 
 def codes(levels: Array) -> Array:

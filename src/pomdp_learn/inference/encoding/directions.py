@@ -7,7 +7,7 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.inference.encoding.axes import Axis
-from pomdp_learn.inference.encoding.motion import SMOOTH, predictability
+from pomdp_learn.inference.encoding.motion import is_smooth
 from pomdp_learn.inference.encoding.rounding import roundest, to_digits
 from pomdp_learn.inference.encoding.sample import Sample, curves, residuals, standardised
 from pomdp_learn.inference.encoding.screening import Screen, Term, amounts_of, bounds, unit_scaled
@@ -17,7 +17,7 @@ from pomdp_learn.policies.features import LabelScores, Reading, WeightedSum
 MOST_DIRECTIONS = 4
 _TELLING = 3.5  # the z score from which a target helps to set the weights
 _ONE_COLUMN_LOSS, _SHORTER_LOSS, _ROUNDING_LOSS = 0.05, 0.015, 0.002
-_BENDING_LOSS = 0.2
+_KEPT_SHARE, _PLAIN_SHARE = 0.9, 0.7
 _NEW, _LEAST_SHARE, _CHANGE = 0.5, 0.05, 0.35
 
 
@@ -45,14 +45,18 @@ class Directions:
         """Those that predict `targets`, and also these directions' values at the next step.
 
         The next values are a far less noisy guide than rewards, and they bring in what acts only
-        through the dynamics, such as a velocity.
+        through the dynamics, such as a velocity. But they favour whatever is slowest, so they may
+        not cost the `targets` much.
         """
-        ahead = _ahead(self.sample, self.scores)
+        following = self.sample.following(self.scores)
+        ahead = standardised(np.c_[following, self.sample.by_action(following)])
         if not ahead.size:
             return self
         chosen = screen.select(np.c_[targets, ahead], self.chosen) or self.chosen
         found = self._fitted(self.sample, screen, chosen, np.c_[targets, ahead], MOST_DIRECTIONS)
-        return found if found.weights.size else self
+        before, after = (_explained(targets, curves(one.scores)) for one in (self, found))
+        matter = before > _LEAST_SHARE * before.max()
+        return found if (after[matter] / before[matter]).mean() > _KEPT_SHARE else self
 
     @classmethod
     def _fitted(
@@ -90,7 +94,7 @@ class Directions:
         if len(columns) > MOST_DIRECTIONS or not (curved or self.weights.shape[1] > 1):
             return False
         amounts = np.hstack([Axis.of_column(self.sample, column).amounts() for column in columns])
-        return bool((predictability(self.sample, amounts) > SMOOTH).all())
+        return bool(is_smooth(self.sample, amounts).all())
 
     def _axis(self, weights: Array) -> Axis:
         used = np.flatnonzero(weights)
@@ -108,14 +112,15 @@ class Directions:
         return Axis(feature, feature.totals(sample.table))
 
 
-def unexplained(outcomes: Array, ahead: Array, basis: Array) -> Array:
-    """What a fit on `basis` leaves of some targets, in units where a gain of 1 is worth symbols.
+def unexplained(sample: Sample, outcomes: Array, amounts: Array, moving: Array) -> Array:
+    """What curves of `amounts` leave of some targets, in units where a gain of 1 is worth symbols.
 
-    Something more must say much about one of the `outcomes` of which the basis says little, or
-    about how the basis will change, which is `ahead`. Foretelling itself does not count: any slow
-    column does that. All three are [step, k], and the targets are standardised.
+    Something more must say much about one of the standardised `outcomes` of which they say little,
+    or about how those that are `moving` will change. Foretelling itself does not count: any slow
+    column does that. All three are [step, k].
     """
-    left, changes = residuals(outcomes, basis), residuals(ahead, basis)
+    basis, ahead = sample.by_action(curves(amounts)), standardised(sample.following(moving))
+    left, changes = residuals(outcomes, basis), residuals(ahead, basis * sample.onward[:, None])
     known = 1 - left.var(axis=0)
     least = np.maximum(_NEW * known, _LEAST_SHARE * known.max(initial=0))
     units = np.r_[least, _CHANGE * changes.var(axis=0)]
@@ -134,8 +139,8 @@ def _leading(sample: Sample, design: Array, spreads: Array, targets: Array, most
             # Spreads often only bend a plain sum, which thresholds can do as well.
             plain = np.zeros(len(weights))
             plain[~spreads] = _canonical(x[:, ~spreads], y)
-            bent, full = residuals(curves(design @ plain[:, None]), basis), x @ direction[:, None]
-            if residuals(full, bent).var() < _BENDING_LOSS * full.var():
+            bent = _explained(y, np.c_[basis, curves(design @ plain[:, None])])
+            if bent.sum() > _PLAIN_SHARE * _explained(y, x @ direction[:, None]).sum():
                 direction = plain
         score = standardised(x @ direction[:, None])
         if not score.size or (
@@ -148,16 +153,15 @@ def _leading(sample: Sample, design: Array, spreads: Array, targets: Array, most
 
 def _adds(sample: Sample, earlier: Array, score: Array, terms: int) -> bool:
     """Whether a `score` [step, 1] is worth the symbols that it adds to the `earlier` ones."""
-    errors = unexplained(sample.targets, _ahead(sample, earlier), curves(earlier))
+    errors = unexplained(sample, sample.targets, earlier, earlier)
     enough = errors[:, (score.T @ errors / len(score))[0] ** 2 > 1]
     bar = critical_score(terms * errors.shape[1])
     return bool(enough.size and z_scores(score, enough).max() > bar)
 
 
-def _ahead(sample: Sample, scores: Array) -> Array:
-    """The next `scores` [step, k], after any action and after each."""
-    following = sample.following(scores)
-    return standardised(np.c_[following, sample.by_action(following)])
+def _explained(targets: Array, basis: Array) -> Array:
+    """[target]: the share of each of the standardised `targets` that a fit on `basis` explains."""
+    return 1 - residuals(targets, basis).var(axis=0)
 
 
 def _canonical(x: Array, y: Array) -> Array:

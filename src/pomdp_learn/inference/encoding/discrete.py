@@ -51,10 +51,14 @@ class Discrete:
         kept, cells = list[int](), self.cells([])
         for again in (False, True):
             for column in [column for column in self.columns if column not in kept]:
-                finer, marks = numbered(cells, self._levels[column]), codes(self._levels[column])
-                plain = Cells.of(0 * cells, marks)
-                tied = kept and (finer.max() == cells.max() or plain.gain(cells, tests))
-                if tied or (not again and (plain.gain(clock, tests) or self.moved(column))):
+                finer = numbered(cells, self._levels[column])
+                if kept and finer.max() == cells.max():
+                    kept.append(column)
+                    continue
+                plain = Cells.of(0 * cells, codes(self._levels[column]))
+                if plain.gain(cells, tests) or (
+                    not again and (plain.gain(clock, tests) or self.moved(column))
+                ):
                     kept, cells = [*kept, column], finer
         return kept
 
@@ -78,7 +82,7 @@ class Discrete:
         stakes = standardised(within(np.abs(sample.outcomes[:, :1]), sample.actions))
         for turn in range(_ROUNDS):
             others = [column for column in self.columns if column not in kept]
-            if not others:
+            if self.cells(kept).max() == self.cells(self.columns).max():
                 break
             cells, ahead = self.cells(kept), standardised(sample.following(self._marks(kept)))
             known = [

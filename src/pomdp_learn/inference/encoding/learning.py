@@ -5,17 +5,11 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.columns import ObservationTable
-from pomdp_learn.inference.encoding.axes import Axis
+from pomdp_learn.inference.encoding.axes import Axis, amounts_of_all
 from pomdp_learn.inference.encoding.directions import Directions, unexplained
 from pomdp_learn.inference.encoding.discrete import Discrete, table_columns
 from pomdp_learn.inference.encoding.layout import laid_out
-from pomdp_learn.inference.encoding.motion import (
-    SMOOTH,
-    is_lawful,
-    needs_memory,
-    predictability,
-    steered,
-)
+from pomdp_learn.inference.encoding.motion import is_lawful, is_smooth, needs_memory, steered
 from pomdp_learn.inference.encoding.sample import Sample, curves, numbered, residuals, standardised
 from pomdp_learn.inference.encoding.screening import Screen
 from pomdp_learn.inference.encoding.significance import Cells
@@ -41,10 +35,8 @@ def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int
     """
     if len(steps) < _LEAST_STEPS:
         return Encoder.blind(table.columns)
-    sample, online = (
-        Sample.of(steps, table, len(steps) if task.offline else logged),
-        not task.offline,
-    )
+    online = not task.offline
+    sample = Sample.of(steps, table, logged if online else len(steps))
     discrete, shown = Discrete(sample), _shown(steps, table)
     columns = table_columns(sample, discrete, online)
     if columns is not None:
@@ -72,10 +64,9 @@ def _predictive(sample: Sample, screen: Screen, discrete: Discrete) -> list[Axis
         if found.weights.shape[1] <= count:
             break
     axes = found.axes()
-    amounts = np.hstack([np.zeros((len(sample), 0)), *(axis.amounts() for axis in axes)])
+    amounts = amounts_of_all(sample, axes)
     outcomes = standardised(np.c_[sample.outcomes, sample.returns])
-    ahead = standardised(sample.following(amounts[:, predictability(sample, amounts) > SMOOTH]))
-    errors = unexplained(outcomes, ahead, sample.by_action(curves(amounts)))
+    errors = unexplained(sample, outcomes, amounts, amounts[:, is_smooth(sample, amounts)])
     axes += _missed(sample, screen, discrete, axes, errors)
     _weigh(sample, [axis for axis in axes if axis.weight])
     return axes
@@ -92,10 +83,8 @@ def _missed(
         return []
     spare = {column: Axis.of_column(sample, column) for column in sample.varying}
     spare = {column: axis for column, axis in spare.items() if not axis.is_among(axes)}
-    levels, room = (
-        {column: axis.levels(8) for column, axis in spare.items()},
-        _MOST_AXES - len(axes),
-    )
+    levels = {column: axis.levels(8) for column, axis in spare.items()}
+    room = _MOST_AXES - len(axes)
     pairs = screen.pairs(np.c_[sample.by_action(errors[:, :2]), errors])
     found = [column for *pair, gain in pairs if gain > 1 for column in pair if column in spare]
     found = list(dict.fromkeys(found))[:room]
@@ -103,21 +92,29 @@ def _missed(
     thirds = [axis.levels(3) for axis in axes[:2] if axis.ordered]
     for context in [groups, groups + thirds][: 1 + bool(thirds)]:
         while len(found) < room:
-            known = Cells.of(
-                numbered(sample.actions, *context, *(levels[c] for c in found)), errors
-            )
+            cells = numbered(sample.actions, *context, *(levels[column] for column in found))
+            known = Cells.of(cells, errors)
             others = [column for column in spare if column not in found]
             gains = [known.gain(levels[column], len(spare), 1.0) for column in others]
             if not any(gains):
                 labels = [column for column in others if column in discrete.columns]
                 found += discrete.jointly_telling(known, labels, 1.0) if context is groups else []
                 break
-            best = others[int(np.argmax(gains))]
+            # Bins blur a straight line, and so cannot tell a cause from a column much like it.
+            best = max(
+                (max(gain, _straight_gain(spare[column], known.errors)), column)
+                for gain, column in zip(gains, others, strict=True)
+                if gain
+            )[1]
             gaps = np.isnan(spare[best].values).astype(np.int64)
             if spare[best].ordered and known.gain(gaps, len(spare)) > 0.8 * max(gains):
                 spare[best].weight, levels[best] = 0.0, gaps
             found.append(best)
     return [spare[column] for column in found[:room]]
+
+
+def _straight_gain(axis: Axis, errors: Array) -> float:
+    return float(((axis.amounts().T @ errors / len(errors)) ** 2).max(initial=0))
 
 
 def _weigh(sample: Sample, axes: list[Axis]) -> None:
@@ -151,13 +148,13 @@ def _with_explorable(
         a for a in axes if a.key in names or len(moved) > _GRID or set(a.feature.reads) - names
     ]
     for axis in moved:
-        known = np.hstack([np.ones((len(sample), 1)), *(other.amounts() for other in found)])
+        known = amounts_of_all(sample, found)
         is_read = any(axis.key in other.feature.reads for other in axes)
         is_new = not axis.is_among(found) and residuals(axis.amounts(), known).var() > 0.2
         if is_new and len(found) < _MOST_AXES:
             axis.weight = _IDLE_WEIGHT if has_aim and not is_read else 1.0
             found.append(axis)
-    if has_aim and moved and needs_memory(sample, np.hstack([a.amounts() for a in found]))[0]:
+    if has_aim and moved and needs_memory(sample, amounts_of_all(sample, found))[:1].any():
         return axes  # memory is learned for each symbol, so they had better be few
     return found
 
@@ -169,10 +166,8 @@ def _acted_on(sample: Sample, screen: Screen, axes: list[Axis]) -> list[Axis]:
         return []
     rule, logged = Directions.of(sample, screen, choices, 1), sample.logged.astype(np.int64)
     known, spare = Cells.of(logged, choices), rule.axes()
-    linear = screen.columns(rule.chosen)
-    linear += [
-        column for pair in screen.pairs(residuals(choices, rule.design)) for column in pair[:2]
-    ]
+    pairs = screen.pairs(residuals(choices, rule.design))
+    linear = screen.columns(rule.chosen) + [column for pair in pairs for column in pair[:2]]
     for column in sample.varying:
         axis = Axis.of_column(sample, column)
         if column in linear or known.gain(axis.levels(8), len(sample.varying)):

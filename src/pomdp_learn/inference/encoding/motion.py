@@ -7,22 +7,21 @@ from pomdp_learn.inference.encoding.sample import Sample, curves, residuals, sta
 from pomdp_learn.inference.encoding.screening import Screen
 from pomdp_learn.inference.encoding.significance import critical_score, z_scores
 
-SMOOTH = 0.9
-"""A reading is smooth if the row and the action explain this share of its next value."""
+_SMOOTH = 0.9
 _SLOW, _TIED = 0.7, 0.1
 _REMEMBERED = 0.3
 _MOST_STEERED = 6
 _LEAST_STEPS = 30
 
 
-def predictability(sample: Sample, amounts: Array) -> Array:
-    """[k]: the share of each of `amounts` [step, k] that they and the action fix a step ahead."""
+def is_smooth(sample: Sample, amounts: Array) -> Array:
+    """[k]: whether `amounts` [step, k] and the action nearly fix the next value of each."""
     now = np.flatnonzero(sample.onward)
     if len(now) < _LEAST_STEPS:
-        return np.zeros(amounts.shape[1])
+        return np.zeros(amounts.shape[1], bool)
     given = sample.by_action(np.c_[np.ones(len(sample)), amounts])[now]
     after = amounts[now + 1]
-    return 1 - residuals(after, given).var(axis=0) / (after.var(axis=0) + 1e-12)
+    return residuals(after, given).var(axis=0) < (1 - _SMOOTH) * after.var(axis=0)
 
 
 def is_lawful(sample: Sample, amounts: Array) -> Array:

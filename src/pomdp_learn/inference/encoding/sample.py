@@ -16,7 +16,7 @@ _ACTION_GROUPS = 12
 _DECAYS = (0.7, 0.95)
 _RETURN_DECAY = 0.8
 _LONGEST_LAG = 64
-_KNOTS = (0.02, 0.08, 0.3, 0.7, 0.92, 0.98)
+_KNOTS = (0.005, 0.03, 0.12, 0.5, 0.88, 0.97, 0.995)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,11 +153,17 @@ class Sample:
 
 def numbered(*keys: Array) -> Array:
     """The combinations of `keys` [step] that occur, numbered from 0. NaN is a value too."""
-    cells = np.unique(keys[0], return_inverse=True)[1]
+    cells = _ranks(keys[0])
     for key in keys[1:]:
-        levels = key if key.dtype.kind == "i" else numbered(key)
-        cells = numbered(cells * (levels.max() + 1) + levels)
+        levels = _ranks(key)
+        cells = _ranks(cells * (levels.max() + 1) + levels)
     return cells
+
+
+def _ranks(key: Array) -> Array:
+    if key.dtype.kind == "i" and key.min() >= 0 and key.max() < 4 * len(key):  # needs no sorting
+        return (np.cumsum(np.bincount(key) > 0) - 1)[key]
+    return np.unique(key, return_inverse=True)[1]
 
 
 def totals_by(cells: Array, amounts: Array, count: int = 0) -> Array:

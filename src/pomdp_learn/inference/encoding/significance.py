@@ -30,6 +30,7 @@ def spectrum(series: Array) -> Array:
     For independent x and y, Var(sum_t x[t] y[t]) is about spectrum(x) . spectrum(y).
     """
     scales: list[Array] = []
+    series = np.ascontiguousarray(series, np.float32)
     while len(series) > 1:
         first, second = series[: len(series) - 1 : 2], series[1::2]
         details = first - second
@@ -127,8 +128,8 @@ def _flipped(errors: Array, levels: Array) -> Array:
 
 def _memories(series: Array) -> Array:
     """[k]: about how many steps of each of `series` [step, k] are worth one independent step."""
-    sums = series - series.mean(axis=0)
-    energy = longest = np.einsum("ij,ij->j", sums, sums) + 1e-300
+    sums = np.ascontiguousarray(series - series.mean(axis=0), np.float32)
+    energy = longest = np.einsum("ij,ij->j", sums, sums) + 1e-30
     while len(sums) >= 16:
         sums = sums[: len(sums) - 1 : 2] + sums[1::2]
         longest = np.maximum(longest, np.einsum("ij,ij->j", sums, sums))
