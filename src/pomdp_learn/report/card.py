@@ -133,7 +133,10 @@ def _grid(policy: Policy, letters: Array) -> Grid | None:
         return None
     cells = np.full((places.shape[1], len(across.labels)), NO_RULE)
     cells[row.ravel(), across.places[known]] = letters[known]
-    rows, firsts = [], run_starts(*places[:-1], *cells.T)
+    # Equal rows are joined into a range, if they are for numbers with no other between them.
+    order = np.arange(len(cells))
+    stretch = order if whole_numbers(down.labels) is None else places[-1] - order
+    rows, firsts = [], run_starts(*places[:-1], stretch, *cells.T)
     for first, last in zip(firsts, np.r_[firsts[1:], len(cells)] - 1, strict=True):
         labels = [axis.labels[at] for axis, at in zip(sides, places[:, first], strict=True)]
         labels[-1] += f" to {down.labels[places[-1, last]]}" * bool(last > first)
