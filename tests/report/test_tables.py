@@ -155,6 +155,8 @@ def test_thresholds_read_as_rules_and_on_edges():
     shaking = encoder.combinations[:, 0] == 2
     rules = pl.describe(table(["run", "service"], encoder.symbols, shaking, encoder))
     assert rules == "vibration <= 3.2 -> run\nvibration > 3.2 -> service"
+    drawn = table(["run", "service"], encoder.symbols, shaking, encoder)._repr_html_()
+    assert ">vibration &gt; 3.2</text>" in drawn
     moves = (None, OTHER, 0), (0, OTHER, 0), (0, np.flatnonzero(shaking), 1), (1, OTHER, 0)
     text = pl.describe(
         controller(["run", "service"], encoder.symbols, [0, 1], *moves, encoder=encoder)

@@ -1,4 +1,4 @@
-"""What goes into a page's picture of a policy: its nodes, or else the states that it tracks."""
+"""What a page draws of a policy: its nodes, its rules, or the states that it tracks."""
 
 import re
 from collections import defaultdict
@@ -11,6 +11,7 @@ import numpy as np
 
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.policies.policy import Controller
+from pomdp_learn.report.card import Card
 from pomdp_learn.report.graph import labelled
 from pomdp_learn.report.layout import Arrow, Place, arrange
 from pomdp_learn.report.phrases import action_names
@@ -21,6 +22,7 @@ _MOST_BOXES, _LEAST_BOXES, _ARROWS_A_BOX = 8, 3, 3
 _WIDEST, _TALLEST = 760, 600
 _STRETCH = 1.3  # of those, for the sake of showing the whole
 _LETTERS, _LINES = 26, 3
+_MOST_RULES = 4
 _LEAST_FLOW = 0.1  # of what leaves a state
 
 
@@ -100,6 +102,21 @@ def states_diagram(model: HiddenModel, usage: Usage) -> Diagram:
     return _largest_that_fits(drawn, len(busiest))
 
 
+def rules_diagram(card: Card) -> Diagram | None:
+    """A box for each of a table's rules, if they are few and short."""
+    rules = dict(enumerate(card.rules))
+    if (
+        card.grid
+        or not 1 < len(rules) <= _MOST_RULES
+        or any(len(r.when) > 2 * _LETTERS for r in card.rules)
+    ):
+        return None
+    boxes = {index: _box(rule.does, "", rule.action) for index, rule in rules.items()}
+    return _laid_out(
+        boxes, {(None, at): rule.when for at, rule in rules.items()}, card.omissions, "every step"
+    )
+
+
 def _largest_that_fits(drawn: Callable[[int], Diagram], boxes: int) -> Diagram:
     count = min(boxes, _MOST_BOXES)
     while True:
@@ -111,10 +128,13 @@ def _largest_that_fits(drawn: Callable[[int], Diagram], boxes: int) -> Diagram:
 
 
 def _laid_out(
-    boxes: dict[int, Box], labels: dict[tuple[int | None, int], str], omissions: list[str]
+    boxes: dict[int, Box],
+    labels: dict[tuple[int | None, int], str],
+    omissions: list[str],
+    start_words: str = "start",
 ) -> Diagram:
     """`labels` is by (source, target), and a source of None is the start."""
-    start, arrows = Place.label(["start"] * any(source is None for source, _ in labels)), []
+    start, arrows = Place.label([start_words] * any(source is None for source, _ in labels)), []
     for (source, target), words in labels.items():
         lines = [] if source is None and words in ("any", "100%") else _lines(words)
         origin = start if source is None else boxes[source].place

@@ -129,8 +129,8 @@ def _route(arrow: Arrow) -> list[Place]:
 def _untangle(rows: list[list[Place]]) -> None:
     """Spread the places from several random orders, and keep the result with fewest crossings."""
     rng, places, results = np.random.default_rng(0), [place for row in rows for place in row], []
-    for _ in range(_ATTEMPTS):
-        for row in rows:
+    for attempt in range(_ATTEMPTS):
+        for row in rows if attempt else ():  # the first keeps the order given
             rng.shuffle(row)
         _spread(rows)
         results.append((sum(map(_crossings, rows)), [place.x for place in places]))

@@ -12,7 +12,7 @@ from pomdp_learn.policies.policy import Controller, Policy
 from pomdp_learn.report import words
 from pomdp_learn.report.card import card_of
 from pomdp_learn.report.charts import Scale, learning_curves
-from pomdp_learn.report.diagram import controller_diagram, states_diagram
+from pomdp_learn.report.diagram import controller_diagram, rules_diagram, states_diagram
 from pomdp_learn.report.explanation import Explanation
 from pomdp_learn.report.headline import unit_of
 from pomdp_learn.report.layout import LINE
@@ -98,7 +98,8 @@ def _picture(policy: Policy, model: HiddenModel | None, usage: Usage | None) -> 
     """A card, a diagram, or else only `notes`."""
     card = diagram = None
     if lookup := lookup_of(policy):
-        notes = (card := card_of(policy, lookup)).omissions
+        card = card_of(policy, lookup)
+        notes, diagram = card.omissions, rules_diagram(card)
     elif isinstance(policy, Controller):
         notes = (diagram := controller_diagram(policy, usage)).omissions
     elif model and usage:
