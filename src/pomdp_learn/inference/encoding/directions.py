@@ -48,10 +48,15 @@ class Directions:
         through the dynamics, such as a velocity. But they favour whatever is slowest, so they may
         not cost the `targets` much.
         """
-        following = self.sample.following(self.scores)
-        ahead = standardised(np.c_[following, self.sample.by_action(following)])
-        if not ahead.size:
+        sample, scores = self.sample, self.scores
+        if not (scores.size and sample.onward.any()):
             return self
+        following = sample.following(scores)
+        # Where no step follows, the scores' own forecast stands in, as a jump to 0 would be noise.
+        given, onward = sample.by_action(np.c_[np.ones(len(sample)), scores]), sample.onward
+        slopes = np.linalg.lstsq(given[onward], following[onward])[0]
+        following[~onward] = given[~onward] @ slopes
+        ahead = standardised(np.c_[following, sample.by_action(following)])
         chosen = screen.select(np.c_[targets, ahead], self.chosen) or self.chosen
         found = self._fitted(self.sample, screen, chosen, np.c_[targets, ahead], MOST_DIRECTIONS)
         before, after = (_explained(targets, curves(one.scores)) for one in (self, found))

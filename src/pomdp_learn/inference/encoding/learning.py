@@ -36,7 +36,7 @@ def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int
     if len(steps) < _LEAST_STEPS:
         return Encoder.blind(table.columns)
     online = not task.offline
-    sample = Sample.of(steps, table, logged if online else len(steps))
+    sample = Sample.of(steps, table, logged if online else len(steps), online)
     discrete, shown = Discrete(sample), _shown(steps, table)
     columns = table_columns(sample, discrete, online)
     if columns is not None:
@@ -84,7 +84,7 @@ def _missed(
     spare = {column: Axis.of_column(sample, column) for column in sample.varying}
     spare = {column: axis for column, axis in spare.items() if not axis.is_among(axes)}
     levels = {column: axis.levels(8) for column, axis in spare.items()}
-    room = _MOST_AXES - len(axes)
+    room, given = _MOST_AXES - len(axes), amounts_of_all(sample, axes)
     pairs = screen.pairs(np.c_[sample.by_action(errors[:, :2]), errors])
     found = [column for *pair, gain in pairs if gain > 1 for column in pair if column in spare]
     found = list(dict.fromkeys(found))[:room]
@@ -102,7 +102,7 @@ def _missed(
                 break
             # Bins blur a straight line, and so cannot tell a cause from a column much like it.
             best = max(
-                (max(gain, _straight_gain(spare[column], known.errors)), column)
+                (max(gain, _straight_gain(spare[column], given, known.errors)), column)
                 for gain, column in zip(gains, others, strict=True)
                 if gain
             )[1]
@@ -113,8 +113,9 @@ def _missed(
     return [spare[column] for column in found[:room]]
 
 
-def _straight_gain(axis: Axis, errors: Array) -> float:
-    return float(((axis.amounts().T @ errors / len(errors)) ** 2).max(initial=0))
+def _straight_gain(axis: Axis, given: Array, errors: Array) -> float:
+    own = standardised(residuals(axis.amounts(), given))
+    return float(((own.T @ errors / len(errors)) ** 2).max(initial=0))
 
 
 def _weigh(sample: Sample, axes: list[Axis]) -> None:

@@ -11,6 +11,7 @@ from pomdp_learn.data.columns import ObservationTable
 MOST_STEPS = 120_000
 MOST_CELLS = 6_000_000
 FEW_VALUES = 32
+_ONLINE_STEPS = 20_000
 _STRETCHES = 64
 _ACTION_GROUPS = 12
 _DECAYS = (0.7, 0.95)
@@ -34,9 +35,14 @@ class Sample:
     total: int
 
     @classmethod
-    def of(cls, steps: Array, table: ObservationTable, logged: int) -> "Sample":
-        """All the `steps`, or evenly spaced stretches if there are too many."""
-        most, chosen = min(MOST_STEPS, MOST_CELLS // len(table.columns)), np.arange(len(steps))
+    def of(cls, steps: Array, table: ObservationTable, logged: int, online: bool) -> "Sample":
+        """All the `steps`, or evenly spaced stretches if there are too many.
+
+        An `online` run learns again and again, so it takes fewer each time.
+        """
+        most = min(MOST_STEPS, MOST_CELLS // len(table.columns))
+        most = min(most, max(_ONLINE_STEPS, len(steps) // 3)) if online else most
+        chosen = np.arange(len(steps))
         if len(steps) > most:
             length = most // _STRETCHES
             starts = np.linspace(0, len(steps) - length, _STRETCHES).astype(np.int64)
