@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from common import header, main, public_file, row
+from common import header, main, public_file, row, task
 from pyarrow import csv as arrow_csv
 
 import pomdp_learn as pl
+from pomdp_learn.kernels.jit import running_seconds
 
 PROGRAM = """
 import time, pomdp_learn as pl
@@ -116,6 +117,20 @@ def report():
             row(title, f"{float(seconds):.2f}", page.stat().st_size // 1000)
 
 
+def budgets():
+    """Wall time for `learn(seconds=)`, with a run folder."""
+    header("problem", "seconds", "taken", "steps", "estimate", "concluded in time")
+    for name in ("tiger", "hallway", "Taxi-v4", "CartPole-v1"):
+        for seconds in (5, 20):
+            with tempfile.TemporaryDirectory() as folder:
+                env, began = task(name), running_seconds()
+                run = pl.learn(env, seconds=seconds, out=folder)
+                taken = running_seconds() - began
+            in_time = not any("time ran out" in note for note in run.warnings)
+            value = run.estimate and run.estimate.value
+            row(name, seconds, f"{taken:.1f}", run.steps, value, "yes" if in_time else "no")
+
+
 def agent():
     header("learner", "median microseconds for act and observe")
     env = pl.make("shuttle", continuing=True)
@@ -171,4 +186,4 @@ def studies():
 
 
 if __name__ == "__main__":
-    main(learners, files, tables, report, agent, start, studies)
+    main(learners, files, tables, report, budgets, agent, start, studies)

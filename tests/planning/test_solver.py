@@ -7,9 +7,9 @@ import pytest
 from support import dense_tables, model_from, same_policy
 
 import pomdp_learn as pl
+from pomdp_learn.core.deadline import Deadline
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.planning.beliefs import CompactDynamics
-from pomdp_learn.planning.deadline import Deadline
 from pomdp_learn.planning.lower_bound import LowerBound
 from pomdp_learn.planning.memoryless import best_memoryless
 from pomdp_learn.planning.simple_bounds import informed_bound

@@ -21,6 +21,7 @@ from pomdp_learn.core.errors import PomdpError
 @options.learner
 @click.option("--steps", type=int, help="Stop after exactly this many steps.")
 @click.option("--episodes", type=int, help="Stop after this many episodes.")
+@click.option("--time", "seconds", type=float, help="Finish within about this many seconds.")
 @click.option("--stop-when-level", is_flag=True, help="Stop sooner if learning levels off.")
 @options.continuing
 @options.discount
@@ -54,7 +55,7 @@ def learn(
     from pomdp_learn.workflows.watching import counts
 
     if resume is not None:
-        options.refuse_beside_resume("steps", "episodes", "oracle", "as_json", "problem")
+        options.refuse_beside_resume("steps", "episodes", "seconds", "oracle", "as_json", "problem")
     elif problem is None:
         raise click.UsageError("give a PROBLEM, such as shuttle, or --resume DIR")
     making = options.making(given)
@@ -84,7 +85,7 @@ def learn(
 
         try:
             if problem is None or resume:
-                budget = {name: given[name] for name in ("steps", "episodes")}
+                budget = {name: given[name] for name in ("steps", "episodes", "seconds")}
                 run = learning.resume(folder, problem, oracle=expert, progress=progress, **budget)
             else:
                 method = options.method_of(learner, settings)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.pacing import tick
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.data.symbols import NO_EDGES, pack, reward_classes, unpack
 
@@ -45,6 +46,7 @@ class Contexts:
         at, now = np.arange(len(steps)), np.zeros(len(steps), np.int64)
         shorter = [now.copy(), now.copy()]  # each step's contexts of the last two lengths
         for length in range(1, longest + 1):
+            tick()
             keys = now[at] * _TOKENS + history[2 * at + 2 - length]
             keys, first, which, counts = np.unique(
                 keys, return_index=True, return_inverse=True, return_counts=True
@@ -74,6 +76,7 @@ class Contexts:
         history = _history(steps, self.edges)
         at, found = np.arange(len(steps)), np.zeros(len(steps), np.int64)
         for length in range(1, self.length[-1] + 1):
+            tick()
             longer = self._extended(found[at], history[2 * at + 2 - length])
             grew = longer != found[at]
             found[at] = longer

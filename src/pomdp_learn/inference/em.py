@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.pacing import tick
 from pomdp_learn.inference.counts import STEPS_A_STATE, Counts
 from pomdp_learn.inference.messages import Tables, Workspace, expect, maximise
 from pomdp_learn.inference.sequences import Sequences
@@ -141,6 +142,7 @@ class _Estimator:
 
     def expect(self, data: Sequences, pieces: Array, losses: Array = _NO_LOSSES) -> float:
         """Add the pieces' expected counts to `gathered`, and return their log likelihood."""
+        tick()
         merging = len(losses) > 0
         occupancy = (
             (self._given.occupancy + _NEGLIGIBLE).astype(np.float32) if merging else _NO_OCCUPANCY

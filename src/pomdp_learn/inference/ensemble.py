@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.pacing import at_most
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.inference.sequences import Sequences
 
-_MEMBERS = 16
+_MEMBERS, _LEAST_MEMBERS = 16, 8
 
 
 class Member(NamedTuple):
@@ -28,10 +29,15 @@ def ensemble_of(
     would never show what that hides. So every other member has its busiest states split in two.
     Nor would it show what smoothing does, so the members have little.
     """
-    members = []
-    for number in range(_MEMBERS):
+
+    def member(number: int) -> Member:
         weights = rng.exponential(size=data.block[-1] + 1)
-        member = model.resampled(data.weighted(weights[data.block]), number % 2 == 1, rng)
-        richer = member.size > model.size
-        members.append(Member(member.with_masks(steps) if richer else member, weights, richer))
+        refit = model.resampled(data.weighted(weights[data.block]), number % 2 == 1, rng)
+        richer = refit.size > model.size
+        return Member(refit.with_masks(steps) if richer else refit, weights, richer)
+
+    members = list(map(member, range(_LEAST_MEMBERS)))
+    with at_most(1 / 4):
+        for number in range(_LEAST_MEMBERS, _MEMBERS):
+            members.append(member(number))
     return members

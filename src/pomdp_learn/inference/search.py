@@ -1,8 +1,9 @@
 """The search over models: challengers grow, shrink, and unseat the incumbent on evidence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from operator import attrgetter
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.limits import TABLE_ENTRIES
+from pomdp_learn.core.pacing import at_most, map_in
 from pomdp_learn.inference import reshaping
 from pomdp_learn.inference.counts import SHARINGS, STEPS_A_STATE, Counts
 from pomdp_learn.inference.em import (
@@ -28,6 +30,9 @@ Challenge = Callable[[Counts, Generator], Counts]
 THREADS = 2
 GROWTH = 16
 """The states that a challenger may add."""
+
+SEARCHING = 1 / 3
+"""The share of the time left, if that is limited, after which a search gives up its turns."""
 
 _MOST_STATES = 520
 _MOST_EMISSIONS = 1_000_000
@@ -70,8 +75,9 @@ class Search:
         passes = affordable_passes(incumbent, data)
         best = scored(full_passes(reshaping.recoded(incumbent, data.coding), data, passes), data)
         schedule = self._fresh, self._memory_bit, self._fresh_with_memory_bit
-        with ThreadPoolExecutor(self.threads) as pool:
-            run = pool.map if self.threads > 1 and data.size > 2 * LEAST_BATCH else map
+        with ThreadPoolExecutor(self.threads) as pool, at_most(SEARCHING):
+            is_shared = self.threads > 1 and data.size > 2 * LEAST_BATCH
+            run: Callable[..., Iterable[Counts]] = partial(map_in, pool) if is_shared else map
             before = best.evidence
             for turn in range(turns.start, turns.stop + 1):
                 if turn == turns.stop and best.evidence - before < _LARGE_GAIN:
@@ -87,13 +93,15 @@ class Search:
         """Search from nothing, until several turns in a row have gained next to nothing, or too
         little to bring the `wanted` evidence within reach."""
         best, failures = self.improve(None, range(1), rng), 0
-        for turn in range(1, MOST_TURNS):
-            before, best = best, self.improve(best, range(turn, turn + 1), rng)
-            gain = best.evidence - before.evidence
-            is_hopeful = best.evidence + PATIENCE * gain > wanted
-            failures = 0 if has_gained(gain, self.data) and is_hopeful else failures + 1
-            if failures == PATIENCE or (best.evidence < wanted and best.states > _MOST_TO_DOUBLE):
-                break
+        with at_most(SEARCHING):
+            for turn in range(1, MOST_TURNS):
+                before, best = best, self.improve(best, range(turn, turn + 1), rng)
+                gain = best.evidence - before.evidence
+                is_hopeful = best.evidence + PATIENCE * gain > wanted
+                failures = 0 if has_gained(gain, self.data) and is_hopeful else failures + 1
+                is_too_large = best.evidence < wanted and best.states > _MOST_TO_DOUBLE
+                if failures == PATIENCE or is_too_large:
+                    break
         return best
 
     def _challenger(self, challenge: Challenge, best: Counts, rng: Generator) -> Counts:

@@ -9,6 +9,7 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError
 from pomdp_learn.core.limits import STATE_ACTION_PAIRS, check_limit
+from pomdp_learn.core.pacing import at_most
 from pomdp_learn.core.validation import check_range, require
 from pomdp_learn.inference.clones.counts import Clones
 from pomdp_learn.inference.clones.em import Fitting
@@ -20,7 +21,15 @@ from pomdp_learn.inference.dense_model import DenseModel, likeliest_states
 from pomdp_learn.inference.em import LEAST_BATCH
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.inference.reshaping import with_other_symbols
-from pomdp_learn.inference.search import GROWTH, MOST_TURNS, PATIENCE, THREADS, Search, has_gained
+from pomdp_learn.inference.search import (
+    GROWTH,
+    MOST_TURNS,
+    PATIENCE,
+    SEARCHING,
+    THREADS,
+    Search,
+    has_gained,
+)
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.policies.task import Task
 
@@ -110,12 +119,15 @@ class Selection:
             beaten = rivals.counted.evidence - self._close if rivals.counted else -np.inf
             rivals = replace(rivals, dense=self._search.converge(rng, beaten))
         failures = 0
-        for turn in range(MOST_TURNS):
-            before = self._evidence(rivals)
-            rivals = self._with_grown(replace(rivals, grown_due=0), range(turn, turn + 1), rng)
-            failures = 0 if has_gained(self._evidence(rivals) - before, self.data) else failures + 1
-            if failures == PATIENCE - 1:
-                break
+        with at_most(SEARCHING):
+            for turn in range(MOST_TURNS):
+                before = self._evidence(rivals)
+                rivals = self._with_grown(replace(rivals, grown_due=0), range(turn, turn + 1), rng)
+                failures = (
+                    0 if has_gained(self._evidence(rivals) - before, self.data) else failures + 1
+                )
+                if failures == PATIENCE - 1:
+                    break
         return rivals
 
     def improve(self, rivals: Rivals, turns: range, rng: np.random.Generator) -> Rivals:
@@ -200,10 +212,11 @@ class Selection:
             if converted.states <= most:
                 starts.append(shrunk(fitting, fitting.improved(converted, rng), rng))
         best = max(starts, key=lambda clones: clones.evidence)
-        for turn in range(turns.start, turns.start + MOST_TURNS):
-            before, best = best, challenged(fitting, best, turn, most, rng)
-            if turn + 1 >= turns.stop and best.evidence - before.evidence < self._close:
-                break
+        with at_most(SEARCHING):
+            for turn in range(turns.start, turns.start + MOST_TURNS):
+                before, best = best, challenged(fitting, best, turn, most, rng)
+                if turn + 1 >= turns.stop and best.evidence - before.evidence < self._close:
+                    break
         if best.states == plain.states or standing(best) < self._evidence(rivals) - 2 * self._close:
             return replace(rivals, grown_due=2 * data.size)
         return replace(rivals, grown=best, grown_due=0)

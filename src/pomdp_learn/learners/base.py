@@ -1,8 +1,9 @@
 """What every learner is given, and what it must provide."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError
@@ -83,6 +84,14 @@ class Learner(ABC):
     def conclude(self, steps: Array, seen: Seen) -> Conclusion:
         """Take in an unfinished batch and answer. This is called on a copy, which is dropped."""
 
+    def as_tested(self, steps: Array, seen: Seen) -> Conclusion:
+        """Like `conclude`, but at once: a policy that has run, and what it was seen to earn."""
+        return Conclusion(self.policy())
+
+    def copy(self) -> Self:
+        """One that can learn on without changing this."""
+        return copy.deepcopy(self)
+
     def check_seen(self, seen: Seen) -> None:  # noqa: B027
         """Refuse a stored learner whose steps index rows or masks that are not in `seen`."""
 
@@ -102,6 +111,7 @@ class Method(ABC):
     takes_rows: ClassVar[bool] = True
     needs_connected: ClassVar[bool] = False
     usual_budget: ClassVar[dict[str, int]] = {"steps": 10_000}
+    most_timed_steps: ClassVar[int] = 5_000_000  # as it keeps them all, and seconds set no bound
 
     @abstractmethod
     def learner(self, task: Task) -> Learner: ...

@@ -7,6 +7,7 @@ import numpy as np
 
 from pomdp_learn.core.errors import LimitError, PomdpError, check_count
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.pacing import tick
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.planning.beliefs import CompactDynamics
 from pomdp_learn.planning.extraction import READABLE_NODES, Extraction
@@ -93,6 +94,7 @@ def best_value(
     horizon: int | None = None,
 ) -> float:
     """The value in dynamics that share the policy's symbols: exact if that is quick."""
+    tick()
     if (
         isinstance(policy, Controller)
         and not dynamics.availability

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.pacing import tick
 from pomdp_learn.data.symbols import NO_EDGES, unpack
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.dynamics import Dynamics
@@ -110,6 +111,7 @@ def _graph_for(
     bound: LowerBound, group: Array, beliefs: Array, values: Array, actions: Array, nodes: int
 ) -> Graph:
     """A node for each of the busiest groups. The other arrays have a row for each belief."""
+    tick()
     _, example, group, sizes = np.unique(
         group, return_index=True, return_inverse=True, return_counts=True
     )
@@ -122,6 +124,7 @@ def _graph_for(
 
 def _merged(bound: LowerBound, graph: Graph, count: int) -> Graph:
     """Send the `count` nodes that would lose least by it to other nodes."""
+    tick()
     worth = graph.occupancy @ graph.values.T
     losses = np.diag(worth)[:, None] - worth
     np.fill_diagonal(losses, np.inf)

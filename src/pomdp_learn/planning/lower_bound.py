@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.deadline import NEVER, Deadline
 from pomdp_learn.kernels.simd import LANES, padded
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.planning.backup import (
@@ -23,7 +24,6 @@ from pomdp_learn.planning.backup import (
     sweep,
 )
 from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics
-from pomdp_learn.planning.deadline import NEVER, Deadline
 from pomdp_learn.planning.reward_scale import reward_bounds
 from pomdp_learn.planning.simple_bounds import blind_vectors
 from pomdp_learn.planning.trials import run_trials, walk

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.deadline import NEVER, Deadline
 from pomdp_learn.kernels.jit import kernel
 from pomdp_learn.planning.backup import plan_values
 from pomdp_learn.planning.beliefs import CompactDynamics
-from pomdp_learn.planning.deadline import NEVER, Deadline
 from pomdp_learn.planning.reward_scale import reward_bounds
 
 _SETTLED = 1e-9  # of the rewards' range

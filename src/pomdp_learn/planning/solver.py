@@ -12,13 +12,13 @@ from typing import TypeVar
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.deadline import Deadline
 from pomdp_learn.core.errors import PomdpError, check_choice, check_count, check_number
 from pomdp_learn.data.symbols import NO_EDGES, choose_edges
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.model import Model
 from pomdp_learn.planning.beliefs import CompactDynamics
-from pomdp_learn.planning.deadline import Deadline
 from pomdp_learn.planning.lower_bound import LEAST_GAIN, LowerBound
 from pomdp_learn.planning.pbvi import PointBasedIteration
 from pomdp_learn.planning.reward_scale import RewardScale

@@ -1,5 +1,6 @@
 """Learning curves, of one run or of many. Matplotlib is loaded only when one is drawn."""
 
+import importlib
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import IO, Any, NamedTuple
@@ -38,6 +39,11 @@ class Row(NamedTuple):
 
 def plotted_figures(continuing: bool) -> tuple[str, ...]:
     return "lifetime_reward" if continuing else "reward", "value", "exploration"
+
+
+def load_plotting() -> None:
+    """Import the library ahead of the first plot, as that takes longer than drawing does."""
+    importlib.import_module("matplotlib.figure")
 
 
 def plot_run(

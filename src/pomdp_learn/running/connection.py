@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pomdp_learn.core.deadline import NEVER, Deadline
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.validation import check_array
 from pomdp_learn.data.alphabet import Alphabet
@@ -76,8 +77,11 @@ class Connection:
     def can_pause_in_episode(self) -> bool:
         return self._simulator is not None
 
-    def run(self, runner: Runner, steps: int, episodes: int) -> int:
-        """Step until either count is reached, and return the number of episodes that ended."""
+    def run(self, runner: Runner, steps: int, episodes: int, deadline: Deadline = NEVER) -> int:
+        """Step until either count is reached, and return the number of episodes that ended.
+
+        Step by step, it also stops once the `deadline` has passed.
+        """
         if self._simulator and self.compiled:
             if not self._seeded:
                 self._reset(runner)
@@ -89,7 +93,7 @@ class Connection:
                     self._reset(runner)
                 self._step(runner)
                 ended += not runner.in_episode
-                if ended == episodes:
+                if ended == episodes or deadline.passed:
                     break
         except PomdpError:
             raise

@@ -286,8 +286,10 @@ def _record(
     allowed: Array | None,
 ) -> None:
     session.runner.record(seen, paid, terminated, truncated, allowed)
-    if session.count(1, int(terminated or truncated)) and session.curve.point_is_due():
-        session.curve.mark(None)
+    if session.count(1, int(terminated or truncated)):
+        session.refit()
+        if session.curve.point_is_due():
+            session.curve.mark(None)
 
 
 def _after_refit(session: Session, outcome: tuple[int, float, bool, bool, Array | None]) -> Session:

@@ -10,14 +10,17 @@ from typing import Any
 
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import PathLike
+from pomdp_learn.core.deadline import Deadline
 from pomdp_learn.core.discounts import chosen_discount, planning_discount
 from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, unknown
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.pacing import paced
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.evaluation.homing import disconnection
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.registry import as_method, settings_of
 from pomdp_learn.policies.policy import Policy
+from pomdp_learn.report.curves import load_plotting
 from pomdp_learn.running.connection import Connection
 from pomdp_learn.running.environment import (
     Env,
@@ -37,7 +40,8 @@ from pomdp_learn.running.spaces import Observed
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import Session, starting_log
-from pomdp_learn.workflows.trainer import Job, Trainer
+from pomdp_learn.workflows.timetable import Timetable
+from pomdp_learn.workflows.trainer import Job, Trainer, check_seconds
 from pomdp_learn.workflows.watching import Callback, ProgressCallback, watched
 
 
@@ -47,6 +51,7 @@ def learn(
     *,
     steps: int | None = None,
     episodes: int | None = None,
+    seconds: float | None = None,
     discount: float | None = None,
     continuing: bool | None = None,
     ends: Sequence[str] = (),
@@ -66,12 +71,14 @@ def learn(
     progress: ProgressCallback | bool | None = None,
     callback: Callback | None = None,
 ) -> Run:
-    """Learn a policy by acting in a problem, until `steps` or `episodes` are spent.
+    """Learn a policy by acting in a problem, until `steps`, `episodes` or `seconds` are spent.
 
     problem: a name, a model or a Gymnasium environment, as for `make`.
     learner: a learner's settings or name; by default `Latent()`.
     steps: stop after exactly this many. With no budget at all, the learner has a usual one.
     episodes: stop after this many. With `steps` too, the first to be spent stops the run.
+    seconds: return within about this much wall time, `out` included and compiling left out. Alone
+        it is the whole budget, and beside another the first to be spent stops the run.
     discount: how much a reward one step later is worth; by default the problem's, or else 0.95.
     continuing: aim at average reward, and reset the environment exactly once.
     ends: where a model file's episodes end, as for `read_pomdp`.
@@ -84,7 +91,7 @@ def learn(
     query_budget: the most answers to ask for.
     log: earlier experience to start from, as for `read_log`.
     stop_when_level: stop early once more experience has stopped improving the policy.
-    seed: the same seed gives the same run.
+    seed: the same seed gives the same run, unless it has `seconds`.
     out: a folder for the results and checkpoints.
     overwrite: use `out` though it is not empty. A run there is replaced once this one finishes.
     track: add the policy's true value to the learning curve; by default only with `out`.
@@ -96,7 +103,7 @@ def learn(
     If the environment fails, StoppedError is raised. It has a `run` with what was learned, as does
     anything else that is raised once learning has begun, KeyboardInterrupt included.
     """
-    method = as_method(learner)
+    method, timetable = as_method(learner), _timetable(seconds, out is not None)
     making = {
         "action_names": action_names,
         "observation_names": observation_names,
@@ -110,7 +117,7 @@ def learn(
         continuing = is_continuing(env) if continuing is None else bool(continuing)
         env = _as_stream(env) if continuing else env
         method.check(continuing, oracle is not None, log is not None)
-        if steps is None and episodes is None:
+        if steps is None and episodes is None and seconds is None:
             steps, episodes = map(method.usual_budget.get, ("steps", "episodes"))
         check_budget(steps, episodes, continuing or is_continuing(env))
         if oracle is None and query_cost is not None:
@@ -135,15 +142,17 @@ def learn(
             simulator.world.max_steps if simulator and not continuing else max_steps,
             adviser if isinstance(adviser, Policy) else None,
             _storable(env_arguments) if out is not None and env_arguments else None,
+            None if seconds is None else float(seconds),
         )
         folder = None
         if out is not None:
             source = job.name if job.name and names_file(job.name) else None
             folder = stack.enter_context(RunFolder.for_new_run(out, overwrite, source))
-        session = Session.of(method, task, query_budget, logged)
+        with timetable.timing_refit(), paced(timetable.deadline.share(1 / 2), strict=False):
+            session = Session.of(method, task, query_budget, logged)
         if folder:
             folder.begin(_settings(job, task, query_budget) | settings_of(method))
-        return Trainer(job, session, connection, folder, watcher, callback).train()
+        return Trainer(job, session, connection, folder, watcher, callback, timetable).train()
 
 
 def resume(
@@ -153,6 +162,7 @@ def resume(
     oracle: Oracle | None = None,
     steps: int | None = None,
     episodes: int | None = None,
+    seconds: float | None = None,
     progress: ProgressCallback | bool | None = None,
     callback: Callback | None = None,
 ) -> Run:
@@ -162,24 +172,27 @@ def resume(
     problem: the environment again, if it was a Python object and not one of our own simulators,
         or an id of the form `module:Name`.
     oracle: the oracle again, if it was a function.
-    steps: a new total of steps. Giving either budget replaces both.
+    steps: a new total of steps. Giving any budget replaces all three.
     episodes: a new total of episodes.
+    seconds: the time for this call. With no new budget, a timed run has what was left of its own.
     progress, callback: as for `learn`.
     """
+    began = Deadline.after(None).began
     with ExitStack() as stack:
         watcher = stack.enter_context(watched(progress, callback))
         held = stack.enter_context(RunFolder.for_resuming(folder))
         job, session, connected = archive.load(held.checkpoint, "checkpoint")
         task = session.task
-        if steps is not None or episodes is not None:
+        if steps is not None or episodes is not None or seconds is not None:
             check_budget(steps, episodes, task.continuing)
             if (steps or UNLIMITED) < session.steps or (episodes or UNLIMITED) < session.episodes:
                 raise PomdpError(
                     f"the budget is a total, and this run has had {session.steps:,} steps and "
                     f"{session.episodes:,} episodes"
                 )
-            job = replace(job, steps=steps, episodes=episodes)
-        elif not (job.steps or job.episodes) or (task.continuing and job.episodes):
+            check_seconds(seconds)
+            job = replace(job, steps=steps, episodes=episodes, seconds=seconds and float(seconds))
+        elif not (job.steps or job.episodes or job.seconds) or (task.continuing and job.episodes):
             raise PomdpError(f"{held.checkpoint}: its budget is damaged; give a new one")
         if isinstance(problem, str) and job.name not in (None, problem):
             raise PomdpError(f"{folder} holds a run on {job.name}, not on {problem}")
@@ -215,7 +228,9 @@ def resume(
             )
         connection = Connection(env, interface, task.seed, adviser)
         connection.restore(connected, session.runner)
-        return Trainer(job, session, connection, held, watcher, callback).train()
+        timetable = _timetable(job.seconds, True, began)
+        timetable.earlier_steps = session.steps
+        return Trainer(job, session, connection, held, watcher, callback, timetable).train()
 
 
 def check_budget(steps: int | None, episodes: int | None, continuing: bool) -> None:
@@ -224,6 +239,14 @@ def check_budget(steps: int | None, episodes: int | None, continuing: bool) -> N
             check_count(name, count)
     if continuing and episodes is not None:
         raise PomdpError("a continuing problem has no episodes: give steps")
+
+
+def _timetable(seconds: float | None, with_folder: bool, began: float | None = None) -> Timetable:
+    check_seconds(seconds)
+    deadline = Deadline.after(seconds)
+    if seconds and with_folder:
+        load_plotting()  # now, as there would be no telling how long to keep back for it
+    return Timetable(deadline if began is None else deadline._replace(began=began), with_folder)
 
 
 def _storable(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -251,6 +274,7 @@ def _alike(found: tuple[Any, ...], kept: tuple[Any, ...]) -> bool:
 def _settings(job: Job, task: Task, query_budget: int | None) -> dict[str, Any]:
     asked: dict[str, Any] = {"problem": job.name, "steps": job.steps, "episodes": job.episodes}
     asked |= {"env_arguments": job.env_arguments} if job.env_arguments else {}
+    asked |= {"seconds": job.seconds} if job.seconds else {}
     names = "discount", "continuing", "query_cost", "seed"
     return asked | {"query_budget": query_budget} | {name: getattr(task, name) for name in names}
 

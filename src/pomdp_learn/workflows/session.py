@@ -114,24 +114,24 @@ class Session:
         return steps >= self.steps_due or episodes >= self.episodes_due
 
     def count(self, steps: int, episodes: int) -> bool:
-        """Note steps that the runner has taken. If they complete the batch, learn and say so."""
+        """Note steps that the runner has taken, and say whether they complete the batch."""
         complete = self.completes_batch(steps, episodes)
         self.steps_due -= steps
         self.episodes_due -= episodes
         self.episodes += episodes
-        if not complete:
-            return False
+        return complete
+
+    def refit(self) -> None:
+        """Learn from the batch, and begin the next."""
         batch = self.runner.take()
         self.curve.add(batch)
         with one_blas_thread():
             self._begin(self.learner.update(batch, self.runner.met.seen()))
-        return True
 
     def copy(self) -> "Session":
         """One to refit in place of this. The two share the rows met, which only ever grow."""
         curve = replace(self.curve, points=list(map(dict, self.curve.points)))
-        learner = copy.deepcopy(self.learner)
-        return replace(self, learner=learner, runner=self.runner.copy(), curve=curve)
+        return replace(self, learner=self.learner.copy(), runner=self.runner.copy(), curve=curve)
 
     def savepoint(self) -> Callable[[], None]:
         """A function that undoes the next step or change of episode, but not a refit."""
@@ -148,7 +148,7 @@ class Session:
 
     def conclude(self) -> tuple[Conclusion, Curve]:
         """The result from all experience so far. The session can go on as if never asked."""
-        learner, curve = copy.deepcopy(self.learner), copy.deepcopy(self.curve)
+        learner, curve = self.learner.copy(), copy.deepcopy(self.curve)
         pending = self.runner.pending
         curve.add(pending)
         try:
@@ -162,6 +162,11 @@ class Session:
         curve = copy.deepcopy(self.curve)
         curve.add(self.runner.pending)
         return Conclusion(self.learner.policy(), warnings=(note,)), curve
+
+    def as_tested(self, note: str) -> tuple[Conclusion, Curve]:
+        """Like `as_it_stands`, but for a policy whose value has been measured, if there is one."""
+        found = self.learner.as_tested(self.runner.pending, self.runner.met.seen())
+        return replace(found, warnings=(note,)), self.as_it_stands(note)[1]
 
     def _begin(self, batch: Batch) -> None:
         self.steps_due, self.episodes_due = int(batch.steps), int(batch.episodes)

@@ -3,14 +3,23 @@
 import math
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pomdp_learn.core import archive
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.errors import PomdpError, PomdpWarning, StoppedError, check_count
+from pomdp_learn.core.deadline import NEVER, Deadline
+from pomdp_learn.core.errors import (
+    PomdpError,
+    PomdpWarning,
+    StoppedError,
+    check_count,
+    check_number,
+)
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.pacing import OutOfTime, paced
 from pomdp_learn.evaluation.by_model import evaluate_on_problem
 from pomdp_learn.learners.base import Conclusion
 from pomdp_learn.models.model import Model
@@ -23,9 +32,13 @@ from pomdp_learn.workflows.curve import Curve
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import Session
+from pomdp_learn.workflows.timetable import Timetable
 from pomdp_learn.workflows.watching import Callback, Progress, ProgressCallback
 
 _STEPWISE_CHUNK = 2000
+_TIMED_CHUNK = 20_000
+_LEAST_SECONDS = 0.001
+_WATCHING_SECONDS = 0.25
 _CHECKPOINT_SECONDS = 1.0
 _TRACKING_STEPS = 10_000
 _LONG_EPISODE, _ENDLESS_EPISODE = 10_000, 100_000
@@ -34,7 +47,10 @@ _LONG_EPISODE, _ENDLESS_EPISODE = 10_000, 100_000
 @storable("job")
 @dataclass(frozen=True)
 class Job:
-    """What a run was asked to do, and enough to find its environment and oracle again."""
+    """What a run was asked to do, and enough to find its environment and oracle again.
+
+    In a checkpoint, `seconds` are those that were left.
+    """
 
     steps: int | None
     episodes: int | None
@@ -45,21 +61,33 @@ class Job:
     max_steps: int | None
     oracle: Policy | None
     env_arguments: dict[str, Any] | None = None
+    seconds: float | None = None
 
     def validate(self) -> None:
+        check_seconds(self.seconds)
         for name in ("steps", "episodes", "max_steps"):
             if (count := getattr(self, name)) is not None:
                 check_count(name, count, 1, 2**63 - 1 if name == "max_steps" else math.inf)
 
 
+def check_seconds(seconds: float | None) -> None:
+    if seconds is not None:
+        check_number("seconds", seconds, _LEAST_SECONDS)
+
+
 @dataclass
 class Trainer:
+    """The bar last `showed` a share, at so many seconds into the run. It is bound for `spent`."""
+
     job: Job
     session: Session
     connection: Connection
     folder: RunFolder | None
     progress: ProgressCallback | None
-    callback: Callback | None = None
+    callback: Callback | None
+    timetable: Timetable
+    spent: float = 0.0
+    showed: tuple[float, float] = 0.0, 0.0
     next_checkpoint: float = 0.0
     warned_of_length: bool = False
 
@@ -72,9 +100,10 @@ class Trainer:
             except PomdpError as error:
                 run = self._salvaged(error)
                 raise self._stopped(error, run) from error
-            run = self._result(*self.session.conclude())
+            run = self._concluded(self._keep_moving)
             if self.folder:
                 self.folder.finish(run)
+            self._show(1.0)
         except BaseException as error:
             error.run = run or self._salvaged(error)  # type: ignore[attr-defined]
             if not isinstance(error, StoppedError):
@@ -82,11 +111,21 @@ class Trainer:
             raise
         return run
 
+    def _concluded(self, on_tick: Callable[[], None] | None = None) -> Run:
+        try:
+            with paced(self.timetable.concluding, on_tick):
+                found = self.session.conclude()
+        except OutOfTime:
+            found = self.session.as_tested(
+                "the time ran out before a last refit, so the policy is an earlier one"
+            )
+        return self._result(*found)
+
     def _salvaged(self, error: BaseException) -> Run:
         """Ctrl-C does not wait for a last refit, and another failure may not allow one."""
         if isinstance(error, Exception):
             with suppress(Exception):
-                return self._result(*self.session.conclude())
+                return self._concluded()
         note = f"the run was stopped by {type(error).__name__}; the policy is the last refit's"
         return Run.of(*self.session.as_it_stands(note), simulator_in(self.connection.env))
 
@@ -103,13 +142,18 @@ class Trainer:
         )
 
     def _spend_budget(self) -> None:
-        job, session, connection = self.job, self.session, self.connection
+        job, connection, timetable = self.job, self.connection, self.timetable
         most_steps, most_episodes = job.steps or UNLIMITED, job.episodes or UNLIMITED
-        chunk = CHUNK if connection.compiled else _STEPWISE_CHUNK
-        while session.steps < most_steps and session.episodes < most_episodes:
-            if job.stop_when_level and session.learner.levelled_off():
+        if job.seconds and not job.steps:
+            most_steps = self.session.method.most_timed_steps
+        chunk = _TIMED_CHUNK if job.seconds else CHUNK
+        chunk = chunk if connection.compiled else _STEPWISE_CHUNK
+        while (session := self.session).steps < most_steps and session.episodes < most_episodes:
+            is_level = job.stop_when_level and session.learner.levelled_off()
+            if is_level or timetable.learning.passed:
                 break
-            if not self._goes_on(max(session.steps / most_steps, session.episodes / most_episodes)):
+            self.spent = max(session.steps / most_steps, session.episodes / most_episodes)
+            if not self._goes_on():
                 break
             stop_at_end = self._checkpoint_when_due() or session.task.continuing
             before = session.steps
@@ -117,31 +161,67 @@ class Trainer:
             episodes = (
                 1 if stop_at_end else min(most_episodes - session.episodes, session.episodes_due)
             )
-            ended = connection.run(session.runner, steps, episodes)
+            until = Deadline.after(min(_WATCHING_SECONDS, timetable.learning.left))
+            ended = connection.run(session.runner, steps, episodes, until if job.seconds else NEVER)
             if ended and session.task.continuing:
                 last = session.runner.pending[-1]
                 how = "terminated" if last["terminated"] else "truncated (by a time limit?)"
                 last["terminated"], last["truncated"] = False, True
                 raise PomdpError(f"the environment {how}, so it is not a continuing problem")
             self._check_episode_length()
-            if session.count(session.steps - before, ended) and session.curve.point_is_due():
-                session.curve.mark(self._tracked_value())
-        if self.progress:
-            self.progress(1.0, session)
+            self.spent = max(session.steps / most_steps, session.episodes / most_episodes)
+            if session.count(session.steps - before, ended) and not self._refits():
+                break
+        self.spent = 1.0
         self._checkpoint()
 
-    def _goes_on(self, share: float) -> bool:
+    def _refits(self) -> bool:
+        """Learn from a whole batch, unless time is too short. Its steps then stay pending."""
+        timetable = self.timetable
+        if not timetable.refit_fits:
+            return False
+        with timetable.timing_refit():
+            refitted = self.session.copy() if self.job.seconds else self.session
+            try:
+                with paced(timetable.learning, self._keep_moving):
+                    refitted.refit()
+            except OutOfTime:
+                return False
+            self.session = refitted
+            if refitted.curve.point_is_due():
+                refitted.curve.mark(self._tracked_value())
+        return True
+
+    def _goes_on(self) -> bool:
         """Tell the user how the run stands, and say whether they want more of it."""
-        if self.progress:
-            self.progress(share, self.session)
+        share = max(self.spent, self._share_of_time)
+        self._show(share)
         answer = self.callback(Progress.of(share, self.session)) if self.callback else None
         return answer is None or bool(answer)
+
+    def _keep_moving(self) -> None:
+        """Steps come in a moment and their refit takes long, so the bar nears them meanwhile."""
+        share, when = self.showed
+        if self.timetable.deadline.elapsed > when + _WATCHING_SECONDS:
+            rate = _WATCHING_SECONDS / (2 * _WATCHING_SECONDS + self.timetable.refit)
+            nearer = share if self.job.seconds else share + rate * (self.spent - share)
+            self._show(max(nearer, self._share_of_time))
+
+    def _show(self, share: float) -> None:
+        if self.progress:
+            self.progress(share, self.session)
+        self.showed = share, self.timetable.deadline.elapsed
+
+    @property
+    def _share_of_time(self) -> float:
+        return min(self.timetable.deadline.elapsed / self.timetable.deadline.seconds, 1.0)
 
     def _check_episode_length(self) -> None:
         """A budget of episodes alone is never spent if they do not end."""
         length = self.session.runner.cursor[TIME]
         if (
             self.job.steps
+            or self.job.seconds
             or length < _LONG_EPISODE
             or step_limit_of(self.connection.env) < UNLIMITED
         ):
@@ -184,7 +264,10 @@ class Trainer:
             return
         began = time.monotonic()
         self.session.runner.trim()
-        content = self.job, self.session, self.connection.snapshot()
+        job, deadline = self.job, self.timetable.deadline
+        if job.seconds:
+            job = replace(job, seconds=max(deadline.left, job.seconds / 10, _LEAST_SECONDS))
+        content = job, self.session, self.connection.snapshot()
         archive.save(self.folder.checkpoint, "checkpoint", content)
         ended = time.monotonic()
         self.next_checkpoint = ended + max(_CHECKPOINT_SECONDS, 10 * (ended - began))

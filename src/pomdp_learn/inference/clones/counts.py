@@ -10,6 +10,7 @@ from scipy.special import gammaln, xlogy
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.pacing import tick
 from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.inference.counts import reward_evidence
 from pomdp_learn.inference.sequences import OPENING, Coding, Sequences, matching_events
@@ -139,6 +140,7 @@ class Clones:
         Dirichlet prior about those. The clone is free where the history settles it, and cheap where
         a step changes nothing.
         """
+        tick()
         seen, after = self.shows[self.source], self.shows[self.target]
         action, count, known = self.coding.action[self.event], self.count, after >= 0
         events = _Tally(count, (seen, action), self.event)

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import gammaln, xlogy
 
 from pomdp_learn.core.arrays import Array, grouped, spans
+from pomdp_learn.core.pacing import tick
 from pomdp_learn.inference.clones.counts import Clones
 from pomdp_learn.inference.clones.messages import Arcs, Chances, Gathered, Workspace, expect
 from pomdp_learn.inference.em import LEAST_BATCH, OCCAM_WEIGHT, STEPWISE_RATE
@@ -96,6 +97,7 @@ class Estimator:
         self, pieces: Array, negligible: float = _NEGLIGIBLE, **wanted: Array
     ) -> tuple[float, Gathered, Array]:
         """The pieces' log likelihood, their expected counts, and the last one's beliefs."""
+        tick()
         blank = {
             "counts": np.zeros(len(self.count)),
             "residual": np.zeros(len(self.count)),

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from pomdp_learn.core.arrays import Array, grouped
+from pomdp_learn.core.pacing import tick
 from pomdp_learn.data.contexts import ROOT, Contexts
 from pomdp_learn.data.experience import joined
 from pomdp_learn.inference.clones.counts import Clones
@@ -98,6 +99,7 @@ def _gains(every: Contexts, leaf: Array, condition: Array, outcome: Array) -> tu
     leaves = np.stack([leaf[first], cell[first], np.bincount(which)])
     rest, carried = gain(*leaves), leaves[:, :0]
     for length in range(every.length[-1], 0, -1):
+        tick()
         rows = np.c_[carried, leaves[:, every.length[leaves[0]] == length]]
         if rows.shape[1]:
             which, first = grouped(*rows[:2])

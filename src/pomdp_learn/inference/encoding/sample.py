@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pomdp_learn.core.arrays import Array, spans
+from pomdp_learn.core.pacing import tick
 from pomdp_learn.data.columns import ObservationTable
 
 MOST_STEPS = 120_000
@@ -201,5 +202,6 @@ def curves(scores: Array) -> Array:
 
 def residuals(amounts: Array, given: Array) -> Array:
     """What a least-squares fit on `given` [step, j] leaves of `amounts` [step, k]."""
+    tick()
     gram = given.T @ given + 1e-9 * len(given) * np.eye(given.shape[1])
     return amounts - given @ np.linalg.solve(gram, given.T @ amounts)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.pacing import tick
 from pomdp_learn.inference.encoding.sample import totals_by, within
 
 FALSE_ALARMS = 0.004
@@ -87,6 +88,7 @@ class Cells(NamedTuple):
         scaled chi-square whose moments come first from independent steps, and then from flipping
         the signs of whole blocks.
         """
+        tick()
         keys = self.cells * (width := levels.max() + 1) + levels
         if len(self.energy) * width > 4 * len(keys):
             occurring, fine = np.unique(keys, return_inverse=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.pacing import tick
 from pomdp_learn.inference.encoding.axes import Axis, even_cuts
 from pomdp_learn.inference.encoding.rounding import cut_between, roundest
 from pomdp_learn.inference.encoding.sample import Sample, numbered, totals_by, within
@@ -88,6 +89,7 @@ def _action_values(sample: Sample, cells: Array, first: int, discount: float) ->
     rewards = np.where(tries >= _LEAST_TRIES, rewards, -np.inf)[..., 0]
     values = np.zeros(count)
     for _ in range(_SWEEPS):
+        tick()
         worth = rewards + discount * moves @ values
         values = worth.max(axis=1)
         values[np.isinf(values)] = values[np.isfinite(values)].min(initial=0)

@@ -12,6 +12,7 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError, check_count
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import NODES, UNLIMITED
+from pomdp_learn.core.pacing import is_timed
 from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.experience import joined, no_steps
 from pomdp_learn.data.seen import Seen
@@ -155,7 +156,9 @@ class HomingLearner(Learner):
         phase = self.phases[-1]
         was_exploring = phase.exploring
         self._count(steps)
-        if was_exploring and (phase.taken > phase.explore_for / 2 or not self.best_horizon):
+        # Time runs out at any point of a phase, and a new controller would have no estimate.
+        is_ripe = phase.taken > phase.explore_for / 2 and not is_timed()
+        if was_exploring and (is_ripe or not self.best_horizon):
             self._exploit()
         if self.best_horizon < min(self.settings.max_horizon or 0, self.horizon_limit):
             self.warnings.append(f"the steps ran out at horizon {self.best_horizon}")

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.errors import check_choice, check_count
+from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.homing.choosing import ByEnumeration, ByInduction
 from pomdp_learn.learners.homing.learner import HomingLearner
@@ -23,6 +24,7 @@ class Homing(Method):
     takes_rows: ClassVar[bool] = False
     needs_connected: ClassVar[bool] = True
     usual_budget: ClassVar[dict[str, int]] = {"steps": 2_000_000}
+    most_timed_steps: ClassVar[int] = UNLIMITED
     algorithm: ClassVar[ByInduction | ByEnumeration]
 
     max_horizon: int | None = None

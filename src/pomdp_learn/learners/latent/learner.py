@@ -1,7 +1,7 @@
 """The default learner's loop: refit the model as the data grows, replan, test, and explore."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.learners.latent.scouting import Frontier, tries_wanted
 from pomdp_learn.learners.latent.symbols import Symbols
 from pomdp_learn.learners.latent.trials import Trial
+from pomdp_learn.planning.distilling import distil
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
@@ -138,6 +139,18 @@ class LatentLearner(Learner):
     def policy(self) -> Policy:
         return self.incumbent
 
+    def copy(self) -> Self:
+        """Fields are only ever replaced, so the two can share them."""
+        return replace(self)
+
+    def as_tested(self, steps: Array, seen: Seen) -> Conclusion:
+        steps, task = joined(self.steps, steps), self.task
+        tested = [(trial.policy, trial.earned(steps, task)) for trial in self.trials]
+        policy, estimate = next((pair for pair in tested[::-1] if pair[1]), (self.incumbent, None))
+        if self.settings.max_nodes and isinstance(policy, BeliefPolicy):
+            return Conclusion(distil(policy, self.settings.max_nodes).controller)
+        return Conclusion(policy, estimate)
+
     def levelled_off(self) -> bool:
         return self.steady >= _STEADY_REFITS
 
@@ -178,7 +191,7 @@ class LatentLearner(Learner):
         steps, task = symbols.coded(self.steps, seen, self.task)
         if not task.offline:
             steps = with_probabilities(steps, task)
-            self.steps["probability"] = steps["probability"]
+            self.steps["probability"] = steps["probability"]  # in an array that was just joined
         steps, horizon = with_clock(steps, task.discount, task.continuing)
         data = Sequences(steps, len(task.actions))
         selection = Selection(data, steps, self.settings.max_states, self.settings.threads)

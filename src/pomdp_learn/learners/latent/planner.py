@@ -8,6 +8,7 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.pacing import at_most, tick
 from pomdp_learn.data.experience import reward_span
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.hidden_model import HiddenModel
@@ -119,6 +120,7 @@ class Planner:
 
     def value(self, policy: Policy) -> Estimate:
         """A quick estimate of a policy's value in the model."""
+        tick()
         task, dynamics = self.model.task, self.model.dynamics(policy.reward_edges)
         dynamics = dynamics._replace(discount=task.discount)
         return roll_out(
@@ -185,12 +187,14 @@ class Planner:
         for _ in range(_FIRST_SWEEPS):
             bound.sweep(corners)
         idle, until = 0, bound.work + self.work
-        while idle < _IDLE_ROUNDS and bound.work < until:
-            before = bound.work
-            met = Beliefs.of(bound.sample_beliefs(_BELIEFS, self.rng.random())[:_BELIEFS])
-            gain = max(bound.sweep(corners), bound.sweep(met))
-            bound.run_trials(bound.work - before)
-            idle = 0 if gain else idle + 1
+        with at_most(1 / 5):
+            while idle < _IDLE_ROUNDS and bound.work < until:
+                tick()
+                before = bound.work
+                met = Beliefs.of(bound.sample_beliefs(_BELIEFS, self.rng.random())[:_BELIEFS])
+                gain = max(bound.sweep(corners), bound.sweep(met))
+                bound.run_trials(bound.work - before)
+                idle = 0 if gain else idle + 1
         return bound
 
     def _policy(self, dynamics: Dynamics, values: Array, actions: Array) -> BeliefPolicy:

@@ -1,11 +1,13 @@
 """The outcome of a refit, and how any policy from it is handed over."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.pacing import at_most
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.clones.model import ClonedModel
@@ -56,8 +58,10 @@ class Refit:
         is_large = isinstance(model, ClonedModel) and len(policy.vectors) > _MOST_TO_DISTIL
         if most is None and (is_large or model.availability):  # a mask needs second choices
             return policy
-        distilled = distil(policy, most, only_if_faithful=most is None)
-        if not (distilled.faithful or most):
+        distilled = None
+        with nullcontext() if most else at_most(1 / 3):
+            distilled = distil(policy, most, only_if_faithful=most is None)
+        if not (distilled and (distilled.faithful or most)):
             return policy
         self.losses[distilled.controller] = max(distilled.loss.value, 0.0)
         return distilled.controller
@@ -76,10 +80,11 @@ class Refit:
         if estimate and isinstance(model, ClonedModel) and model.is_visible:
             memoryless, baseline = estimate, policy
         elif estimate and model.rewards.size <= _MOST_PAIRS:
-            blind = replace(self.planner, edges=NO_EDGES).dynamics
-            baseline = best_memoryless(blind, **model.task.policy_fields)
-            found = judge.appraise(baseline)
-            memoryless = None if judge.objection(found) else judge.estimate(found)
+            with at_most(1 / 2):
+                blind = replace(self.planner, edges=NO_EDGES).dynamics
+                found = judge.appraise(best_memoryless(blind, **model.task.policy_fields))
+                baseline = found.policy
+                memoryless = None if judge.objection(found) else judge.estimate(found)
         exported = model.as_pomdp(len(self.planner.edges) > 0)
         return Conclusion(
             policy,

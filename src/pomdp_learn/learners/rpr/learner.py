@@ -147,6 +147,9 @@ class RPRLearner(Learner):
         held_out = found.held_out if self.task.offline else None
         return replace(found, details=details | found.details, held_out=held_out)
 
+    def as_tested(self, steps: Array, seen: Seen) -> Conclusion:
+        return Conclusion(self.policy(), self._recent_return())
+
     def _fitted_to(self, seen: Seen, log: Array) -> Controller:
         learner = RPRLearner.of(self.settings, self.task)
         learner.take_log(log, seen)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pomdp_learn.core.pacing import at_most, tick
 from pomdp_learn.learners.rpr.episodes import Episodes
 from pomdp_learn.learners.rpr.parameters import Parameters
 from pomdp_learn.learners.rpr.variational import normalised, posterior_mode, variational_update
@@ -20,7 +21,8 @@ def refit(
     """The best of a warm start, no change and, if `fresh`, a fresh start of `rounds` updates."""
     fits = [_fit(jittered(posterior, rng), prior, episodes, max(rounds // 5, 1)), posterior]
     if fresh:
-        fits.append(_fit(_fresh_start(prior, episodes, rng), prior, episodes, rounds))
+        with at_most(1 / 2):
+            fits.append(_fit(_fresh_start(prior, episodes, rng), prior, episodes, rounds))
     if episodes.steps["asked"].any():
         return max(
             fits,
@@ -40,6 +42,7 @@ def _fit(posterior: Parameters, prior: Parameters, episodes: Episodes, rounds: i
     imitate = bool(episodes.steps["asked"].any())
     rewards = episodes.discounted(episodes.steps["reward"])
     for done in range(rounds):
+        tick()
         if not imitate and done % _ROUNDS_PER_CRITIC == 0:
             rewards = episodes.advantages(Parameters(*map(normalised, posterior)))
         posterior = variational_update(posterior, prior, episodes, rewards, imitate)

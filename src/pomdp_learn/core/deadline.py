@@ -1,4 +1,4 @@
-"""A limit on the time that planning takes."""
+"""A limit on the time that planning or learning takes."""
 
 import math
 from typing import NamedTuple
@@ -22,8 +22,16 @@ class Deadline(NamedTuple):
         return running_seconds() - self.began
 
     @property
+    def left(self) -> float:
+        return self.seconds - self.elapsed
+
+    @property
+    def is_set(self) -> bool:
+        return self.seconds < math.inf
+
+    @property
     def passed(self) -> bool:
-        return self.elapsed >= self.seconds
+        return self.is_set and self.elapsed >= self.seconds
 
     def share(self, fraction: float) -> "Deadline":
         """The deadline that falls after this fraction of the time that is left."""
