@@ -28,7 +28,7 @@ LONG_WINDOW = 8
 MOST_UNTRIED = 0.1
 _WIDENING, _WIDENING_STEPS = 1.2, 400
 _SIMULATED_STEPS = 20_000
-_UNSEEN_EVENTS = 2.3  # -ln(0.1): so many can be expected, and none seen, one time in ten
+UNSEEN_EVENTS = 2.3  # -ln(0.1): so many can be expected, and none seen, one time in ten
 
 
 @dataclass(frozen=True, eq=False)
@@ -285,7 +285,7 @@ class Judge:
         margin = Estimate.around(0, float(samples.std(ddof=1)), len(samples), method).margin
         margin *= _WIDENING + _WIDENING_STEPS / len(self.steps)
         unseen = np.linalg.norm(
-            uses.data * np.minimum(_UNSEEN_EVENTS / (1 + self._visits_at(uses)), 1)
+            uses.data * np.minimum(UNSEEN_EVENTS / (1 + self._visits_at(uses)), 1)
         )
         doubt = max(unseen, self.untried(uses))
         below, above = np.hypot(margin, doubt * found.critic.stakes).tolist()

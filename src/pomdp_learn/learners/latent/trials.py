@@ -4,6 +4,7 @@ A planner seeks out its model's errors, and a model may miss structure. Resampli
 but what a plan earns when it runs shows both.
 """
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ import numpy as np
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.data.experience import cut_into_episodes, episode_numbers, episodes_ended
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.trust.corrections import ERRORS_IN_MARGIN
 from pomdp_learn.trust.importance import measured
-from pomdp_learn.trust.judge import LEAST_STEPS
+from pomdp_learn.trust.judge import LEAST_STEPS, UNSEEN_EVENTS
 
 _BEST_OF_MANY = 2  # margins: the best of many trials has had some luck
 
@@ -59,11 +61,16 @@ class Trial(NamedTuple):
 def earned(ran: Array, task: Task, everything: Array) -> Estimate | None:
     """The value measured on the steps that `ran`, or None if they are too few to have an interval.
 
-    It allows for rewards that they happened not to meet, as large as any in `everything`.
+    It allows for rewards that they happened not to meet, as large as any in `everything`, and
+    for ends as early.
     """
     if len(ran) < LEAST_STEPS // 2 or not (task.continuing or episodes_ended(ran) > 1):
         return None
-    return measured(ran, task, "measured", float(np.ptp(everything["reward"])))
+    found = measured(ran, task, "measured", float(np.ptp(everything["reward"])))
+    ends = (part["time"][part["terminated"]].min(initial=UNLIMITED) for part in (everything, ran))
+    if operator.lt(*ends) and found.value > 0:  # an early end would forfeit the whole return
+        return found.reaching_down(found.value * UNSEEN_EVENTS / (2 + episodes_ended(ran)))
+    return found
 
 
 def at_random(steps: Array, task: Task) -> Array:
