@@ -1,16 +1,19 @@
 """What each heuristic of the default learner earns: the wide suite, with it switched off."""
 
 import contextlib
+import functools
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from common import FIRST_SEED, header, main, row
+from common import FIRST_SEED, header, main, over_seeds, row, timed
 from joblib import Parallel, delayed
+from large_worlds import DeepSea, Room
 from suite import LONG_MEMORY, PROBLEMS
 from trust import one_run
 
-from pomdp_learn.inference import counts, em, ensemble, reshaping, search, sequences
+import pomdp_learn as pl
+from pomdp_learn.inference import counts, dense_model, em, reshaping, search, selection, sequences
 from pomdp_learn.learners.latent import exploring, from_log, learner
 from pomdp_learn.trust import judge, logger, review
 
@@ -30,21 +33,23 @@ def plain_passes(model, data, passes):
 
 
 def wandering_only(keeps_random):
-    wanderer = learner.LatentLearner._wanderer
 
-    def some(self, *arguments):
-        found = wanderer(self, *arguments)
+    def some(*arguments):
+        found = exploring.wandering(*arguments)
         return found if found and (found.policy.nodes == 1) == keeps_random else None
 
-    return patch.object(learner.LatentLearner, "_wanderer", some)
+    return patch.object(learner, "wandering", some)
 
 
 ONLINE = {
     "nothing": contextlib.nullcontext,
     "splitting states": lambda: challenge_skipped("_split"),
     "fresh starts": lambda: challenge_skipped("_fresh"),
-    "memory bits": lambda: patch.object(reshaping, "_CROSSINGS", (0.5, 0.5)),
-    "recent observations": lambda: returning(reshaping, "recent_observations", None),
+    "memory bits": lambda: patch.object(reshaping, "CROSSINGS", (0.5, 0.5)),
+    "contexts": lambda: returning(selection, "windowed", None),
+    "grown clones": lambda: patch.object(selection.Selection, "_with_grown", lambda _, r, *__: r),
+    "scouts": lambda: returning(learner.Frontier, "of", learner.Frontier(0, np.inf, None, None)),
+    "caution where outcomes stick": lambda: returning(learner.ClonedModel, "stickiness", 0.0),
     "regimes": lambda: returning(search.Search, "_may_drift", False),
     "momentum": lambda: patch.object(search, "full_passes", plain_passes),
     "rewards as numbers": lambda: returning(
@@ -65,9 +70,27 @@ FROM_LOGS = {
     "counted plans": lambda: patch.object(from_log, "LENGTHS", ()),
     "the logger's usual actions": lambda: returning(logger.Logger, "without_noise", []),
     "the logger's memory": lambda: returning(logger.Imitation, "of", None),
-    "richer members": lambda: patch.object(ensemble, "_LEAST_TO_ADD", 0),
+    "richer members": lambda: patch.object(dense_model, "_LEAST_TO_ADD", 0),
     "corrections": lambda: patch.object(judge, "corrected", lambda estimate, _: estimate),
     "doubts about the route": lambda: returning(review.Review, "ventures", False),
+}
+HOMES = {
+    "fresh starts": ("cheese, relabelled", 1000, 12),
+    "memory bits": ("t-maze-10, swapped", 15_000, 6),
+    "optimism about the untried": ("t-maze-10, swapped", 15_000, 6),
+    "impatience": ("t-maze-20", 40_000, 6),
+    "extra turns": ("t-maze-20", 40_000, 6),
+    "roaming": ("t-maze-20", 40_000, 6),
+    "random batches": ("t-maze-20", 40_000, 6),
+    "regimes": ("drifting arms", 4000, 6),
+    "grown clones": ("Room(10, 6)", 10_000, 4),
+    "scouts": ("DeepSea(20)", 20_000, 4),
+    "caution where outcomes stick": ("DoorKey", 12_000, 4),
+}
+ELSEWHERE = {
+    "Room(10, 6)": (Room, 0.95),
+    "DeepSea(20)": (lambda: DeepSea(20), 1),
+    "DoorKey": (lambda: pl.make("minigrid:MiniGrid-DoorKey-5x5-v0"), 1),
 }
 SWITCHES = {"online": ONLINE, "logs": FROM_LOGS}
 
@@ -102,10 +125,23 @@ def table(part, cases):
 
 
 def online():
-    cases = [(problem, [(40_000, None)]) for problem in LONG_MEMORY]
-    table(
-        "online", cases + [(problem, [(800, None), (5000, None)]) for problem in reversed(PROBLEMS)]
-    )
+    table("online", [(problem, [(800, None), (5000, None)]) for problem in reversed(PROBLEMS)])
+
+
+def one_at_home(seed, name, problem, steps):
+    make, discount = ELSEWHERE.get(problem, ((PROBLEMS | LONG_MEMORY).get(problem), None))
+    with ONLINE[name]():
+        run, seconds = timed(pl.learn, make(), pl.Latent(threads=1), steps=steps, seed=seed)
+    return pl.evaluate(run.policy, make(), discount=discount, steps=10_000).value, seconds
+
+
+def homes():
+    """Heuristics that are for one kind of problem, on a longer run of that kind."""
+    header("without", "on", "steps", "seeds", "value", "with it", "CPU s", "with it")
+    whole = functools.cache(lambda *case: over_seeds(one_at_home, case[2], "nothing", *case[:2]))
+    for name, (problem, steps, seeds) in HOMES.items():
+        found = over_seeds(one_at_home, seeds, name, problem, steps), whole(problem, steps, seeds)
+        row(name, problem, steps, seeds, *np.mean(found, axis=1).T.ravel())
 
 
 def logs():
@@ -113,4 +149,4 @@ def logs():
 
 
 if __name__ == "__main__":
-    main(online, logs)
+    main(online, homes, logs)

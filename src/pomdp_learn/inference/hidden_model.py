@@ -109,9 +109,14 @@ class HiddenModel(Displayed, ABC):
         return 1.0
 
     @property
+    def known(self) -> Array:
+        """[state, action]: the visits, times their assurance wherever that holds."""
+        return self.visits
+
+    @property
     def novelty(self) -> Array:
         """[state, action]: from 1 for what was never tried, to nearly 0 for what is known."""
-        return novelty(self.visits)
+        return novelty(self.known)
 
     def filter(self, log: Any, **reading: Any) -> Array:
         """[row, state]: each row's belief, from what was known before its action.

@@ -15,7 +15,7 @@ from pomdp_learn.data.symbols import NO_EDGES, symbols_of
 from pomdp_learn.inference.clones.counts import NOWHERE, Clones
 from pomdp_learn.inference.clones.em import Estimator, Fitting
 from pomdp_learn.inference.export import from_dynamics
-from pomdp_learn.inference.hidden_model import Beliefs, HiddenModel, novelty
+from pomdp_learn.inference.hidden_model import Beliefs, HiddenModel
 from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.sequences import OPENING, CodedSteps, Sequences, events_of, observed
 from pomdp_learn.models.model import Model
@@ -84,9 +84,8 @@ class ClonedModel(HiddenModel):
         return float(np.clip(repeats.sum() / (1 + surprises), 1, _MOST_ASSURANCE))
 
     @cached_property
-    def novelty(self) -> Array:
-        is_sure = (self.visits > 1 / 2) & ~self._is_noisy
-        return novelty(self.visits * np.where(is_sure, self.assurance, 1))
+    def known(self) -> Array:
+        return self.visits * np.where((self.visits > 1 / 2) & ~self._is_noisy, self.assurance, 1)
 
     @cached_property
     def _is_noisy(self) -> Array:

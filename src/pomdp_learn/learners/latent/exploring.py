@@ -7,6 +7,7 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
 from pomdp_learn.data.experience import reward_span
 from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.trials import Trial, earned
 from pomdp_learn.models.moves import OTHER, build_moves
@@ -32,10 +33,8 @@ def exploring(
     """
     task, visits = planner.model.task, planner.model.visits
     rewards, span = steps["reward"], reward_span(steps)
-    optimism = planner.model.novelty
-    if planner.model.availability:
-        optimism = optimism * planner.model.availability.shares
-    policy = planner.with_every_action(span * (optimism - against_advice(answers, visits)))
+    bonus = optimism(planner.model) - against_advice(answers, visits)
+    policy = planner.with_every_action(span * bonus)
     # Each step gives up about the standard error of a mean reward with this much data.
     noise = max(rewards[len(rewards) // 2 :].std(), _LEAST_NOISE * span)
     regret = _TEMPERATURE * scale * noise * np.sqrt(visits.size / len(rewards))
@@ -49,6 +48,11 @@ def exploring(
         wanted = answers_wanted(planner.action_values(), visits, span, task.query_cost)
         switch = np.clip((wanted - answers.sum(axis=1)) / (growth * visits.sum(axis=1) + 1), 0, 1)
     return Behaviour(policy, switch, True, temperature, heating)
+
+
+def optimism(model: HiddenModel) -> Array:
+    """[state, action]: the bonus for what is little known and allowed, as a share of the span."""
+    return model.novelty * (model.availability.shares if model.availability else 1)
 
 
 def impatience(steps: Array, discount: float) -> float:

@@ -48,7 +48,7 @@ def from_trials(refit: Refit, plan: Policy, trials: list[Trial]) -> Conclusion:
         to_beat = assured
 
     warnings = [] if is_known else [f"too little data to estimate a value: {objection}"]
-    chance = _at_random(judge)
+    chance = _at_random(judge, estimate)
     if chance.value >= to_beat if objection else chance.interval[0] >= estimate.value:
         policy, estimate = task.random_policy(), chance
         warnings.append("no policy that was found is known to beat acting at random")
@@ -57,12 +57,19 @@ def from_trials(refit: Refit, plan: Policy, trials: list[Trial]) -> Conclusion:
     return replace(refit.conclusion(judge, policy, estimate, warnings), random=chance)
 
 
-def _at_random(judge: Judge) -> Estimate:
-    """The random policy's value: as measured where it ran for long enough, and else as modelled."""
+def _at_random(judge: Judge, rival: Estimate) -> Estimate:
+    """The random policy's value: as measured, unless that leaves open how it compares with a
+    `rival`, and the model knows better."""
     measured = earned(at_random(judge.steps, judge.task), judge.task, judge.steps)
-    if measured:
-        return judge.bounded(measured)
-    return judge.estimate(judge.appraise(judge.task.random_policy()))
+    measured = measured and judge.bounded(measured)
+    if measured and measured.interval[1] < rival.interval[0]:
+        return measured
+    found = judge.appraise(judge.task.random_policy())
+    if not measured:
+        return judge.estimate(found)
+    if judge.objection(found):
+        return measured
+    return min(measured, judge.estimate(found), key=lambda known: np.ptp(known.interval))
 
 
 def _optimism(refit: Refit, judge: Judge, plan: Policy) -> float:
