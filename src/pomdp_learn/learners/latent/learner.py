@@ -15,6 +15,7 @@ from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.data.validation import check_same_labels, check_seen, check_steps
 from pomdp_learn.inference.clones.model import ClonedModel
+from pomdp_learn.inference.clones.windows import visible
 from pomdp_learn.inference.em import LEAST_BATCH
 from pomdp_learn.inference.selection import Rivals, Selection
 from pomdp_learn.inference.sequences import Sequences
@@ -24,6 +25,7 @@ from pomdp_learn.learners.latent.from_log import from_log
 from pomdp_learn.learners.latent.from_trials import from_trials
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.refit import Refit
+from pomdp_learn.learners.latent.rehearsing import goal_is_far, quickest
 from pomdp_learn.learners.latent.scouting import Frontier, tries_wanted
 from pomdp_learn.learners.latent.symbols import Symbols
 from pomdp_learn.learners.latent.trials import Trial
@@ -37,6 +39,7 @@ from pomdp_learn.trust.logger import with_probabilities
 _GROWTH = 0.25
 _TRIAL_SHARE = 0.25
 _LEAST_SCOUTING = 40
+_REHEARSALS = 100  # each is this share of the steps so far
 _STEADY_REFITS = 6
 _WORK_A_STEP = 1500
 _MOST_WORK = 3e8
@@ -195,7 +198,9 @@ class LatentLearner(Learner):
         steps, horizon = with_clock(steps, task.discount, task.continuing)
         data = Sequences(steps, len(task.actions))
         selection = Selection(data, steps, self.settings.max_states, self.settings.threads)
-        if not self.turns and len(steps) > LEAST_STEPS:
+        if goal_is_far(steps, task) and len(task.observations) <= self.settings.max_states:
+            rivals = Rivals(counted=visible(data))  # drift within cells would pass for memory
+        elif not self.turns and len(steps) > LEAST_STEPS:
             rivals = selection.converge(rng)
         else:
             rivals = selection.improve(rivals, range(self.turns, self.turns + turns), rng)
@@ -212,6 +217,10 @@ class LatentLearner(Learner):
         """A scout for as long as it finds something new, and then the behaviour that is queued."""
         left, may_scout = self.due - len(self.steps), self.task.query_cost is None
         may_scout &= self.settings.exploration > 0 and not self._leans_on_log
+        if may_scout and goal_is_far(steps, task):
+            length = max(len(steps) // _REHEARSALS, LEAST_STEPS)
+            plan = quickest(steps, task, explores=True)
+            return Batch(Behaviour(plan, exploratory=True), min(length, left))
         frontier = Frontier.of(steps, task, self.wanted) if may_scout else None
         if frontier and frontier.tried > self.tried and 2 * frontier.distance < left:
             self.tried = frontier.tried
@@ -224,7 +233,10 @@ class LatentLearner(Learner):
         """Plan in the new model. The incumbent stays unless the new plan does as well there."""
         planner, model = refit.planner, refit.planner.model
         doubt = reward_span(self.steps) * against_advice(answers, model.visits)
-        challenger = planner.best(-doubt - planner.distrust(self.steps))
+        if planner.tables and goal_is_far(refit.steps, model.task):
+            challenger: Policy = quickest(refit.steps, model.task, explores=False)
+        else:
+            challenger = planner.best(-doubt - planner.distrust(self.steps))
         new, old = planner.value(challenger), planner.value(refit.in_symbols(self.incumbent))
         gain, margin = new.value - old.value, float(np.hypot(new.margin, old.margin))
         can_stay = isinstance(self.incumbent, BeliefPolicy) and not planner.caution
