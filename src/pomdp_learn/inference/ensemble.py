@@ -1,5 +1,6 @@
 """Other models that the same experience would have allowed."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.pacing import at_most
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.inference.sequences import Sequences
+from pomdp_learn.models.dynamics import Availability
 
 _MEMBERS, _LEAST_MEMBERS = 16, 8
 
@@ -29,12 +31,20 @@ def ensemble_of(
     would never show what that hides. So every other member has its busiest states split in two.
     Nor would it show what smoothing does, so the members have little.
     """
+    masks = model.availability
+    beliefs = model.beliefs(steps) if masks and masks.drawn.shape[1] > 1 else None
 
     def member(number: int) -> Member:
         weights = rng.exponential(size=data.block[-1] + 1)
         refit = model.resampled(data.weighted(weights[data.block]), number % 2 == 1, rng)
         richer = refit.size > model.size
-        return Member(refit.with_masks(steps) if richer else refit, weights, richer)
+        if masks and (richer or beliefs is not None):  # masks that vary are a sample too
+            own = refit.beliefs(steps) if richer else beliefs
+            drawn = Availability.of(
+                own, steps["mask"], masks.masks, data.by_step(weights[data.block])
+            )
+            refit = replace(refit, availability=drawn)
+        return Member(refit, weights, richer)
 
     members = list(map(member, range(_LEAST_MEMBERS)))
     with at_most(1 / 4):

@@ -1,5 +1,6 @@
 """The learned hidden-state model, as users, the planner and the estimates meet it."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,9 +9,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.arrays import Array, run_starts
 from pomdp_learn.core.discounts import planning_discount
 from pomdp_learn.core.display import Displayed
+from pomdp_learn.core.limits import BELIEF_ENTRIES, check_limit
 from pomdp_learn.core.validation import check_range, require
 from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.clock import with_clock
@@ -32,6 +34,18 @@ _RULED_OUT = 1e-6
 def novelty(visits: Array) -> Array:
     """From 1 for what was never tried, to nearly 0 after ten tries."""
     return 1 / (1 + visits) ** 2
+
+
+def likeliest(beliefs: Beliefs) -> Array:
+    """[step]: the first of its likeliest states. SciPy's own `argmax` loops in Python."""
+    if isinstance(beliefs, np.ndarray):
+        return beliefs.argmax(axis=1)
+    held, states = beliefs.tocoo(), np.zeros(beliefs.shape[0], np.int64)
+    step, state = held.coords
+    order = np.lexsort((state, -held.data, step))
+    best = order[run_starts(step[order])]
+    states[step[best]] = state[best]
+    return states
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,7 +150,7 @@ class HiddenModel(Displayed, ABC):
         """[row] each: the likeliest state by `smooth`, and its chance. See `filter`'s arguments."""
         read = self._read(log, reading)
         beliefs = self._along(read, smooth=True)
-        states = np.ravel(beliefs.argmax(axis=1))
+        states = likeliest(beliefs)
         chances = beliefs[np.arange(len(states)), states]
         return read.in_source_order(states), read.in_source_order(chances)
 
@@ -222,7 +236,11 @@ class HiddenModel(Displayed, ABC):
 
 
 def _dense(beliefs: Beliefs) -> Array:
-    return beliefs if isinstance(beliefs, np.ndarray) else beliefs.toarray()
+    if isinstance(beliefs, np.ndarray):
+        return beliefs
+    what = "rows x states for a table of beliefs, which decode does not need"
+    check_limit(what, math.prod(beliefs.shape), BELIEF_ENTRIES)
+    return beliefs.toarray()
 
 
 def _before_actions(steps: Array) -> Array:

@@ -1,5 +1,6 @@
 """A model as a policy meets it, which is all that planning and exact values need."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,16 @@ class Availability(NamedTuple):
     masks: Array
 
     @classmethod
-    def of(cls, beliefs: Array | sparse.csr_array, mask: Array, masks: Array) -> "Availability":
-        """From the `mask[step]` that was met with each of `beliefs[step, state]`."""
-        steps = np.ones(len(mask), np.float32), (mask, np.arange(len(mask)))
+    def of(
+        cls,
+        beliefs: Array | sparse.csr_array,
+        mask: Array,
+        masks: Array,
+        weights: Array | float = 1.0,
+    ) -> "Availability":
+        """From the `mask[step]` that was met with each of `beliefs[step, state]`, in steps that
+        count for `weights[step]`."""
+        steps = np.full(len(mask), weights, np.float32), (mask, np.arange(len(mask)))
         met = sparse.csr_array((sparse.csr_array(steps, (len(masks), len(mask))) @ beliefs).T)
         totals, draws = np.r_[0, np.cumsum(met.data, dtype=float)], _SAMPLED_MASKS
         low, high = totals[met.indptr[:-1], None], totals[met.indptr[1:], None]
@@ -67,7 +75,9 @@ class Dynamics(NamedTuple):
         """The possible first observations, their chances, and the belief that follows each."""
         start = slice(self.moves.offsets[-2], None)
         observations, which = np.unique(self.moves.symbol[start], return_inverse=True)
-        joint = np.zeros((len(observations), len(self.rewards)))
+        shape = len(observations), len(self.rewards)
+        limits.check_limit("first observations x states", math.prod(shape), limits.BELIEF_ENTRIES)
+        joint = np.zeros(shape)
         joint[which, self.moves.target[start]] = self.moves.weight[start]
         chances = joint.sum(axis=1)
         return observations, chances, joint / chances[:, None]

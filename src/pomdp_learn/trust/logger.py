@@ -196,17 +196,18 @@ def _fitted(steps: Array, task: Task, edges: Array) -> Logger:
 
 def _before_masks(logger: Logger, steps: Array, masks: Array) -> Array:
     """[context, action]: the chances that give the logger's own, once each step's mask has cut
-    them down. They are found by iterative proportional fitting."""
-    at, chances = logger.contexts.locate(steps), logger.choices
+    them down. They come from iterative proportional fitting, once for contexts that are alike."""
+    shared, kind = np.unique(logger.choices, axis=0, return_inverse=True)
+    at, chances = kind.ravel()[logger.contexts.locate(steps)], shared
     which, first = grouped(at, steps["mask"])
     at, allowed, sizes = at[first], masks[steps["mask"][first]], np.bincount(which)
     totals = sparse.csr_array((sizes, (at, np.arange(len(at)))), (len(chances), len(at)))
-    wanted = logger.choices * (totals @ allowed > 0)
+    wanted = shared * (totals @ allowed > 0)
     wanted *= totals.sum(axis=1)[:, None] / (wanted.sum(axis=1, keepdims=True) + 1e-300)
     for _ in range(_FITTING_ROUNDS):
         expected = totals @ _shares((chances[at] + 1e-12) * allowed)
         chances = _shares(chances * (wanted + 1e-9) / (expected + 1e-9))
-    return chances
+    return chances[kind.ravel()]
 
 
 def _shares(counts: Array) -> Array:

@@ -17,7 +17,7 @@ from pomdp_learn.formats.log_reader import Options, read_rows
 from pomdp_learn.formats.own_rows import OwnRows, check_is_table, own_rows
 from pomdp_learn.formats.table import Columns
 from pomdp_learn.formats.table_writer import check_table_path
-from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.hidden_model import HiddenModel, likeliest
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.saved_run import SavedRun, load, load_run
@@ -146,7 +146,7 @@ def states_at(model: HiddenModel, log: Log, asked: Array) -> tuple[Array, Array]
     steps["observation"][steps["observation"] == UNKNOWN] = never_met
     steps["next_observation"][(steps["next_observation"] == UNKNOWN) & ~asked] = never_met
     beliefs = model.beliefs(steps)[np.flatnonzero(asked)]
-    states = np.ravel(beliefs.argmax(axis=1))
+    states = likeliest(beliefs)
     chances = beliefs[np.arange(len(states)), states]
     return np.where(np.isin(episode[asked], episode[strange]), UNKNOWN, states), chances
 

@@ -15,7 +15,7 @@ from pomdp_learn.data.symbols import NO_EDGES, symbols_of
 from pomdp_learn.inference.clones.counts import NOWHERE, Clones
 from pomdp_learn.inference.clones.em import Estimator, Fitting
 from pomdp_learn.inference.export import from_dynamics
-from pomdp_learn.inference.hidden_model import Beliefs, HiddenModel
+from pomdp_learn.inference.hidden_model import Beliefs, HiddenModel, likeliest
 from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.sequences import OPENING, CodedSteps, Sequences, events_of, observed
 from pomdp_learn.models.model import Model
@@ -105,7 +105,7 @@ class ClonedModel(HiddenModel):
         Then the outcome is no draw, as the model has it, but something hidden that stays put. This
         is Cohen's kappa for successive tries, less two standard errors.
         """
-        state = np.ravel(self.beliefs(steps).argmax(axis=1))
+        state = likeliest(self.beliefs(steps))
         goes_on = np.flatnonzero(np.roll(steps["time"], -1) > 0)
         pair = grouped(state[goes_on], steps["action"][goes_on])[0]
         outcome, first = grouped(pair, steps["next_observation"][goes_on])
