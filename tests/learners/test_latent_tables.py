@@ -11,6 +11,7 @@ from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.data.experience import renumbered
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.learners.latent.scouting import Frontier
+from pomdp_learn.learners.latent.trials import at_random
 from pomdp_learn.policies.scout import Scout
 from pomdp_learn.policies.task import Task
 from pomdp_learn.policies.translating import commonest, translated
@@ -87,6 +88,15 @@ def test_scouts_find_a_deep_treasure_at_any_scale_before_learning_levels_off(sca
     assert untried[-1] == 0
     assert pl.evaluate(run.policy, Sea(12, scale), episodes=2).value == pytest.approx(0.99 * scale)
     assert covers(run.estimate, 0.99 * scale) or run.estimate.value == pytest.approx(0.99 * scale)
+
+
+def test_a_scouts_short_episodes_are_not_taken_for_acting_at_random():
+    log = pl.simulate("tiger", steps=600)
+    steps, task = log.steps.copy(), Task(log.actions, log.observations)
+    steps["explored"] = True
+    assert len(at_random(steps, task)) == 600
+    steps["probability"][200:][steps["time"][200:] > 0] = 1
+    assert 190 < len(at_random(steps, task)) <= 201
 
 
 def test_the_frontier_is_where_an_allowed_action_is_untried():
