@@ -120,3 +120,21 @@ class Plain(gym.Env):
     @property
     def _cell(self):
         return self._place[0] * self._size[1] + self._place[1]
+
+
+class Echo(gym.Env):
+    """Shows random symbols, and pays for giving the parity of the one before last. So it has the
+    cube of `symbols` as its number of states."""
+
+    def __init__(self, symbols=8):
+        self.observation_space, self.action_space = spaces.Discrete(symbols), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._shown, self._time = self.np_random.integers(self.observation_space.n, size=101), 0
+        return int(self._shown[0]), {}
+
+    def step(self, action):
+        is_right = self._time >= 2 and action == self._shown[self._time - 2] % 2
+        self._time += 1
+        return int(self._shown[self._time]), float(is_right), False, self._time == 100, {}
