@@ -13,6 +13,8 @@ test: .venv/installed-dev
 CHECKED := tests/kernels/test_kernels.py::test_the_plan_is_the_same_at_another_vector_width \
 	tests/learners/test_conformance.py::test_both_paths_give_one_run_that_beats_chance \
 	tests/learners/test_rpr.py::test_value_and_counts_match_enumeration \
+	tests/core/test_damage.py::test_an_edited_scout_or_cloned_model_is_refused_or_carries_on \
+	tests/inference/test_clones.py tests/planning/test_tabular.py \
 	tests/inference/test_hidden_model.py tests/planning/test_solver.py tests/planning/test_values.py tests/running/test_runner.py
 
 test-checked: .venv/installed-dev

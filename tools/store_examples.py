@@ -57,6 +57,37 @@ def agent(path, learner="latent", steps=150, awaiting=False, **options):
     live.save(path)
 
 
+def wander(live, steps):
+    """Run an agent among 60 rooms, shown as rows, and return its actions. It may rest only in
+    even rooms."""
+    room, taken = 0, []
+
+    def shown():
+        return {"wing": f"wing-{room // 6}", "door": room % 6}
+
+    live.start(shown(), restart=True)
+    for step in range(steps):
+        taken.append(live.act())
+        room = {"back": 7 * room + 1, "on": room + 11, "rest": room}[taken[-1]] % 60
+        paid, allowed = room % 7 == 3, [1, 1, room % 2 == 0]
+        live.observe(shown(), float(paid), truncated=step % 50 == 49, allowed=allowed)
+        if step % 50 == 49:
+            room = 0
+            live.start(shown())
+    return " ".join(taken)
+
+
+def row_agent(path):
+    """It has an encoder, masks and a cloned model, and is in the middle of scouting."""
+    columns = {"wing": "label", "door": "number"}
+    live = pl.Agent(actions=["back", "on", "rest"], observations=columns)
+    wander(live, 220)
+    while type(live.state.session.runner.behaviour.policy).__name__ != "Scout":
+        assert live.steps < 1000, "it no longer scouts here"
+        wander(live, 15)
+    live.save(path)
+
+
 def checkpoint(path, learner, problem="tiger", steps=450, **options):
     with tempfile.TemporaryDirectory() as folder:
         pl.learn(problem, learner, steps=steps, out=folder, **options)
@@ -121,6 +152,7 @@ AGENTS = {
     "agent.npz": agent,
     "agent-rpr.npz": partial(agent, learner=pl.DualRPR(regions=2), steps=30, awaiting=True),
 }
+ROW_AGENTS = {"agent-rows.npz": row_agent}
 CHECKPOINTS = {
     "latent.npz": partial(checkpoint, learner="latent"),
     "dual-rpr.npz": partial(checkpoint, learner="dual-rpr"),
@@ -153,6 +185,9 @@ def facts_of(example):
     if name in AGENTS:
         loaded = pl.Agent.load(example)
         return {"steps": loaded.steps, "actions": actions_of(loaded.policy)}
+    if name in ROW_AGENTS:
+        loaded = pl.Agent.load(example)
+        return {"steps": loaded.steps, "actions": wander(loaded, 10)}
     if name in CHECKPOINTS:
         copy.mkdir()
         shutil.copy(example, copy / "checkpoint.npz")
@@ -180,7 +215,8 @@ def main(target):
     facts = {}
     # Paths are relative to a scratch folder, so that none of this machine's are stored.
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for name, write in (POLICIES | AGENTS | CHECKPOINTS | RUN_FOLDERS | OTHER_FOLDERS).items():
+        files = POLICIES | AGENTS | ROW_AGENTS | CHECKPOINTS
+        for name, write in (files | RUN_FOLDERS | OTHER_FOLDERS).items():
             if not (target / name).exists():
                 write(Path(name))
                 if Path(name).is_dir():

@@ -4,10 +4,12 @@ import copy
 import json
 import os
 import random
+import re
 import runpy
 import shutil
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,10 @@ import pomdp_learn as pl
 from pomdp_learn.core import archive
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.validation import conformed
+from pomdp_learn.data.symbols import NO_EDGES
+from pomdp_learn.inference.clones.model import ClonedModel
+from pomdp_learn.planning.tabular import action_values
+from pomdp_learn.policies.scout import Scout
 from pomdp_learn.running.snapshots import restore_generator
 from pomdp_learn.workflows.agent import Agent
 
@@ -38,7 +44,11 @@ each_file = pytest.mark.parametrize("name", FILES)
 
 def unpacked(name):
     """The header and the arrays of a stored example, once saved again by this release."""
-    archive.save("current.npz", FILES[name], archive.load(STORED / name, FILES[name]))
+    return taken_apart(FILES[name], archive.load(STORED / name, FILES[name]))
+
+
+def taken_apart(kind, content):
+    archive.save("current.npz", kind, content)
     with np.load("current.npz") as file:
         arrays = dict(file)
     return json.loads(arrays.pop("header").tobytes()), arrays
@@ -151,6 +161,63 @@ def test_an_edited_file_is_refused_or_carries_on(name, monkeypatch):
         except Exception as error:
             failures.append(f"{description}: {error!r}")
     assert not failures, "\n".join(failures)
+
+
+@pytest.fixture(scope="module")
+def on_rows():
+    """An agent with all that rows, masks and clones bring, and its hidden model."""
+    agent = Agent.load(ROOT / "tests/stored/version-2/agent-rows.npz")
+    model, session = agent.result().hidden_model, agent.state.session
+    assert isinstance(model, ClonedModel)
+    assert isinstance(session.runner.behaviour.policy, Scout)
+    learner = session.learner
+    learner.rivals = replace(learner.rivals, grown=learner.rivals.counted, grown_due=0)
+    return {"agent": agent.state, "hidden model": model}
+
+
+def carry_on_with_rows(path, kind):
+    content = archive.load(path, kind)
+    if kind == "agent":
+        TOOL["wander"](agent := Agent.from_state(content), 5)
+        agent.result().policy.actor().reset({"wing": "wing-0", "door": 1})
+        return
+    rows = {"wing": ["wing-0"] * 4, "door": [0, 1, 2, 1], "action": ["on", "on", "back", "on"]}
+    content.smooth(rows | {"episode": [0] * 4, "reward": [0] * 4})
+    content.as_pomdp(False)
+    action_values(content.dynamics(NO_EDGES))
+
+
+@pytest.mark.parametrize(("kind", "count"), [("agent", 12), ("hidden model", 40)])
+def test_an_edited_scout_or_cloned_model_is_refused_or_carries_on(on_rows, kind, count):
+    header, arrays = taken_apart(kind, on_rows[kind])
+    carry_on_with_rows("current.npz", kind)
+    rng, failures = random.Random(0), []
+    parts = "grown|symbols/(?!enc)|novelty|memory|counts|availability|wanted|tried|due"
+    every = [edit for edit in edits(header, arrays, rng) if re.search(parts, edit[0])]
+    count = len(every) if EDITS == "all" else int(EDITS or count)
+    for description, path, value, changed in rng.sample(every, min(count, len(every))):
+        pack("edited.npz", with_value(header, path, value), arrays | changed)
+        try:
+            with warnings.catch_warnings(action="ignore"), suppress(pl.PomdpError):
+                carry_on_with_rows("edited.npz", kind)
+        except Exception as error:
+            failures.append(f"{description}: {error!r}")
+    assert not failures, "\n".join(failures)
+
+
+@pytest.mark.parametrize("kind", ["agent", "hidden model"])
+def test_no_index_of_a_cloned_model_or_a_mask_can_be_made_huge_or_negative(on_rows, kind):
+    (header, arrays), tried = taken_apart(kind, on_rows[kind]), set()
+    for path, value in places(header):
+        if path and path[-1] in ("source", "event", "target", "drawn", "of_row"):
+            tried.add(path[-1])
+            for number in (-2, 2**30):
+                array = arrays[value["array"]].copy()
+                array.flat[0] = number
+                pack("edited.npz", header, arrays | {value["array"]: array})
+                with pytest.raises(pl.PomdpError, match="damaged"):
+                    archive.load("edited.npz", kind)
+    assert len(tried) >= 4
 
 
 @each_file

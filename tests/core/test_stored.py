@@ -69,6 +69,14 @@ def test_an_agent_carries_on_and_saves_again(example):
     assert pl.Agent.load("again.npz").result().steps == recorded(example)["steps"] + awaiting + 100
 
 
+@pytest.mark.parametrize("version", VERSIONS[1:], ids=lambda path: path.name)
+def test_an_agent_on_rows_with_masks_carries_on(version):
+    example = version / "agent-rows.npz"
+    assert TOOL["facts_of"](example) == recorded(example)
+    TOOL["wander"](agent := pl.Agent.load(example), 150)
+    assert agent.result().steps == recorded(example)["steps"] + 150
+
+
 @each(TOOL["CHECKPOINTS"])
 def test_a_checkpoint_carries_on_twice(example):
     Path("run").mkdir()

@@ -161,7 +161,8 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, tuple):
-        return {"tuple": [_encode(item, arrays) for item in value]}
+        is_plain = set(map(type, value)) <= {str, int}  # as are the labels of a large problem
+        return {"tuple": value if is_plain else [_encode(item, arrays) for item in value]}
     if isinstance(value, list):
         return [_encode(item, arrays) for item in value]
     return value.item() if isinstance(value, np.generic) else value

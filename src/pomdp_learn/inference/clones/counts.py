@@ -58,6 +58,15 @@ class Clones:
         check_array("event", self.event, np.int64, size, 0, len(self.coding.action) - 1)
         check_array("count", self.count, np.float64, size, 0, float(UNLIMITED))
         check_array("residual", self.residual, np.float64, size)
+        opens, actions = self.event == OPENING, self.coding.action
+        require(
+            np.array_equal(opens, self.source == NOWHERE) and self.count[opens].any(),
+            "episodes must open from nowhere, and nothing else may",
+        )
+        require(
+            actions[OPENING] == self.coding.actions == actions[OPENING + 1 :].max(initial=-1) + 1,
+            "the opening must have an action of its own",
+        )
 
     @classmethod
     def of(
