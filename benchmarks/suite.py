@@ -12,7 +12,7 @@ from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.models.moves import OTHER, build_moves
 from pomdp_learn.policies.task import Task
 from pomdp_learn.problems.rules import evenly, from_rules
-from pomdp_learn.running.environment import alphabets_of
+from pomdp_learn.running.environment import interface_of
 from pomdp_learn.trust.importance import measured
 
 
@@ -192,7 +192,7 @@ def battleship():
 
 def sweep(env):
     """Fire at every cell in turn."""
-    actions, observations = alphabets_of(env)
+    actions, observations = interface_of(env, prefer_labels=True)
     node = np.arange(len(actions))
     rows = node * len(node) + node, OTHER, (node + 1) % len(node), 1.0
     return pl.Controller(
@@ -255,10 +255,12 @@ class Case:
         """That of the good policy, when it acts at random with chance `explore`."""
         if explore in (0, 1):
             return (
-                self.value(pl.Controller.uniform(*alphabets_of(self.env))) if explore else self.best
+                self.value(pl.Controller.uniform(*interface_of(self.env, prefer_labels=True)))
+                if explore
+                else self.best
             )
         steps = pl.simulate(self.env, self.good, steps=5 * self.steps, explore=explore).steps
-        task = Task(*alphabets_of(self.env), **self.aim)
+        task = Task(*interface_of(self.env, prefer_labels=True), **self.aim)
         return measured(steps, task, "simulated")
 
     def clearly_below(self, value, other):
