@@ -113,14 +113,6 @@ def test_conditions_are_short(table, plain):
         )
 
 
-def test_a_joined_encoder_tells_apart_what_either_does(table, plain):
-    other = Encoder.of([SCORE, plain.features[1]], table)
-    joined = plain.joined(other, table)
-    assert len(joined.features) == 3
-    for part in (plain, other, Encoder.blind(COLUMNS)):
-        assert (part.symbols_within(joined)[joined.encode(table)] == part.encode(table)).all()
-
-
 def test_wide_rows_each_get_a_symbol():
     cells = np.random.default_rng(0).integers(3, size=(500, 150))
     wide = rows(*cells, *cells, columns=tuple(Column(f"cell{i}") for i in range(150)))

@@ -12,7 +12,7 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.validation import check_array, check_range, require
-from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, unused_name
+from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
 from pomdp_learn.data.columns import Column, ObservationTable
 from pomdp_learn.policies.conditions import bin_names, clause_text, covering
 from pomdp_learn.policies.features import (
@@ -159,26 +159,6 @@ class Encoder:
         texts = [clause_text(self.features, clause) for clause in clauses]
         return ", or ".join(texts + [f"{left:,} more"] * bool(left))
 
-    def joined(self, other: "Encoder", table: ObservationTable) -> "Encoder":
-        """An encoder that tells rows of `table` apart if this one or the `other` does."""
-        features = list(self.features)
-        for feature in other.features:
-            if not any(_same(feature, kept) for kept in features):
-                if isinstance(feature, WeightedSum):
-                    taken = [named.name for named in (*features, *table.columns)]
-                    feature = replace(feature, name=unused_name(feature.name, taken))
-                features.append(feature)
-        return Encoder.of(features, table)
-
-    def symbols_within(self, joined: "Encoder") -> Array:
-        """This encoder's symbol for each symbol of one that it was `joined` into [symbol]."""
-        places = [
-            next(index for index, kept in enumerate(joined.features) if _same(feature, kept))
-            for feature in self.features
-        ]
-        rows = joined.combinations[:, places]
-        return np.array([self._symbol(bins.tobytes()) for bins in rows], np.int32)
-
     def extended(self, table: ObservationTable) -> "Encoder":
         """The same symbols, and then one for each combination or value that is new in `table`."""
         if [column.name for column in table.columns] != [column.name for column in self.columns]:
@@ -263,22 +243,3 @@ def _ranges(features: Iterable[Feature], table: ObservationTable) -> Array:
             ends = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
             ranges[position_of(table.columns, part.column)] = np.nan_to_num(ends)
     return ranges
-
-
-def _same(one: Feature, other: Feature) -> bool:
-    """Whether two features are known to give every row the same bin."""
-    if isinstance(one, WeightedSum) and isinstance(other, WeightedSum):
-        arrays = ("weights", "offset", "means", "fill", "cuts")
-        return list(map(_term_key, one.terms)) == list(map(_term_key, other.terms)) and all(
-            np.array_equal(getattr(one, name), getattr(other, name)) for name in arrays
-        )
-    if isinstance(one, Groups) and isinstance(other, Groups):
-        alike = (one.column, one.values) == (other.column, other.values)
-        return alike and np.array_equal(one.groups, other.groups)
-    if isinstance(one, Thresholds) and isinstance(other, Thresholds):
-        return one.column == other.column and np.array_equal(one.cuts, other.cuts)
-    return False
-
-
-def _term_key(term: Reading | LabelScores) -> object:
-    return term if isinstance(term, Reading) else (term.column, term.values, term.scores.tolist())
