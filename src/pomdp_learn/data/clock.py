@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.experience import joined
 
@@ -20,8 +20,7 @@ def with_clock(steps: Array, discount: float, continuing: bool) -> tuple[Array, 
         return steps, None
     length = int(steps["time"].max()) + 1
     last, ended = steps["time"] == length - 1, steps["terminated"]
-    pairs = steps["observation"].astype(np.int64) * (steps["action"].max() + 1) + steps["action"]
-    _, situation = np.unique(pairs, return_inverse=True)
+    situation, _ = grouped(steps["observation"], steps["action"])
     visits, ends = np.bincount(situation, ~last), np.bincount(situation, ~last & ended)
     hazard = ((ends + 1) / (visits + 2))[situation]
     surprising = last & ended & (hazard < 1 / 2)

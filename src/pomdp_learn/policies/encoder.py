@@ -9,7 +9,7 @@ import numpy as np
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.archive import storable
-from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
@@ -220,14 +220,8 @@ class Encoder:
 
 def _distinct(bins: Array) -> tuple[Array, Array]:
     """The distinct rows of `bins` in rising order, and where each row is among them [row]."""
-    keys, room = np.zeros(len(bins), np.int64), 1
-    for column in bins.T:
-        size = int(column.max(initial=0)) - UNMET + 1
-        if room * size > limits.UNLIMITED:
-            keys, room = np.unique(keys, return_inverse=True)[1], len(bins)
-        keys, room = keys * size + (column - UNMET), room * size
-    _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
-    return bins[first], rows
+    rows, examples = grouped(np.zeros(len(bins), int), *bins.T)  # there may be no features
+    return bins[examples], rows
 
 
 def _parts(features: Iterable[Feature]) -> list[Thresholds | Groups | Reading | LabelScores]:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.models.relabelling import observing
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
@@ -24,8 +24,8 @@ def translated(policy: Kind, own: Array, task: Task) -> Kind:
 
 def commonest(groups: Array, values: Array, size: int) -> Array:
     """[group]: the value that it has most often, or -1. Both arrays are [item]."""
-    pairs, counts = np.unique(np.c_[groups, values][groups >= 0], axis=0, return_counts=True)
-    found = np.full(size, -1)
-    group, value = pairs[np.argsort(counts, kind="stable")].T
-    found[group] = value  # the last to be written is the commonest
+    groups, values = groups[groups >= 0], values[groups >= 0]
+    pair, examples = grouped(groups, values)
+    found, order = np.full(size, -1), examples[np.argsort(np.bincount(pair), kind="stable")]
+    found[groups[order]] = values[order]  # the last to be written is the commonest
     return found

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pomdp_learn.core.archive import PathLike
-from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
 from pomdp_learn.data.experience import Log, episode_numbers
@@ -140,10 +140,11 @@ def _advice(policy: Policy, model: HiddenModel | None, log: Log, asked: Array) -
         "the episode is flagged as ended": now["terminated"],
     }
     # Each set of doubts is worded once.
-    sets, which = np.unique(np.stack(list(doubts.values()), axis=1), axis=0, return_inverse=True)
+    which, examples = grouped(*doubts.values())
+    sets = np.stack([applies[examples] for applies in doubts.values()], axis=1)
     words = ["; ".join(np.array(list(doubts))[row]) for row in sets]
-    cautions = pa.array(words, pa.string()).take(which.ravel())
-    return columns | {"supported": sets.sum(axis=1)[which.ravel()] == 0, "caution": cautions}
+    cautions = pa.array(words, pa.string()).take(which)
+    return columns | {"supported": ~sets.any(axis=1)[which], "caution": cautions}
 
 
 def _can_follow(model: HiddenModel, log: Log) -> bool:

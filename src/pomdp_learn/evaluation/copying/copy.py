@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.columns import ObservationTable
 from pomdp_learn.data.experience import Log, episode_starts, joined
@@ -127,7 +127,7 @@ def _similar(
     count, keys = len(logged[0]), np.zeros(len(logged[0]) + len(wanted[0]), np.int64)
     like = rng.integers(count, size=len(wanted[0]))
     for field in map(np.concatenate, zip(logged, wanted, strict=True)):
-        keys = np.unique(keys * (field.max() + 2) + field + 1, return_inverse=True)[1]
+        keys = grouped(keys, field)[0]
         order = np.argsort(keys[:count], kind="stable")
         low, high = (np.searchsorted(keys[order], keys[count:], side) for side in ("left", "right"))
         found = low < high
