@@ -34,6 +34,10 @@ class Column:
         return [None if cell != cell else known[int(cell)] for cell in cells.tolist()]
 
 
+Observed = Alphabet | tuple[Column, ...]
+"""What a problem shows: one of some labels, or a row of columns."""
+
+
 @storable("observation-table")
 @dataclass(frozen=True, eq=False)
 class ObservationTable:
@@ -73,12 +77,7 @@ class ObservationTable:
 
     def position(self, name: str) -> int:
         """Where the column called `name` stands. Raises if there is none."""
-        if name not in self.names:
-            raise PomdpError(
-                f"the column {name!r} is needed, and the observations have only "
-                + ", ".join(map(repr, self.names[:20]))
-            )
-        return self.names.index(name)
+        return position_of(self.columns, name)
 
     def take(self, rows: Array | slice) -> "ObservationTable":
         return ObservationTable(self.columns, self.cells[rows])
@@ -153,6 +152,17 @@ class ObservationTable:
         own = (Alphabet.of(texts, open_ended=True) for texts, _ in parts)
         cells = np.stack([codes for _, codes in parts], axis=1, dtype=float)
         return cls(tuple(map(Column, names, own)), cells)
+
+
+def position_of(columns: tuple[Column, ...], name: str) -> int:
+    """Where the column called `name` stands. Raises if there is none."""
+    for position, column in enumerate(columns):
+        if column.name == name:
+            return position
+    raise PomdpError(
+        f"the column {name!r} is needed, and the observations have only "
+        + ", ".join(repr(column.name) for column in columns[:20])
+    )
 
 
 def _recoded(own: Column, cells: Array, wanted: Column) -> tuple[Column, Array]:

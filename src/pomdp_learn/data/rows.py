@@ -11,7 +11,7 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, unknown
 from pomdp_learn.core.limits import ROW_CELLS
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, plain
-from pomdp_learn.data.columns import Column
+from pomdp_learn.data.columns import Column, Observed
 
 Path = tuple[Any, ...]
 """The way to a part of an observation: a name for each dict, and a number for each sequence."""
@@ -43,7 +43,7 @@ def matched(columns: Sequence[Column], offered: Sequence[tuple[str, str | None]]
     return [index.get(column.name, index.get(column.place or "", UNKNOWN)) for column in columns]
 
 
-def as_columns(observed: Alphabet | tuple[Column, ...]) -> tuple[Column, ...]:
+def as_columns(observed: Observed) -> tuple[Column, ...]:
     """Columns as they are, and single labels as one column."""
     if isinstance(observed, Alphabet):
         return (Column(place_of(()), observed, place_of(())),)

@@ -14,9 +14,8 @@ from pomdp_learn.formats import solver_policies as files
 from pomdp_learn.formats.pomdp_writer import with_end_state
 from pomdp_learn.models.model import Model
 from pomdp_learn.models.moves import OTHER, build_moves
-from pomdp_learn.planning.chains import discounted_values
 from pomdp_learn.planning.distilling import distil
-from pomdp_learn.planning.values import joint_chain, successor_table
+from pomdp_learn.planning.values import successor_table, values_everywhere
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 
 SOLVER_SUFFIXES = ".alpha", ".pg", ".policy"
@@ -137,12 +136,6 @@ def _controller(model: Model, actions: Array, successors: Array, start: Array) -
 
 def _node_values(model: Model, actions: Array, successors: Array) -> Array:
     """[node, state]: the graph's value from every node in every state."""
-    nodes, states, discount = (
-        len(actions),
-        len(model.states),
-        min(model.needed_discount(), 1 - 1e-9),
-    )
-    check_limit("node-state pairs", nodes * states, TABLE_ENTRIES)
-    anywhere = _controller(model, actions, successors, np.full(nodes, 1 / nodes))
-    chain = joint_chain(anywhere, model.dynamics().started_from(np.full(states, 1 / states)))
-    return discounted_values(chain.transitions, chain.rewards, discount).reshape(nodes, states)
+    check_limit("node-state pairs", len(actions) * len(model.states), TABLE_ENTRIES)
+    graph = _controller(model, actions, successors, np.ones(1))
+    return values_everywhere(graph, model.dynamics(min(model.needed_discount(), 1 - 1e-9)))

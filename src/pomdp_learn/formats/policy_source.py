@@ -16,7 +16,7 @@ import numpy as np
 
 from pomdp_learn.core.archive import PathLike, write_text
 from pomdp_learn.data.alphabet import Alphabet
-from pomdp_learn.data.columns import Column
+from pomdp_learn.data.columns import Column, position_of
 from pomdp_learn.data.symbols import unpack
 from pomdp_learn.formats import c_text
 from pomdp_learn.formats.json_parts import laid_out
@@ -29,7 +29,6 @@ from pomdp_learn.policies.features import (
     LabelScores,
     Reading,
     Thresholds,
-    position_of,
 )
 from pomdp_learn.policies.memory import Machine
 from pomdp_learn.policies.policy import Controller, Policy

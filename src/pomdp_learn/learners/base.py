@@ -10,7 +10,7 @@ from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import OBSERVATIONS, UNLIMITED
 from pomdp_learn.data.alphabet import Alphabet
-from pomdp_learn.data.columns import Column
+from pomdp_learn.data.columns import Observed
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.models.model import Model
@@ -129,7 +129,7 @@ class Method(ABC):
         if log and not self.takes_logs:
             raise PomdpError(f"{self.name} cannot learn from a log; latent and rpr can")
 
-    def check_observed(self, observed: Alphabet | tuple[Column, ...]) -> None:
+    def check_observed(self, observed: Observed) -> None:
         """Refuse rows of columns, if the method needs a label for each observation."""
         if not (self.takes_rows or isinstance(observed, Alphabet)):
             raise PomdpError(

@@ -1,5 +1,6 @@
 """A controller's exact value in a model, from the Markov chain on (node, state) pairs."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +107,14 @@ def joint_chain(
     )
 
 
+def values_everywhere(controller: Controller, dynamics: Dynamics) -> Array:
+    """[node, state]: the discounted value of running on from there."""
+    nodes, states = controller.nodes, len(dynamics.rewards)
+    anywhere = replace(controller, moves=controller.moves.with_start(np.full(nodes, 1 / nodes)))
+    chain = joint_chain(anywhere, dynamics.started_from(np.full(states, 1 / states)))
+    return discounted_values(chain.transitions, chain.rewards, dynamics.discount).reshape(nodes, -1)
+
+
 def successor_table(controller: Controller, observations: int) -> tuple[Array, Array]:
     """A deterministic controller as each node's action and its successors [node, observation]."""
     if (controller.choices.max(axis=1) < 1 - 1e-9).any() or (
@@ -120,7 +129,7 @@ def successor_table(controller: Controller, observations: int) -> tuple[Array, A
 
 
 class Successors:
-    """Looks up many of a controller's moves at once, with the fallbacks of `core.memory`.
+    """Looks up many of a controller's moves at once, with the fallbacks of `policies.memory`.
 
     Each method returns, for every move found, its query, its target and its chance.
     """

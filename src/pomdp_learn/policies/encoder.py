@@ -13,7 +13,7 @@ from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
-from pomdp_learn.data.columns import Column, ObservationTable
+from pomdp_learn.data.columns import Column, ObservationTable, position_of
 from pomdp_learn.policies.conditions import bin_names, clause_text, covering
 from pomdp_learn.policies.features import (
     FINITE,
@@ -28,7 +28,6 @@ from pomdp_learn.policies.features import (
     WeightedSum,
     indices_in,
     numbers_in,
-    position_of,
 )
 
 ANYTHING = "anything"

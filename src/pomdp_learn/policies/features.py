@@ -17,7 +17,7 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, name_of
-from pomdp_learn.data.columns import Column, ObservationTable
+from pomdp_learn.data.columns import Column, ObservationTable, position_of
 
 MISSING = -1
 """The bin of a row that lacks what the feature reads."""
@@ -271,13 +271,6 @@ def binned(numbers: Array, cuts: Array) -> Array:
 def written(number: float) -> str:
     """The shortest text that reads back as this number."""
     return repr(float(number) + 0.0).removesuffix(".0")
-
-
-def position_of(columns: tuple[Column, ...], name: str) -> int:
-    for position, column in enumerate(columns):
-        if column.name == name:
-            return position
-    raise PomdpError(f"the observations have no column {name!r}, which the policy reads")
 
 
 def numbers_in(table: ObservationTable, name: str) -> Array:

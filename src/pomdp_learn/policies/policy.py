@@ -15,7 +15,7 @@ from pomdp_learn.core.display import Displayed
 from pomdp_learn.core.errors import PomdpError, check_number
 from pomdp_learn.core.validation import check_array
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
-from pomdp_learn.data.columns import Column, ObservationTable
+from pomdp_learn.data.columns import ObservationTable, Observed
 from pomdp_learn.data.experience import joined
 from pomdp_learn.data.provenance import Provenance
 from pomdp_learn.data.rows import as_columns
@@ -174,7 +174,7 @@ class Policy(Displayed, ABC):
         follow(machine, blank_memory(machine), steps, allowed, chances, chances[:0], stream(0))
         return chances
 
-    def for_problem(self, actions: Alphabet, observed: Alphabet | tuple[Column, ...]) -> Self:
+    def for_problem(self, actions: Alphabet, observed: Observed) -> Self:
         """The same policy with a problem's actions, and with its labels if both have labels."""
         if isinstance(observed, Alphabet) and self.encoder is None:
             return self.relabelled(actions, observed)

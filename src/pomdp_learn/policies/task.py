@@ -10,7 +10,7 @@ from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
 from pomdp_learn.core.errors import check_count, check_number
 from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.data.alphabet import Alphabet
-from pomdp_learn.data.columns import Column
+from pomdp_learn.data.columns import Column, Observed
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.policies.encoder import Encoder
 from pomdp_learn.policies.policy import Controller
@@ -44,9 +44,7 @@ class Task:
     binned: bool = False
 
     @classmethod
-    def of(
-        cls, actions: Alphabet, observed: Alphabet | tuple[Column, ...], *rest: Any, **more: Any
-    ) -> "Task":
+    def of(cls, actions: Alphabet, observed: Observed, *rest: Any, **more: Any) -> "Task":
         """A task whose observations are labels or rows. The other fields follow as usual."""
         if isinstance(observed, Alphabet):
             return cls(actions, observed, *rest, **more)
@@ -70,7 +68,7 @@ class Task:
             Seen(None, self.masks).validate()
 
     @property
-    def observed(self) -> Alphabet | tuple[Column, ...]:
+    def observed(self) -> Observed:
         """The columns of a row task, or the labels of any other."""
         return self.observations if self.columns is None else self.columns
 

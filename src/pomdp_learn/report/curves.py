@@ -8,6 +8,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.text import shortened
 
 TITLES = {
     "reward": "Reward while learning",
@@ -97,7 +98,7 @@ def plot_study(rows: Sequence[Row], file: IO[bytes]) -> None:
             lines, [""] * len(lines), loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
         )
         for text, label in zip(legend.get_texts(), row.bands, strict=True):
-            text.set(text=label if len(label) < 45 else label[:42] + "...", parse_math=False)
+            text.set(text=shortened(label, 45), parse_math=False)
     _save(figure, file)
 
 

@@ -1,6 +1,6 @@
 """Each node of a controller in words: what it believes, and why it acts as it does."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -9,8 +9,7 @@ from pomdp_learn.core.arrays import Array, spans
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.inference.naming import LEAST_TRIES
 from pomdp_learn.models.dynamics import Dynamics
-from pomdp_learn.planning.chains import discounted_values
-from pomdp_learn.planning.values import joint_chain
+from pomdp_learn.planning.values import values_everywhere
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.report.findings import Findings
 from pomdp_learn.report.phrases import LEAST_CHANCE, action_names, choice_words
@@ -92,9 +91,7 @@ def node_values(controller: Controller, dynamics: Dynamics) -> Array | None:
     entries = branches * len(dynamics.moves.symbol) / len(controller.actions)
     if nodes * states > _MOST_PAIRS or entries > _MOST_ENTRIES:
         return None
-    anywhere = replace(controller, moves=controller.moves.with_start(np.full(nodes, 1 / nodes)))
-    chain = joint_chain(anywhere, dynamics.started_from(np.full(states, 1 / states)))
-    return discounted_values(chain.transitions, chain.rewards, dynamics.discount).reshape(nodes, -1)
+    return values_everywhere(controller, dynamics)
 
 
 def action_values(dynamics: Dynamics, values: Array, belief: Array) -> Array:

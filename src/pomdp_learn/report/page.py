@@ -44,13 +44,11 @@ def study_page(
     failures: Sequence[str],
     source: str,
 ) -> str:
-    from markupsafe import Markup
-
     return _rendered(
         "study.html",
         title=title,
         summary=summary,
-        picture=Markup(base64.b64encode(picture).decode()),
+        picture=base64.b64encode(picture).decode(),
         failures=failures,
         source=source.expandtabs(4).splitlines(),
     )

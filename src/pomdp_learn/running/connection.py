@@ -10,6 +10,7 @@ from pomdp_learn.core.deadline import NEVER, Deadline
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.validation import check_array
 from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.data.columns import Observed
 from pomdp_learn.data.rows import as_columns
 from pomdp_learn.data.symbols import finite_reward
 from pomdp_learn.kernels.randomness import stream
@@ -21,7 +22,6 @@ from pomdp_learn.running.interface import mask_reader
 from pomdp_learn.running.oracles import History, ShownRows
 from pomdp_learn.running.runner import Behaviour, Runner
 from pomdp_learn.running.snapshots import check_snapshot, restore_generator
-from pomdp_learn.running.spaces import Observed
 from pomdp_learn.running.stepping import Adviser
 
 

@@ -7,8 +7,9 @@ import gymnasium
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.data.columns import Observed
 from pomdp_learn.data.masks import allowed_actions, not_empty
-from pomdp_learn.running.spaces import Observed, actions_of, observed_in, renamed
+from pomdp_learn.running.spaces import actions_of, observed_in, renamed
 from pomdp_learn.running.wrapping import wrappers_of
 
 

@@ -10,6 +10,7 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, PomdpWarning, explained, unknown
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, name_of
+from pomdp_learn.data.columns import Observed
 from pomdp_learn.data.rows import cell_names, is_missing, layout_of, matched
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.connection import Connection
@@ -17,7 +18,6 @@ from pomdp_learn.running.environment import Env
 from pomdp_learn.running.growing import GrowingSeen
 from pomdp_learn.running.oracles import History, Moment
 from pomdp_learn.running.runner import Behaviour, Runner
-from pomdp_learn.running.spaces import Observed
 
 Function = Callable[[History], Any]
 _REPEATED = 200

@@ -14,11 +14,8 @@ from pomdp_learn.core import limits
 from pomdp_learn.core.errors import LimitError, PomdpError, unknown
 from pomdp_learn.core.limits import check_limit
 from pomdp_learn.data.alphabet import Alphabet, unused_name
-from pomdp_learn.data.columns import Column
+from pomdp_learn.data.columns import Column, Observed
 from pomdp_learn.data.rows import Path, cell_names
-
-Observed = Alphabet | tuple[Column, ...]
-"""What a problem shows: one of some labels, or a row of columns."""
 
 _MOST_LISTED = 1000  # a column with more labels than this gathers them as they occur
 _UNLISTED = Alphabet.of([""], open_ended=True)  # an empty cell is missing, so this never occurs

@@ -16,6 +16,7 @@ from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, unkno
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.pacing import paced
 from pomdp_learn.data.alphabet import Alphabet
+from pomdp_learn.data.columns import Observed
 from pomdp_learn.evaluation.homing import disconnection
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.registry import as_method, settings_of
@@ -36,7 +37,6 @@ from pomdp_learn.running.environment import (
     simulator_in,
 )
 from pomdp_learn.running.oracles import Oracle, planner_policy
-from pomdp_learn.running.spaces import Observed
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import Session, starting_log

@@ -13,7 +13,7 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import planning_discount
 from pomdp_learn.core.errors import PomdpError, PomdpWarning, unknown
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, name_of, plain
-from pomdp_learn.data.columns import ObservationTable
+from pomdp_learn.data.columns import ObservationTable, Observed
 from pomdp_learn.data.experience import Log
 from pomdp_learn.data.rows import as_columns, layout_of
 from pomdp_learn.data.symbols import NO_EDGES
@@ -37,7 +37,6 @@ from pomdp_learn.running.environment import (
 )
 from pomdp_learn.running.oracles import planner_policy
 from pomdp_learn.running.own_rules import OwnRule
-from pomdp_learn.running.spaces import Observed
 from pomdp_learn.workflows import files
 
 Rule = Any
