@@ -13,14 +13,16 @@ from pomdp_learn.core.limits import ROW_CELLS
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, plain
 from pomdp_learn.data.columns import Column, Observed
 
-Path = tuple[Any, ...]
+KeyPath = tuple[Any, ...]
 """The way to a part of an observation: a name for each dict, and a number for each sequence."""
 
-_Layout = tuple[tuple[Path, tuple[int, ...]], ...]  # the path and the shape of each array or value
+_Layout = tuple[
+    tuple[KeyPath, tuple[int, ...]], ...
+]  # the path and the shape of each array or value
 _MOST_PLANS = 1000
 
 
-def place_of(path: Path) -> str:
+def place_of(path: KeyPath) -> str:
     """A part's name, such as `obs_2`, `engine.temperature` or `image_3_4_0`."""
     if not path:
         return "observation"
@@ -28,7 +30,7 @@ def place_of(path: Path) -> str:
     return text[1:] if isinstance(path[0], str) else f"obs{text}"
 
 
-def cell_names(path: Path, shape: tuple[int, ...]) -> list[tuple[str, str]]:
+def cell_names(path: KeyPath, shape: tuple[int, ...]) -> list[tuple[str, str]]:
     """The name and the place of each cell of an array. A lone cell is named by its key alone."""
     places = [place_of((*path, *index)) for index in np.ndindex(shape)]
     if shape == (1,) and path and isinstance(path[-1], str):
@@ -69,7 +71,7 @@ def layout_of(observation: Any) -> tuple[_Layout, list[Any]]:
     return tuple(layout), values
 
 
-def _parts(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+def _parts(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
     if isinstance(value, tuple | list):
         for index, item in enumerate(value):
             yield from _parts(item, (*path, index))

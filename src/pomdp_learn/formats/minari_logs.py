@@ -16,8 +16,7 @@ from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.extras import optional_module
 from pomdp_learn.data.alphabet import Alphabet, plain
 from pomdp_learn.data.experience import Log
-from pomdp_learn.data.rows import Path as Place
-from pomdp_learn.data.rows import cell_names
+from pomdp_learn.data.rows import KeyPath, cell_names
 from pomdp_learn.formats.roles import LABEL, NUMBER, check_width
 
 
@@ -56,7 +55,7 @@ def read_minari(source: Any, read: Callable[[Any], Log]) -> Log:
     return log
 
 
-def _parts(space: Any, buffer: Any, path: Place = ()) -> Iterator[tuple[Place, Any, Any]]:
+def _parts(space: Any, buffer: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any, Any]]:
     """The path, the space and the buffer of each array or value in an observation."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         yield path, space, buffer

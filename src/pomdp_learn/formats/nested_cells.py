@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from pomdp_learn.data.rows import Path, place_of
+from pomdp_learn.data.rows import KeyPath, place_of
 from pomdp_learn.formats.roles import check_width, is_observation_header
 
 _SEQUENCES = list, tuple, np.ndarray
 
 
-def part_name(header: str, path: Path) -> str:
+def part_name(header: str, path: KeyPath) -> str:
     """What the part at `path` of a column's cells is called, as an environment would call it."""
     if not path:
         return header
     return place_of(path if is_observation_header(header) else (header, *path))
 
 
-def spread(cells: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def spread(cells: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     """The path and the cells of each column that is within a column.
 
     A list of one entry is that entry, and lists of differing lengths stay as they are.

@@ -11,8 +11,8 @@ from pomdp_learn.policies.conditions import bin_names
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.report.lookup import UNLISTED, Lookup
 from pomdp_learn.report.phrases import (
-    as_columns,
     choice_words,
+    column_view,
     joined_words,
     observation_words,
     whole_numbers,
@@ -163,7 +163,7 @@ def _numbered_grid(policy: Policy, letters: Array) -> Grid | None:
 
 def _axes(policy: Policy, is_known: Array) -> list[_Axis]:
     """One for each feature of the observations, if they have a few."""
-    encoder, symbols = as_columns(policy)
+    encoder, symbols = column_view(policy)
     if encoder is None or len(encoder.features) > _MOST_AXES:
         return []
     axes = []

@@ -27,7 +27,7 @@ class Band(NamedTuple):
     high: Array
 
 
-class Row(NamedTuple):
+class PanelRow(NamedTuple):
     """One problem's panels. `bands` is by learner, then by metric."""
 
     title: str
@@ -71,7 +71,7 @@ def plot_run(
     _save(figure, file)
 
 
-def plot_study(rows: Sequence[Row], file: IO[bytes]) -> None:
+def plot_study(rows: Sequence[PanelRow], file: IO[bytes]) -> None:
     figure, grid = _figure(len(rows), 3.0)
     for panels, row in zip(grid, rows, strict=True):
         for axes, name in zip(panels, plotted_figures(row.continuing), strict=True):

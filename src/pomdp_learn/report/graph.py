@@ -13,8 +13,8 @@ from pomdp_learn.policies.policy import Controller
 from pomdp_learn.report.phrases import (
     LEAST_CHANCE,
     action_names,
-    as_columns,
     choice_words,
+    column_view,
     joined_words,
     likely,
     observation_words,
@@ -148,7 +148,7 @@ def _edges(
     is_complete = source is not None and len(successors) >= all_listed
     is_idle = len(successors) == len(controller.observations) * classes
     others = [] if is_idle or (is_complete and set(fallback) <= seen.keys()) else ["other"]
-    reads_columns = as_columns(controller)[0] is not None
+    reads_columns = column_view(controller)[0] is not None
     if reads_columns and len(fallback) == 1:  # the rest can be put as a condition too
         rest = np.setdiff1d(np.arange(len(controller.observations)), list(by_observation))
         whole = [*rest.tolist(), *seen[fallback[0]].get("", [])]

@@ -58,7 +58,7 @@ def node_accounts(
         now, is_tried = belief @ model.rewards, belief @ model.visits >= LEAST_TRIES
         if model.availability:  # only an action that is always open is a fair rival
             is_tried &= belief @ model.availability.shares > 1 - LEAST_CHANCE
-        worth = None if values is None else action_values(dynamics, values, belief)
+        worth = None if values is None else action_worth(dynamics, values, belief)
         if findings.copies_logger:
             reason = "It does as the log did here, since the log cannot vouch for anything else."
         elif worth is None:
@@ -94,7 +94,7 @@ def node_values(controller: Controller, dynamics: Dynamics) -> Array | None:
     return values_everywhere(controller, dynamics)
 
 
-def action_values(dynamics: Dynamics, values: Array, belief: Array) -> Array:
+def action_worth(dynamics: Dynamics, values: Array, belief: Array) -> Array:
     """[action]: its worth if the node that suits best takes over after the symbol x that follows.
 
     Q(a) = sum_s b(s) R(s, a) + discount sum_x max_n sum_s,s' b(s) P(x, s' | s, a) values[n, s']

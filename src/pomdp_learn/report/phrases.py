@@ -46,7 +46,7 @@ def choice_words(policy: Policy, chances: Array) -> str:
 
 def observation_words(policy: Policy, observations: Array) -> list[str]:
     """Phrases that between them cover some `observations`: conditions on columns, or names."""
-    encoder, symbols = as_columns(policy)
+    encoder, symbols = column_view(policy)
     if encoder is not None and encoder.combinations.size <= _MOST_CELLS:
         words = encoder.condition(symbols[observations].tolist(), _MOST_ALTERNATIVES)
         return [words[1:-1] if re.fullmatch(r"\([^()]* or missing\)", words) else words]
@@ -56,7 +56,7 @@ def observation_words(policy: Policy, observations: Array) -> list[str]:
 
 
 @lru_cache(maxsize=1)
-def as_columns(policy: Policy) -> tuple[Encoder | None, Array]:
+def column_view(policy: Policy) -> tuple[Encoder | None, Array]:
     """The policy's encoder or, if its labels are tuples, one that reads their parts as columns.
 
     With it comes its symbol for each of the policy's observations.

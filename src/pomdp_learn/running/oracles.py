@@ -38,7 +38,7 @@ class ShownRows:
 class History(Sequence[Moment]):
     """An episode so far, in the environment's own values. The last moment is the present.
 
-    `allowed` lists the actions that may be taken now.
+    `allowed` lists the actions that may be taken now, and `mask` [action] marks them if it is set.
     """
 
     def __init__(
@@ -49,12 +49,12 @@ class History(Sequence[Moment]):
         observations: Alphabet | ShownRows,
         mask: Array | None = None,
     ) -> None:
-        self._steps, self._now, self._mask = joined(steps), now, mask
+        self._steps, self._now, self.mask = joined(steps), now, mask
         self.actions, self.observations = actions, observations
 
     @property
     def allowed(self) -> list[Any]:
-        indices = range(len(self.actions)) if self._mask is None else self._mask.nonzero()[0]
+        indices = range(len(self.actions)) if self.mask is None else self.mask.nonzero()[0]
         return [self.actions.value(int(index)) for index in indices]
 
     def __len__(self) -> int:

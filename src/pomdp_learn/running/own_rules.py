@@ -23,7 +23,7 @@ Function = Callable[[History], Any]
 _REPEATED = 200
 
 
-class Named(int):
+class NamedNumber(int):
     """A problem's number for an action or an observation, which equals its `name` as well.
 
     So `observation == "defect"` means the same on a problem as on its log. It hashes as a number.
@@ -49,7 +49,7 @@ def shown_value(labels: Alphabet, index: int) -> Any:
     """An action or an observation as a function is shown it."""
     value = labels.value(index)
     if type(value) is int and labels.names[index] != str(value):
-        value = Named(value)
+        value = NamedNumber(value)
         value.name = labels.names[index]
     return value
 
@@ -97,12 +97,12 @@ class Recalled(History):
     def __init__(
         self, moments: list[Moment], length: int, actions: Alphabet, shown: Any, mask: Array | None
     ) -> None:
-        self._moments, self._length, self._mask = moments, length, mask
+        self._moments, self._length, self.mask = moments, length, mask
         self.actions, self.observations = actions, shown
 
     @property
     def allowed(self) -> list[Any]:
-        indices = range(len(self.actions)) if self._mask is None else self._mask.nonzero()[0]
+        indices = range(len(self.actions)) if self.mask is None else self.mask.nonzero()[0]
         return [shown_value(self.actions, int(index)) for index in indices]
 
     def __len__(self) -> int:
@@ -180,7 +180,7 @@ class Consulted:
     def __call__(self, history: History) -> Any:
         # The connection forgets the start of a long stream, and a rule may count from it.
         self._moments = self._moments if len(history) > 1 else []
-        mask = history._mask
+        mask = history.mask
         self._moments.append(self._shown(history[-1]))
         action = wanted = self.rule.choice(self._moments, len(self._moments), mask)
         self._chosen.add(wanted)

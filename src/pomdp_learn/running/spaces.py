@@ -15,7 +15,7 @@ from pomdp_learn.core.errors import LimitError, PomdpError, unknown
 from pomdp_learn.core.limits import check_limit
 from pomdp_learn.data.alphabet import Alphabet, unused_name
 from pomdp_learn.data.columns import Column, Observed
-from pomdp_learn.data.rows import Path, cell_names
+from pomdp_learn.data.rows import KeyPath, cell_names
 
 _MOST_LISTED = 1000  # a column with more labels than this gathers them as they occur
 _UNLISTED = Alphabet.of([""], open_ended=True)  # an empty cell is missing, so this never occurs
@@ -146,7 +146,7 @@ def _columns(space: Any) -> tuple[Column, ...]:
     return tuple(columns.values())
 
 
-def _parts(space: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+def _parts(space: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
     if isinstance(space, spaces.Dict):
         for key, part in space.spaces.items():
             yield from _parts(part, (*path, str(key)))

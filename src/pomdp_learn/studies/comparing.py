@@ -15,7 +15,7 @@ from pomdp_learn.core.discounts import planning_discount
 from pomdp_learn.core.errors import check_count, unknown
 from pomdp_learn.evaluation.by_model import evaluate_on_problem
 from pomdp_learn.formats.spreadsheets import write_csv
-from pomdp_learn.report.curves import Row, plot_study
+from pomdp_learn.report.curves import PanelRow, plot_study
 from pomdp_learn.report.page import study_page
 from pomdp_learn.running.environment import simulator_in
 from pomdp_learn.running.oracles import planner_policy
@@ -30,7 +30,7 @@ _RESULT_COLUMNS = "value", "lifetime_reward", "steps", "episodes", "queries", "s
 
 
 @dataclass(frozen=True)
-class Comparison:
+class StudyResults:
     """`summary` has a row for each learner on each problem. Resuming retries the failures.
 
     `folder`, and the `report` page in it, are None without `out`.
@@ -51,7 +51,7 @@ def compare(
     scheduler: str | None = None,
     seeds: int | None = None,
     progress: Callable[[float], None] | None = None,
-) -> Comparison:
+) -> StudyResults:
     """Run learners on problems over many seeds, and report how they compare.
 
     study: a TOML file, or a dict of the same shape.
@@ -91,10 +91,12 @@ def compare(
                 progress(done / total)
         failures.sort()
         summary, report = _report(design, folder, failures)
-        return Comparison(summary, failures, folder.path if out else None, report if out else None)
+        return StudyResults(
+            summary, failures, folder.path if out else None, report if out else None
+        )
 
 
-def reproduce(name: str, **options: Any) -> Comparison:
+def reproduce(name: str, **options: Any) -> StudyResults:
     """Run one of the papers' experiments, which are shipped as studies.
 
     name: "figure-1", "figure-2", "printed-update" or "homing".
@@ -140,7 +142,7 @@ def _report(
     return summary, places["report.html"]
 
 
-def _rows(study: Study, tallies: list[Tally]) -> list[Row]:
+def _rows(study: Study, tallies: list[Tally]) -> list[PanelRow]:
     """Arms share a row of panels where they face the same task, and so can be compared."""
     groups = defaultdict(list)
     for tally in tallies:
@@ -150,7 +152,7 @@ def _rows(study: Study, tallies: list[Tally]) -> list[Row]:
             tally.arm.problem_label + cost, tally.continuing, tally.unit, options.get("discount")
         ].append(tally)
     return [
-        Row(
+        PanelRow(
             title,
             continuing,
             unit,
