@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import pomdp_learn as pl
 from pomdp_learn.cli.main import main
 
 
@@ -75,6 +76,28 @@ def test_no_file_is_replaced_unasked(line, capsys):
         main(shlex.split(line))
     assert "mine.alpha exists" in capsys.readouterr().err
     assert Path("mine.alpha").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "convert mine.pomdp ./mine.pomdp",
+        "convert {here}/mine.alpha mine.pg --problem mine.pomdp",
+        "show mine.json --format text --out mine.json",
+        "show folder --format text --out folder/policy.npz",
+        "simulate tiger --policy mine.json --out mine.json",
+    ],
+)
+def test_not_even_overwrite_replaces_an_input(line, capsys):
+    problem = pl.make("tiger", continuing=True)
+    pl.convert(problem, "mine.pomdp")
+    policy = pl.solve(problem, rounds=1).policy
+    Path("folder").mkdir()
+    for name in "mine.alpha", "mine.json", "folder/policy.npz":
+        pl.save(policy, name, problem)
+    with pytest.raises(SystemExit):
+        main([*(word.format(here=Path.cwd()) for word in line.split()), "--overwrite"])
+    assert "would replace the input" in capsys.readouterr().err
 
 
 def test_reproduce(run):

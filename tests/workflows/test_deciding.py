@@ -90,7 +90,7 @@ def test_each_format_keeps_what_the_cells_were(folder):
 def test_an_input_is_never_replaced(folder):
     pumps(2, 5, 1).to_csv("log.csv")
     for command in (pl.decode, pl.advise):
-        with pytest.raises(pl.PomdpError, match="would change the input"):
+        with pytest.raises(pl.PomdpError, match="would replace the input"):
             command(folder, "log.csv", out="./log.csv")
 
 

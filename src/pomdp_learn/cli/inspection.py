@@ -131,7 +131,7 @@ def show(
     from pomdp_learn.report.lookup import lookup_of
     from pomdp_learn.workflows.files import load
 
-    options.check_free(out, overwrite)
+    options.check_free(out, overwrite, policy, problem)
     shown: Any = load(policy, problem)
     is_table = nodes is None and lookup_of(shown) is not None
     if isinstance(shown, BeliefPolicy) and not is_table:

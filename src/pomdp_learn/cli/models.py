@@ -97,7 +97,7 @@ def solve(
     from pomdp_learn.running.environment import model_of
     from pomdp_learn.workflows.files import check_policy_path, save
 
-    options.check_free(out, given.pop("overwrite"))
+    options.check_free(out, given.pop("overwrite"), problem)
     model = model_of(problem, continuing, ends, **options.making(given))
     if out:
         check_policy_path(out)
@@ -158,7 +158,7 @@ def simulate(
     from pomdp_learn.running.environment import opened
     from pomdp_learn.workflows import simulating
 
-    options.check_free(out, overwrite)
+    options.check_free(out, overwrite, problem, policy)
     making = options.making(given)
     with opened(problem, continuing, ends=ends, **making) as env, progress_bar("Simulating"):
         log = simulating.simulate(env, options.rule_in(policy), **given)
@@ -198,7 +198,7 @@ def convert(
     from pomdp_learn.running.environment import model_of
     from pomdp_learn.workflows import files
 
-    options.check_free(target, overwrite)
+    options.check_free(target, overwrite, source, problem)
     if target.lower().endswith(".pomdp"):
         write_pomdp(model_of(source, continuing, ends, **making), target, discount)
     elif discount is not None:

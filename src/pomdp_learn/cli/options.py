@@ -177,13 +177,15 @@ def with_starting_log(given: dict[str, Any]) -> dict[str, Any]:
     return rest
 
 
-def check_free(path: str | None, overwrite: bool) -> None:
-    """Refuse to replace a file unasked, the .alpha that goes with a .pg included."""
-    paths = [] if path is None or overwrite else [Path(path)]
-    for taken in paths + [
-        graph.with_suffix(".alpha") for graph in paths if graph.suffix.lower() == ".pg"
-    ]:
-        if taken.exists():
+def check_free(path: str | None, overwrite: bool, *inputs: str | None) -> None:
+    """Refuse to replace a file unasked, or one of the command's `inputs` at all."""
+    from pomdp_learn.workflows.files import check_inputs_kept, written_with
+
+    if path is None:
+        return
+    check_inputs_kept(path, *inputs)
+    for taken in written_with(path):
+        if taken.exists() and not overwrite:
             raise PomdpError(f"{taken} exists: choose another name, or give --overwrite")
 
 

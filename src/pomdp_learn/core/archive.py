@@ -82,6 +82,16 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def check_not_input(path: PathLike, *inputs: PathLike) -> None:
+    """Refuse to write to one of the files that are read, under whatever name.
+
+    An input need not be a file at all: os.path says no where pathlib would raise.
+    """
+    for name in filter(os.path.isfile, inputs if os.path.isfile(path) else ()):  # noqa: PTH113
+        if Path(path).samefile(name):
+            raise PomdpError(f"{path} would replace the input {name}: choose another name")
+
+
 def sync_folder(path: Path) -> None:
     """Make the renamings in a folder survive a power cut. Only POSIX can open a folder."""
     if os.name == "posix":

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pomdp_learn.core.archive import PathLike, replacing
+from pomdp_learn.core.archive import PathLike, check_not_input, replacing
 from pomdp_learn.core.errors import PomdpError, unknown
 from pomdp_learn.data.alphabet import plain
 from pomdp_learn.formats.spreadsheets import write_csv
@@ -29,9 +29,9 @@ def check_table_path(path: PathLike, *inputs: Any) -> str:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     for names in filter(None, map(file_names, inputs)):
         for name in map(Path, [names] if isinstance(names, str) else names):
-            is_part = suffix == ".parquet" and name.resolve() in target.parents
-            if is_part or (target.exists() and name.exists() and target.samefile(name)):
-                raise PomdpError(f"{path} would change the input {name}: choose another name")
+            check_not_input(path, name)
+            if suffix == ".parquet" and name.resolve() in target.parents:
+                raise PomdpError(f"{path} would join the input {name}: choose another folder")
     return suffix
 
 

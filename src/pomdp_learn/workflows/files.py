@@ -1,15 +1,16 @@
 """Policy and model files in and out, by their suffix."""
 
+import os
 from pathlib import Path
 from zipfile import is_zipfile
 
-from pomdp_learn.core.archive import PathLike
+from pomdp_learn.core.archive import PathLike, check_not_input
 from pomdp_learn.core.errors import PomdpError, unknown
-from pomdp_learn.formats import solver_policies as files
 from pomdp_learn.formats.exchange import SOLVER_SUFFIXES, read_solver_policy, write_solver_policy
 from pomdp_learn.formats.policy_json import read_policy_json, write_policy_json
 from pomdp_learn.formats.policy_source import SOURCE_SUFFIXES, write_source
 from pomdp_learn.formats.pomdp_writer import write_pomdp
+from pomdp_learn.formats.solver_policies import alpha_beside
 from pomdp_learn.models.model import Model
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy, load_policy
 from pomdp_learn.running.connection import interface_for
@@ -72,6 +73,18 @@ def check_policy_path(path: PathLike) -> str:
     return suffix
 
 
+def written_with(path: PathLike) -> list[Path]:
+    """The files that writing to `path` makes: a .pg gets its .alpha beside it."""
+    return [Path(path), *([alpha_beside(path)] if Path(path).suffix.lower() == ".pg" else [])]
+
+
+def check_inputs_kept(target: PathLike, *sources: object) -> None:
+    """Refuse a `target` that would replace any of the problems or policies that come from files."""
+    paths = [source for source in sources if isinstance(source, str | os.PathLike)]
+    for written in written_with(target):
+        check_not_input(written, *paths, *(Path(path, "policy.npz") for path in paths))
+
+
 def convert(source: Problem | Policy, target: PathLike, problem: Problem | None = None) -> None:
     """Write a problem as .pomdp, or a policy file in another format.
 
@@ -79,15 +92,12 @@ def convert(source: Problem | Policy, target: PathLike, problem: Problem | None 
     target: the file to write, whose suffix gives the format.
     problem: as for `load` and `save`.
     """
+    check_inputs_kept(target, source, problem)
     if isinstance(source, Policy):
         save(source, target, problem)
     elif Path(target).suffix.lower() == ".pomdp":
         write_pomdp(model_of(source), target)
     elif Path(target).suffix.lower() in _POLICY_SUFFIXES and isinstance(source, str | Path):
-        if Path(source) == files.alpha_beside(target) and Path(target).suffix.lower() == ".pg":
-            raise PomdpError(f"the graph's own vectors would replace {source}: choose another name")
-        if Path(source).exists() and Path(target).exists() and Path(source).samefile(target):
-            raise PomdpError(f"that would replace {source}: choose another name")
         save(load(source, problem), target, problem)
     else:
         raise unknown("format", Path(target).suffix, (".pomdp", *_POLICY_SUFFIXES))
