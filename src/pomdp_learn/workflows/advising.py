@@ -18,7 +18,7 @@ from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.policies.advice import advice_along, times_taken
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.trust.logger import SUPPORT
-from pomdp_learn.workflows.decoding import (
+from pomdp_learn.workflows.following import (
     check_same_problem,
     in_numbering_of,
     in_open_episodes,
@@ -29,6 +29,11 @@ from pomdp_learn.workflows.decoding import (
 )
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.saved_run import SavedRun
+
+_NONE_OPEN = (
+    "no episode is open. To ask about one, add a last row with its observation, and leave the "
+    "action empty"
+)
 
 
 def advise(
@@ -85,12 +90,7 @@ def advised(
     table = pa.table({"episode": ids, **_advice(policy, model, log, asked)})
     separator = rows.episodes.separator if rows.episodes is not None else ""
     found = OwnRows(table.take(np.argsort(last_rows)), ("episode",) * bool(separator), separator)
-    warn_of(*(note for note in rows.log.notes if not note.startswith("columns not used")))
-    if not len(table):
-        warn_of(
-            "no episode is open. To ask about one, add a last row with its observation, and leave "
-            "the action empty"
-        )
+    warn_of(rows.log, *([] if len(table) else [_NONE_OPEN]))
     if out is not None:
         found.write(out)
     return found
