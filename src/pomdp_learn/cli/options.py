@@ -158,12 +158,10 @@ def rule_in(text: str | None) -> Any:
 
 def observations_in(text: str) -> Any:
     """A JSON object of columns, or else as `listed`."""
-    if not text.lstrip().startswith("{"):
-        return listed(text)
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise PomdpError(f"--observations begins as a JSON object, and is none: {error}") from None
+    from pomdp_learn.formats.json_parts import parse_json
+
+    is_object = text.lstrip().startswith("{")
+    return parse_json(text, "--observations").of(dict) if is_object else listed(text)
 
 
 def with_starting_log(given: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from pomdp_learn.report.progress import bar
 from pomdp_learn.report.words import cell_text, printable
 
 
@@ -52,15 +53,8 @@ def progress_bar(title: str, wanted: bool = True) -> Iterator[Callable[..., None
     if not (wanted and sys.stderr.isatty()):
         yield lambda *_: None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    columns = TextColumn(title), BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=Console(file=sys.stderr), transient=True) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda share, words="": bar.update(
-            task, total=1, completed=min(share, 0.999), description=words
-        )
+    with bar(title, transient=True) as show:
+        yield lambda share, words="": show(min(share, 0.999), words)  # at 1 its clock would stop
 
 
 def log_evaluation_facts(found: Any) -> list[tuple[str, Any]]:

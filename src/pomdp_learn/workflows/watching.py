@@ -1,12 +1,12 @@
 """Telling a user how a run stands: on a bar, or through a function that may stop it."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.policies.policy import Policy
+from pomdp_learn.report.progress import bar
 from pomdp_learn.workflows.session import Session
 
 ProgressCallback = Callable[[float, Session], None]
@@ -53,14 +53,8 @@ def watched(
     if progress is not True:
         yield progress or None
         return
-    from rich import progress as bars  # slow to import
-    from rich.console import Console
-
-    columns = bars.TextColumn("Learning"), bars.BarColumn(), bars.TimeElapsedColumn()
-    words, console = bars.TextColumn("{task.description}"), Console(file=sys.stderr)
-    with bars.Progress(*columns, words, console=console, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=1)
-        yield lambda share, session: bar.update(task, completed=share, description=counts(session))
+    with bar("Learning") as show:
+        yield lambda share, session: show(share, counts(session))
 
 
 def counts(session: Session) -> str:
