@@ -58,28 +58,12 @@ _FIELDS: dict[str, dict[str, str | None]] = {
 
 def upgraded(content: Any, arrays: dict[str, Array], version: int) -> Any:
     """A header's content in the current version. Arrays that change are replaced in `arrays`."""
+    if version > 1:
+        return content
     for name, array in arrays.items():
-        if (array.dtype.names or ("",))[-1] == "truncated":
+        if array.dtype.names:  # its only records were steps
             arrays[name] = _with_masks(array)
-    return _with_runners_masks(
-        _from_version_1(content, arrays) if version == 1 else content, arrays
-    )
-
-
-def _with_runners_masks(value: Any, arrays: dict[str, Array]) -> Any:
-    """Give a runner from before there were masks and rows the record of having met none."""
-    if isinstance(value, dict) and value.get("tag") == "runner" and "met" not in value["fields"]:
-        policy = value["fields"]["behaviour"]["fields"]["policy"]["fields"]
-        actions = len(policy["actions"]["fields"]["names"]["tuple"])
-        met: dict[str, Any] = {"columns": None}
-        for name, rows in ("cells", np.zeros((0, 0))), ("masks", np.ones((1, actions), bool)):
-            arrays[f"met {name}"] = rows
-            met[name] = {"tag": "distinct-rows", "fields": {"rows": {"array": f"met {name}"}}}
-        value["fields"]["met"] = {"tag": "growing-seen", "fields": met}
-    elif isinstance(value, list) or (isinstance(value, dict) and value.get("tag") != "alphabet"):
-        for item in value.values() if isinstance(value, dict) else value:
-            _with_runners_masks(item, arrays)
-    return value
+    return _from_version_1(content, arrays)
 
 
 def _with_masks(steps: Array) -> Array:
@@ -110,7 +94,19 @@ def _from_version_1(value: Any, arrays: dict[str, Array]) -> Any:
     if tag == "latent-learner":
         kept["rivals"] = {"tag": "rivals", "fields": {"dense": kept.pop("counts")}}
         kept["logged"] = _logged_steps(arrays[kept["steps"]["array"]])
+    if tag == "runner":
+        policy = kept["behaviour"]["fields"]["policy"]["fields"]
+        kept["met"] = _nothing_met(len(policy["actions"]["fields"]["names"]["tuple"]), arrays)
     return {"tag": tag, "fields": kept}
+
+
+def _nothing_met(actions: int, arrays: dict[str, Array]) -> dict[str, Any]:
+    """A runner's record of rows and masks, from before there were either."""
+    met: dict[str, Any] = {"columns": None}
+    for name, rows in ("cells", np.zeros((0, 0))), ("masks", np.ones((1, actions), bool)):
+        arrays[f"met {name}"] = rows
+        met[name] = {"tag": "distinct-rows", "fields": {"rows": {"array": f"met {name}"}}}
+    return {"tag": "growing-seen", "fields": met}
 
 
 def _logged_steps(steps: Array) -> int:
