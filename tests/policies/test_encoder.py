@@ -74,7 +74,7 @@ def test_columns_are_matched_by_name_and_labels_by_value(plain):
     columns = Column("vibration"), Column("site", Alphabet.of(["moon", "east"]))
     other = rows([4, 1], [4, 0], columns=columns)
     assert plain.encode(other).tolist() == [plain.encode_row([1, 4, 0, 0]), UNKNOWN]
-    with pytest.raises(PomdpError, match="no column 'site'"):
+    with pytest.raises(PomdpError, match="column 'site' is needed"):
         plain.encode(rows([4], columns=columns[:1]))
 
 
