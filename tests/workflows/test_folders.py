@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -220,3 +221,12 @@ def test_a_result_under_a_spare_name_goes_once_a_newer_one_has_the_usual_name():
     Path("run/result.json").unlink()
     pl.resume("run", steps=9)
     assert {path.name for path in Path("run").glob("result*")} == {"result.json", "result-3.json"}
+
+
+def test_a_resumed_run_with_no_model_does_not_keep_the_earlier_one():
+    run = pl.learn("tiger", steps=100, out="run", track=False)
+    assert Path("run/model.pomdp").exists() and pl.load_run("run").hidden_model
+    with RunFolder.for_resuming("run") as folder:
+        folder.finish(replace(run, model=None, hidden_model=None))
+    assert not Path("run/model.pomdp").exists() and pl.load_run("run").hidden_model is None
+    assert Path("run/settings.json").exists() and Path("run/checkpoint.npz").exists()

@@ -74,7 +74,7 @@ class RunFolder(OutputFolder):
         archive.remove_partials(self.path / CHECKPOINT)
         staged = {entry.name for entry in self.staging.glob("[!.]*")}
         # The checkpoint goes last: until it has, a resume will finish the replacing.
-        places = self.publish(sorted(staged - {CHECKPOINT}), alone=_SETTINGS in staged)
+        places = self.publish(sorted(staged - {CHECKPOINT}), kept=[_SETTINGS])
         run.report = places[REPORT]
         if CHECKPOINT in staged and (self._has_checkpoint or not is_taken(self.path / CHECKPOINT)):
             self.checkpoint.replace(self.path / CHECKPOINT)

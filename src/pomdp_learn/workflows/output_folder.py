@@ -7,7 +7,7 @@ import re
 import shutil
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -87,8 +87,11 @@ class OutputFolder(ABC):
             shutil.rmtree(self.staging)
         self.staging.mkdir(parents=True)
 
-    def publish(self, names: Sequence[str], alone: bool = False) -> dict[str, Path]:
-        """Move these staged files in, and say where each went. `alone` removes our other files."""
+    def publish(self, names: Sequence[str], kept: Container[str] | None = None) -> dict[str, Path]:
+        """Move these staged files in, and say where each went.
+
+        If `kept` is given, our other files are removed, but for those with these names.
+        """
         own = self.own_files()
         targets = {name: self._place_for(name, own) for name in names}
         # Both versions of a file are listed, so that a crash in between disowns neither.
@@ -99,7 +102,8 @@ class OutputFolder(ABC):
         for name, target in targets.items():
             (self.staging / name).replace(target)
         for name in own.keys() - {target.name for target in targets.values()}:
-            if alone or re.sub(r"-\d+\.", ".", name) in targets:  # result-2.json is out of date
+            usual = re.sub(r"-\d+\.", ".", name)  # result-2.json stands for result.json
+            if usual in targets or (kept is not None and usual not in kept):
                 (self.path / name).unlink()
         archive.sync_folder(self.path)
         for name, target in targets.items():
