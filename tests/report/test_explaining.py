@@ -16,7 +16,7 @@ from pomdp_learn.cli.main import main
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.report.evidence import Evidence
 from pomdp_learn.report.layout import Arrow, Place, arrange
-from pomdp_learn.report.nodes import action_values, node_values
+from pomdp_learn.report.nodes import action_worth, node_values
 from pomdp_learn.report.page import run_page
 
 SEEN = {
@@ -94,7 +94,7 @@ def test_the_worth_of_actions_matches_a_dense_calculation():
     assert found == pytest.approx(values)
     belief = np.array([0.2, 0.0, 0.8])
     best = np.einsum("s,asto,nt->aon", belief, step, values).max(axis=2).sum(axis=1)
-    assert action_values(dynamics, found, belief) == pytest.approx(
+    assert action_worth(dynamics, found, belief) == pytest.approx(
         belief @ dynamics.rewards + 0.9 * best
     )
 
