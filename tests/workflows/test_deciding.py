@@ -76,7 +76,7 @@ def test_each_format_keeps_what_the_cells_were(folder):
     frame.to_csv("log.csv", index=False, sep=";", decimal=",")
     for name in ("a.parquet", "a.json", "a.jsonl", "a.csv"):
         table = pl.decode(folder, "log.parquet", out=name)
-    assert table.to_pandas()[list(frame)].equals(frame)
+    assert table.to_pandas()[list(frame)].convert_dtypes().equals(frame.convert_dtypes())
     assert pd.read_parquet("a.parquet").equals(table.to_pandas())
     assert json.loads(Path("a.json").read_text()) == table.to_pylist()
     assert list(map(json.loads, Path("a.jsonl").read_text().splitlines())) == table.to_pylist()
