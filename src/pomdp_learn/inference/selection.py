@@ -123,9 +123,8 @@ class Selection:
             for turn in range(MOST_TURNS):
                 before = self._evidence(rivals)
                 rivals = self._with_grown(replace(rivals, grown_due=0), range(turn, turn + 1), rng)
-                failures = (
-                    0 if has_gained(self._evidence(rivals) - before, self.data) else failures + 1
-                )
+                gained = has_gained(self._evidence(rivals) - before, self.data)
+                failures = 0 if gained else failures + 1
                 if failures == PATIENCE - 1:
                     break
         return rivals
@@ -138,14 +137,15 @@ class Selection:
         else:
             rivals = replace(rivals, dense=None)
         rivals = self._with_grown(rivals, turns, rng)
-        slack = 0 if rivals.dense and _is_large(rivals.dense) else self._close
-        if (
-            rivals.dense
-            and standing(rivals.dense) < self._evidence(rivals) - slack
-            and (size > LEAST_BATCH or not slack)
-        ):
+        if rivals.dense and self._is_outdone(rivals.dense, self._evidence(rivals)):
             return replace(rivals, dense=None, dense_due=_REST * size)
         return rivals
+
+    def _is_outdone(self, dense: Counts, best: float) -> bool:
+        """A small model is cheap to keep, so it goes only once ample data has it well behind."""
+        if _is_large(dense):
+            return standing(dense) < best
+        return standing(dense) < best - self._close and self.data.size > LEAST_BATCH
 
     @property
     def _search(self) -> Search:
@@ -170,21 +170,16 @@ class Selection:
     def _with_counted(self, rivals: Rivals) -> Rivals:
         best, chosen, size = visible(self.data), None, self.data.size
         if best.states > self._most:
-            if not self._fits_dense:
-                actions = self.data.coding.actions
-                check_limit(
-                    "pairs of an observation and an action",
-                    best.states * actions,
-                    STATE_ACTION_PAIRS,
-                )
-                raise LimitError(f"there are {best.states:,} observations: raise max_states")
-            return replace(rivals, counted=None, grown=None)
-        dense = rivals.dense
-        is_served = dense and rivals.best is dense and not _is_large(dense)
-        # Beside a small dense model, history is worth a look only while rewards are a puzzle.
-        is_due = size >= rivals.views_due and not (
-            dense and is_served and dense.event_entropy() < _PUZZLING
-        )
+            if self._fits_dense:
+                return replace(rivals, counted=None, grown=None)
+            pairs = best.states * self.data.coding.actions
+            check_limit("pairs of an observation and an action", pairs, STATE_ACTION_PAIRS)
+            raise LimitError(f"there are {best.states:,} observations: raise max_states")
+        leader = rivals.best
+        is_served = isinstance(leader, Counts) and not _is_large(leader)
+        is_due = size >= rivals.views_due
+        if is_served and rivals.dense:  # history is worth a look only while rewards are a puzzle
+            is_due &= rivals.dense.event_entropy() >= _PUZZLING
         for view in range(len(VIEWS)):
             if is_due or (view == rivals.view and not is_served):
                 found = windowed(self.data, self.steps, VIEWS[view])
@@ -196,10 +191,8 @@ class Selection:
     def _with_grown(self, rivals: Rivals, turns: range, rng: np.random.Generator) -> Rivals:
         """Clones are grown unless a small dense model serves. A dense one can give them a start."""
         data, dense, grown = self.data, rivals.dense, rivals.grown
-        most, rivals = (
-            min(self._most, _MOST_GROWN, data.size // STEPS_A_STATE),
-            replace(rivals, grown=None),
-        )
+        most = min(self._most, _MOST_GROWN, data.size // STEPS_A_STATE)
+        rivals = replace(rivals, grown=None)
         is_served = dense and rivals.best is dense and dense.states <= _LARGE
         if not rivals.counted or data.size < rivals.grown_due or (is_served and not grown):
             return rivals

@@ -12,7 +12,7 @@ from pomdp_learn.inference.clones.counts import Clones
 from pomdp_learn.inference.clones.messages import Arcs, Chances, Gathered, Workspace, expect
 from pomdp_learn.inference.em import LEAST_BATCH, OCCAM_WEIGHT, STEPWISE_RATE
 from pomdp_learn.inference.messages import PRIOR
-from pomdp_learn.inference.sequences import CodedSteps, Sequences
+from pomdp_learn.inference.sequences import OPENING, CodedSteps, Sequences
 
 _NEGLIGIBLE = 1e-3
 _LEAST_COUNT = 0.05
@@ -29,6 +29,9 @@ class Estimator:
 
         P(event | s, action) = (n(s, event) + k p(event)) / (n(s, action) + k)
         P(s' | s, event) = (n(s, event, s') + k p(observation) spread(s')) / (n(s, event) + k)
+
+    `count` and `residual` are the model's [entry], in the kernel's order. `seen_arcs` is the
+    steps' `arcs_of`, if that is known already.
     """
 
     def __init__(
@@ -39,8 +42,9 @@ class Estimator:
         seen_arcs: tuple[Array, Array] | None = None,
     ) -> None:
         self.clones, self._coded, coding, shows = clones, coded, clones.coding, clones.shows
+        # The arcs are those of the model and of the steps, as (seen, event, after).
         taken, example = seen_arcs or arcs_of(coded.event, shown)
-        before = np.where(coded.event[example] == 0, -1, shown[example - 1])
+        before = np.where(coded.event[example] == OPENING, -1, shown[example - 1])
         seen, event, after = (
             np.r_[own, new]
             for own, new in zip(
@@ -57,6 +61,7 @@ class Estimator:
         targets = np.searchsorted(shows, after, "right") - target
         self.arcs = Arcs(source, sources, target, targets, np.cumsum(sources) - sources)
 
+        # Each arc has a row for each clone at its source, which holds that clone's entries.
         row = self.arcs.row[arc] + clones.source - source[arc]
         self._order = order = np.argsort(row, kind="stable")
         self._row, self._target, self.count = row[order], clones.target[order], clones.count[order]
@@ -64,6 +69,7 @@ class Estimator:
         self._clone = (self._target - target[arc[order]]).astype(np.uint32)
         self.residual = clones.residual[order]
 
+        # The priors, and the rows that share each of the three totals in the formulas.
         counts, action = np.bincount(arc, clones.count, len(seen)), coding.action[event]
         common = np.bincount(after + 1, counts + 1)[after + 1] / (counts + 1).sum()
         own_event, own_action = _totals(counts, seen, event), _totals(counts, seen, action)
@@ -144,7 +150,7 @@ class Estimator:
 
 def arcs_of(event: Array, shown: Array) -> tuple[Array, Array]:
     """[coded step]: a number for its arc; and [arc]: a step that takes it."""
-    return grouped(np.where(event == 0, -1, np.roll(shown, 1)), event, shown)
+    return grouped(np.where(event == OPENING, -1, np.roll(shown, 1)), event, shown)
 
 
 def _totals(counts: Array, *keys: Array) -> Array:

@@ -41,8 +41,7 @@ class Planner:
 
     `work` paces the planning, in the units of `LowerBound.work`. With `tables`, a plan that needs
     no memory comes as a controller. In a cloned model, `caution` is as for `action_values`, and a
-    planner that is not `thorough` looks
-    into seeking information only if much is lost without it.
+    planner that is not `thorough` looks into seeking information only if much is lost without it.
     """
 
     model: HiddenModel

@@ -35,15 +35,11 @@ class Frontier(NamedTuple):
     def of(cls, steps: Array, task: Task, wanted: int = 1) -> "Frontier":
         """An episode's end leads to a start, so it is worth ending one to get there."""
         size, actions = len(task.observations), len(task.actions)
-        here, pair = (
-            steps["observation"],
-            steps["observation"] * np.int64(actions) + steps["action"],
-        )
+        here = steps["observation"].astype(np.int64)
+        pair = here * actions + steps["action"]
         after = np.where(steps["terminated"], size, steps["next_observation"])
-        needed = _needed(pair, [after, steps["reward"]], (size, actions), wanted)
-        visits = np.minimum(
-            np.bincount(pair, minlength=size * actions).reshape(-1, actions), needed
-        )
+        needed = _needed(pair, after, steps["reward"], (size, actions), wanted)
+        visits = np.bincount(pair, minlength=size * actions).reshape(-1, actions).clip(max=needed)
         untried = visits < needed
         if task.masks is not None:
             met = grouped(here, steps["mask"])[1]
@@ -84,16 +80,17 @@ def tries_wanted(model: HiddenModel) -> int:
     return max(int(np.sqrt(usual)), 1)
 
 
-def _needed(pair: Array, outcomes: list[Array], shape: tuple[int, int], wanted: int) -> Array:
+def _needed(pair: Array, after: Array, paid: Array, shape: tuple[int, int], wanted: int) -> Array:
     """[observation, action]: all the `wanted` tries where an outcome has varied, their square root
-    where that action's has elsewhere, and else one."""
+    where that action's has elsewhere, and else one. The arrays are [step]."""
+    if wanted == 1:
+        return np.ones(shape, np.int64)
     varies = np.zeros(shape[0] * shape[1], bool)
-    for outcome in outcomes if wanted > 1 else ():
+    for outcome in after, paid:
         example = np.zeros(len(varies), outcome.dtype)
         example[pair] = outcome
         varies[pair[example[pair] != outcome]] = True
-    if wanted > 1:  # a reward that has come only a few times may never come again
-        _, which, times = np.unique(outcomes[-1], return_inverse=True, return_counts=True)
-        varies[pair[times[which] < wanted]] = True
+    _, which, times = np.unique(paid, return_inverse=True, return_counts=True)
+    varies[pair[times[which] < wanted]] = True  # so rare a reward may never come again
     varies = varies.reshape(shape)
     return np.where(varies, wanted, np.where(varies.any(axis=0), int(np.sqrt(wanted)), 1))
