@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import pomdp_learn as pl
@@ -77,7 +78,7 @@ def test_each_format_keeps_what_the_cells_were(folder):
     for name in ("a.parquet", "a.json", "a.jsonl", "a.csv"):
         table = pl.decode(folder, "log.parquet", out=name)
     assert table.to_pandas()[list(frame)].convert_dtypes().equals(frame.convert_dtypes())
-    assert pd.read_parquet("a.parquet").equals(table.to_pandas())
+    assert pq.read_table("a.parquet").equals(table)
     assert json.loads(Path("a.json").read_text()) == table.to_pylist()
     assert list(map(json.loads, Path("a.jsonl").read_text().splitlines())) == table.to_pylist()
     assert list(as_text("a.csv").note[:5]) == ["'=1+1", "''=2", "'@x", "", "-"]
