@@ -11,7 +11,7 @@ from scipy.special import gammaln
 from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.pacing import tick
 from pomdp_learn.data.contexts import ROOT, Contexts
-from pomdp_learn.data.experience import joined
+from pomdp_learn.data.experience import cut_into_episodes, joined
 from pomdp_learn.inference.clones.counts import Clones
 from pomdp_learn.inference.counts import STEPS_A_STATE
 from pomdp_learn.inference.sequences import Sequences
@@ -34,9 +34,9 @@ def windowed(data: Sequences, steps: Array, view: tuple[str, ...]) -> Clones | N
     seen = _with_last_observations(steps, data)
     for field in view:
         seen[field] = 0
-    recent = slice(data.openings[data.openings <= max(data.size - _MOST_STEPS, 0)][-1], None)
-    recent = slice(recent.start, recent.start + 2 * _MOST_STEPS)
-    contexts = _telling(seen[recent], data.shown[recent], data.coded.event[recent], data)
+    recent = slice(-_MOST_STEPS, None)
+    history = cut_into_episodes(seen[recent])
+    contexts = _telling(history, data.shown[recent], data.coded.event[recent], data)
     if contexts is None:
         return None
     return _scored(Clones.counted(data, contexts.locate(seen)), len(contexts))

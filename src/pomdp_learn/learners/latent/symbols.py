@@ -54,9 +54,12 @@ class Symbols:
         if seen.table is None:
             return self
         encoder = learn_encoder(steps, seen.table, task, logged)
-        if not task.offline:  # an episode may have begun with a row that no step has yet
-            encoder = encoder.extended(seen.table.take(slice(-1, None)))
         of_row = encoder.encode(seen.table)
+        # It may have been learned from a sample. Rows that a log holds back must not shape it.
+        rows = np.unique(steps["observation"]) if task.offline else np.arange(len(of_row))
+        if len(unmet := rows[of_row[rows] == UNKNOWN]):
+            encoder = encoder.extended(seen.table.take(unmet))
+            of_row = encoder.encode(seen.table)
         if self.encoder and self.encoder.used == encoder.used:
             sizes = len(self.encoder.combinations), len(encoder.combinations)
             if len(grouped(self.of_row, of_row)[1]) == min(sizes) == max(sizes):
