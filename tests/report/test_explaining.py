@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from row_support import by_sign, lookup
 from support import ROOT, controller_from, dense_tables, model_from, random_controller_tables
 
 import pomdp_learn as pl
@@ -80,6 +81,28 @@ def test_the_states_and_nodes_are_tigers(fitted):
             assert dict(node.believes)[f"mostly {SEEN[behind]}"] > 0.93
         assert max(node.worth, key=node.worth.get) == node.action or "rates" in node.reason
     assert sum(node.share for node in explanation.nodes) == pytest.approx(1)
+
+
+def test_a_policy_with_another_encoder_is_not_followed_on_the_models_symbols():
+    rng = np.random.default_rng(100)
+    heat, noise, action = *rng.uniform(-1, 1, (2, 600)), rng.integers(2, size=600)
+    table = {"heat": heat, "noise": noise, "action": action, "reward": 1 * (action == (heat > 0))}
+    log = pl.read_log(table, columns={"observation": ["heat", "noise"]}, one_step=True)
+    run = pl.fit(log, one_step=True)
+    assert "a ring is" in run_page(run.explanation, "")
+    older = lookup(run.policy.actions, by_sign(log.table, "noise"), [0, 1])
+    found = pl.explain(replace(run, policy=older, held_out=None))
+    timeline = found.findings.evidence.timeline
+    assert all("heat" in lane.name for lane in timeline.observations)
+    assert not any(any(lane.levels) for lane in timeline.advised) and not found.nodes
+    assert found.summary()["columns"]["used"] == ("noise",)
+    assert "tested earlier" in str(found) and "a ring is" not in run_page(found, "")
+
+
+def test_an_opened_run_shows_and_explains_itself(fitted):
+    saved = pl.load_run(fitted[1])
+    assert fitted[0].explanation.headline.title in saved._repr_html_()
+    assert str(pl.explain(saved)) == str(pl.explain(fitted[0]))
 
 
 def test_the_worth_of_actions_matches_a_dense_calculation():

@@ -15,7 +15,7 @@ from pomdp_learn.learners.base import Experience
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.report.phrases import action_names, joined_words, observation_words
 from pomdp_learn.report.timeline import Timeline
-from pomdp_learn.report.usage import is_traceable, nodes_along
+from pomdp_learn.report.usage import is_traceable, nodes_along, shares_symbols
 from pomdp_learn.trust.logger import SUPPORT
 
 _MOST_STEPS, _LEAST_STEPS = 100_000, 5_000
@@ -107,6 +107,10 @@ class Evidence:
     ) -> "Evidence":
         rng = np.random.default_rng(0)
         steps = _sample(experience.steps, _affordable(policy, model), rng)
+        check = _reward_check(model, steps, rng) if model else None
+        if model and not shares_symbols(policy, model):
+            timeline = Timeline.of(steps, None, model.task.random_policy(), model, is_log)
+            return cls(len(steps), experience.horizon, timeline, check, (), 0.0, None)
         chances = policy.chances_along(steps, experience.masks)
         departures, disagreement = _departures(policy, steps, chances) if is_log else ((), 0.0)
         tries = None
@@ -114,15 +118,8 @@ class Evidence:
             cells = np.ones(len(steps)), (steps["action"], np.arange(len(steps)))
             taken = sparse.csr_array(cells, (len(policy.actions), len(steps)))
             tries = (taken @ nodes_along(policy, steps)).T.toarray(order="C")
-        return cls(
-            len(steps),
-            experience.horizon,
-            Timeline.of(steps, chances, policy, model, is_log),
-            _reward_check(model, steps, rng) if model else None,
-            departures,
-            disagreement,
-            tries,
-        )
+        timeline = Timeline.of(steps, chances, policy, model, is_log)
+        return cls(len(steps), experience.horizon, timeline, check, departures, disagreement, tries)
 
 
 def _affordable(policy: Policy, model: HiddenModel | None) -> int:

@@ -22,11 +22,15 @@ from pomdp_learn.report.states import (
     states_overview,
 )
 from pomdp_learn.report.text import column_sentences, describe
-from pomdp_learn.report.usage import Usage
+from pomdp_learn.report.usage import Usage, shares_symbols
 from pomdp_learn.report.words import counted, figures_of, number, percent, printable
 
 _WIDTH = 100
 _MOST_NOTES, _LONGEST_NOTE = 20, 600
+_OTHER_SYMBOLS = (
+    "the policy is one that was tested earlier in the run, and the hidden states were found with "
+    "the columns sorted otherwise, so they do not give its reasons"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,9 +53,14 @@ class Explanation(Displayed):
     def lookup(self) -> Lookup | None:
         return lookup_of(self.policy)
 
+    @property
+    def is_followed(self) -> bool:
+        """Whether the policy can be followed along the steps, and in the model if there is one."""
+        return self.model is None or shares_symbols(self.policy, self.model)
+
     @cached_property
     def usage(self) -> Usage | None:
-        if self.model is None or self.model.task.observations != self.policy.observations:
+        if self.model is None or not self.is_followed:
             return None
         evidence = self.findings.evidence
         return Usage.of(self.policy, self.model, evidence.horizon if evidence else None)
@@ -125,6 +134,7 @@ class Explanation(Displayed):
         """What to beware of."""
         lacking = [f"the log has too little of: {what}" for what in self.findings.lacking[:3]]
         notes = [*lacking, *self.findings.warnings, *self.gaps]
+        notes += [] if self.is_followed else [_OTHER_SYMBOLS]
         return [shortened(f"{n[:1].upper()}{n[1:]}.", _LONGEST_NOTE) for n in notes[:_MOST_NOTES]]
 
     def summary(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.text import shortened
 from pomdp_learn.core.validation import require
+from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.report.phrases import action_names
@@ -54,13 +55,19 @@ class Timeline:
 
     @classmethod
     def of(
-        cls, steps: Array, chances: Array, policy: Policy, model: HiddenModel | None, is_log: bool
+        cls,
+        steps: Array,
+        chances: Array | None,
+        policy: Policy,
+        model: HiddenModel | None,
+        is_log: bool,
     ) -> "Timeline":
         """Of the latest stretches, the most varied and, in a run by acting, the least exploratory.
 
-        The policy acts by `chances[step, action]`.
+        The policy acts by `chances[step, action]`. Where those are not known, nothing is advised.
         """
-        advised, time = chances.argmax(axis=1), steps["time"]
+        time = steps["time"]
+        advised = np.full(len(steps), UNKNOWN) if chances is None else chances.argmax(axis=1)
         begins = np.flatnonzero(time == 0 if not policy.continuing else time % _LENGTH == 0)
         begins = np.r_[0, begins[begins + _LENGTH <= len(steps)]][-_CANDIDATES:][::-1]
 

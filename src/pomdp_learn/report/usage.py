@@ -49,6 +49,11 @@ class Usage(NamedTuple):
         return cls(actions, flows(where), dynamics.start_states(), beliefs, links)
 
 
+def shares_symbols(policy: Policy, model: HiddenModel) -> bool:
+    """Whether the policy can follow the model's steps. A trial's may have an older encoder."""
+    return model.task.observations == policy.observations
+
+
 def is_traceable(controller: Controller) -> bool:
     """Whether `nodes_along` is quick. With chance in its moves, a step costs the nodes squared."""
     is_sure = controller.moves.weight.min() == 1

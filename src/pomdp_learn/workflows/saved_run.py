@@ -16,6 +16,7 @@ from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.report.explanation import Explanation
 from pomdp_learn.report.findings import Findings
+from pomdp_learn.report.page import run_fragment
 from pomdp_learn.running.environment import Problem
 from pomdp_learn.workflows import files
 from pomdp_learn.workflows.folder import FINDINGS, HIDDEN_MODEL, POLICY, RESULT
@@ -57,6 +58,9 @@ class SavedRun:
                 "explained, fit the log again, or carry the run on with learn --resume"
             )
         return Explanation(self._written_findings(), self.policy, model, (gap,))
+
+    def _repr_html_(self) -> str:
+        return run_fragment(self.explanation, whole=False)
 
     def _written_findings(self) -> Findings:
         """As much as result.json and curve.csv hold."""
