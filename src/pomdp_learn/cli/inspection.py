@@ -111,7 +111,7 @@ def _comparison_facts(found: Any, first: str, second: str) -> list[tuple[str, An
     help="The most nodes for a controller made from alpha vectors.",
 )
 @click.option("--all", "whole", is_flag=True, help="Do not shorten a large policy.")
-@click.option("--problem", help="The model of an .alpha, .pg or .policy file.")
+@options.problem_of_policy
 @options.overwrite_file
 @options.as_json
 def show(
@@ -123,6 +123,7 @@ def show(
     problem: str | None,
     overwrite: bool,
     as_json: bool,
+    **making: Any,
 ) -> None:
     """Show POLICY as a controller or a table: text, DOT, SVG or PNG."""
     from pomdp_learn.planning.distilling import distil
@@ -132,7 +133,8 @@ def show(
     from pomdp_learn.workflows.files import load
 
     options.check_free(out, overwrite, policy, problem)
-    shown: Any = load(policy, problem)
+    with options.policy_problem(problem, making) as env:
+        shown: Any = load(policy, env)
     is_table = nodes is None and lookup_of(shown) is not None
     if isinstance(shown, BeliefPolicy) and not is_table:
         states, vectors = shown.vectors.shape

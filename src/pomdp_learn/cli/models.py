@@ -173,10 +173,9 @@ def simulate(
 @click.command()
 @click.argument("source", metavar="IN")
 @click.argument("target", metavar="OUT")
-@click.option("--problem", help="The model that an .alpha, .pg or .policy file belongs to.")
+@options.problem_of_policy
 @click.option("--continuing", is_flag=True, help="Take the problem's form that never ends.")
 @options.ends
-@options.env_arguments
 @options.discount
 @options.overwrite_file
 def convert(
@@ -200,13 +199,12 @@ def convert(
 
     options.check_free(target, overwrite, source, problem)
     if target.lower().endswith(".pomdp"):
-        write_pomdp(model_of(source, continuing, ends, **making), target, discount)
+        write_pomdp(model_of(source, continuing, ends, **options.making(making)), target, discount)
     elif discount is not None:
         raise PomdpError("--discount is only for writing a .pomdp file")
     else:
-        files.convert(
-            source, target, model_of(problem, continuing, ends, **making) if problem else None
-        )
+        with options.policy_problem(problem, making, continuing=continuing, ends=ends) as env:
+            files.convert(source, target, env)
 
 
 def _in_words(value: Any) -> Any:

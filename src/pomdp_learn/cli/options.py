@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -103,6 +103,13 @@ learner = _together(
         help="One of the learner's settings.",
     ),
 )
+problem_of_policy = _together(
+    click.option(
+        "--problem",
+        help="What an .alpha, .pg or .policy file is for, or a .json is to take its values from.",
+    ),
+    environment,
+)
 queries = _together(
     click.option("--query-cost", type=float, help="The price of an expert's answer, in reward."),
     click.option("--query-budget", type=int, help="The most answers to ask for."),
@@ -114,7 +121,7 @@ log_reading = _together(
         multiple=True,
         callback=_columns,
         metavar="ROLE=NAME",
-        help="The log's column for a role. Repeat observation= to join several.",
+        help="The log's column for a role. observation= takes a list, or a pattern: 'x*'.",
     ),
     click.option(
         "--label-case",
@@ -146,6 +153,17 @@ def making(given: dict[str, Any]) -> dict[str, Any]:
     """Take the options of `environment` out of a command's, as arguments for `make`."""
     names = "env_arguments", "action_names", "observation_names"
     return {name: value for name in names if (value := given.pop(name, None))}
+
+
+@contextmanager
+def policy_problem(problem: str | None, given: dict[str, Any], **more: Any) -> Iterator[Any]:
+    """The environment that `--problem` names, made with the options of `environment`, or None."""
+    from pomdp_learn.running.environment import opened
+
+    if (arguments := making(given)) and not problem:
+        raise click.UsageError("--env and the names are for a --problem")
+    with opened(problem, **more, **arguments) if problem else nullcontext() as env:
+        yield env
 
 
 def rule_in(text: str | None) -> Any:

@@ -163,7 +163,8 @@ def order_keys(column: CodedColumn) -> tuple[Array, bool]:
     try:
         _readings(column.first())
     except ValueError:
-        return _times(column.listed()), True
+        if not is_blank(column.first()):  # or the next row would be blamed for being no time
+            return _times(column.listed()), True
     return numbers(column), False
 
 

@@ -89,6 +89,9 @@ class Expected:
         names = self.names_for(list(table.names), log.columns is None, [])
         if len(names) == 1 and names[0] not in expected and table.columns[0].labels:
             joint = log.as_labels()  # such as 12|3|0
+            if len(expected) > 1 and "|" not in joint.observations.names[0]:
+                for name in self.needed:
+                    table.position(name)
             return joint.with_table(ObservationTable.of_tuples(joint.observations, expected))
         if tuple(names) != table.names:
             renamed = zip(table.columns, names, strict=True)

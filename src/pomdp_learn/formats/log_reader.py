@@ -17,7 +17,7 @@ from pomdp_learn.formats.minari_logs import is_minari, read_minari
 from pomdp_learn.formats.numerals import is_gap
 from pomdp_learn.formats.observation_columns import read_observations
 from pomdp_learn.formats.roles import Wanted, given_columns
-from pomdp_learn.formats.table import CodedColumn, Columns, Table
+from pomdp_learn.formats.table import FEW, RECURRING, CodedColumn, Columns, Table
 from pomdp_learn.formats.table_sources import read_table
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
@@ -155,6 +155,7 @@ def read_rows(source: Any, options: Options) -> Rows:
     actions, taken, masks, mask = _actions(table, acted, options)
     chances = _probabilities(table, acted)
     heading, episodes = table.observed[0][0].name, table.columns.get("episode", [None])[0]
+    stray_end = _stray_end(table, terminated, order) if options.continuing else None
     table.release()  # before the rows and the steps, which are larger, are made
     is_named = "observation" in options.wanted.given
     observed, seen = read_observations(
@@ -180,7 +181,19 @@ def read_rows(source: Any, options: Options) -> Rows:
     reading = {"columns": table.headers, "label_case": label_case, "one_step": options.one_step}
     notes = (*table.notes, *_absences(table, options))
     log = Log(steps, actions, observed, notes, costs, order, masks, heading, reading)
-    return Rows(options.expected.met_by(log), waiting[moved], episodes, payoffs)
+    log = options.expected.met_by(log)
+    if stray_end:  # only now, as a log of another problem is better told by what it lacks
+        raise stray_end
+    return Rows(log, waiting[moved], episodes, payoffs)
+
+
+def _stray_end(table: Table, terminated: Array, order: Array | None) -> PomdpError | None:
+    """The error for a continuing log in which any step has `terminated` [step]."""
+    if not terminated.any():
+        return None
+    row = terminated.argmax() if order is None else order[terminated].min()
+    cause = "an episode ends here, but a continuing log has no ends"
+    return table.columns["terminated"][0].error(int(row), cause)
 
 
 def _waiting(table: Table, payoffs: CodedColumn | None, options: Options) -> Array:
@@ -231,6 +244,8 @@ def _actions(
     taken, masks, mask = np.full(rows, UNKNOWN, np.int32), None, np.zeros(rows, np.int32)
     if len(acted):
         column = table.columns["action"][0].at(acted)
+        if known is None:
+            _check_discrete(column.listed())
         actions, taken[acted] = cells.labels(column, label_case, limits.ACTIONS)
     if "allowed" in table.columns:
         logged, columns = len(actions), table.columns["allowed"]
@@ -242,6 +257,20 @@ def _actions(
             table.notes.append(f"actions that were allowed, but never taken: {untried}")
     alphabet = Alphabet.of(actions, open_ended=True) if actions or known is None else known
     return alphabet, taken, masks, mask
+
+
+def _check_discrete(column: CodedColumn) -> None:
+    """Refuse actions that are amounts: many numbers with fractions, which hardly recur."""
+    count = len(column.values)
+    if count <= FEW or len(column) >= RECURRING * count:
+        return
+    numbers = np.array(list(map(cells.rough_number, column.values[: limits.ACTIONS])))
+    if np.isfinite(numbers).all() and (numbers % 1).any():
+        raise column.error(
+            0,
+            f"these actions are continuous, with {count:,} different numbers in {len(column):,} "
+            "rows, and only a finite list of actions can be learned: round them to a few levels",
+        )
 
 
 def _absences(table: Table, options: Options) -> list[str]:
@@ -269,9 +298,6 @@ def _episodes(
         else np.zeros(sum(table.files), bool)
         for role in ("terminated", "truncated")
     )
-    if continuing and terminated.any():
-        cause = "an episode ends here, but a continuing log has no ends"
-        raise table.columns["terminated"][0].error(int(terminated.argmax()), cause)
     order, last = _arranged(table, terminated | truncated, label_case)
     if order is not None:
         terminated, truncated, waiting = terminated[order], truncated[order], waiting[order]

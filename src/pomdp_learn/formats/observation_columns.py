@@ -9,18 +9,19 @@ import numpy as np
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.core.validation import LARGEST
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
 from pomdp_learn.data.columns import Column, ObservationTable
+from pomdp_learn.data.experience import Log
 from pomdp_learn.formats import cells
 from pomdp_learn.formats.expected import Expected
 from pomdp_learn.formats.nested_cells import part_name
 from pomdp_learn.formats.numerals import PADDED, is_gap
 from pomdp_learn.formats.roles import LABEL, NUMBER, check_width, is_observation_header
-from pomdp_learn.formats.table import FEW, CodedColumn, NumberColumn, Piece, Table, stack
+from pomdp_learn.formats.table import FEW, RECURRING, CodedColumn, NumberColumn, Piece, Table, stack
 
 _SMALL = 1000
-_RECURRING = 5  # rows for each distinct value, on average
 _STRAY = 2  # so few cells of text among whole numbers are slips, and not one more label
 _GAP, _NUMBER, _TEXT = range(3)
 _ENTRY = r"(?:[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?|-?inf|nan|NaN|NA|None|null)"
@@ -64,6 +65,19 @@ def read_observations(
     whole = ObservationTable(tuple(found), read)
     limit = limits.UNLIMITED if all(column.labels for column in found) else limits.OBSERVATIONS
     return whole.distinct(limit) or (whole, np.arange(rows, dtype=np.int32))
+
+
+def with_single_labels(log: Log, learner: str) -> Log:
+    """The log for a `learner` that takes no readings: each distinct row is one label."""
+    advice = f"{learner} needs a short list of all the observations; for readings, use latent"
+    for at, column in enumerate(log.columns or ()):
+        values = np.unique(log.table.cells[:, at])
+        if np.isnan(values).any():
+            raise PomdpError(f"the column {column.name!r} has missing cells, and {advice}")
+        are_codes = not (values % 1).any() and len(log.steps) >= RECURRING * len(values)
+        if not (column.labels or len(values) <= FEW or are_codes):
+            raise PomdpError(f"the column {column.name!r} has {len(values):,} values, and {advice}")
+    return log.as_labels()
 
 
 def _read(
@@ -135,7 +149,7 @@ class _Parsed:
         whole, size = (values == np.trunc(values)).all(), np.abs(values).max()
         if whole and rest and any(re.fullmatch(PADDED, str(cell).strip()) for cell in rest.values):
             return False
-        few, recurring = len(values) <= FEW, len(numbers) >= _RECURRING * len(values)
+        few, recurring = len(values) <= FEW, len(numbers) >= RECURRING * len(values)
         if words >= len(numbers) and len(values) <= max(FEW, (self.sorts == _TEXT).sum()):
             return False
         if not alone:

@@ -28,6 +28,7 @@ Columns = Mapping[str, str | Sequence[str]]
 """A role's column, for those whose headers are not the role's name."""
 
 FEW = 32
+RECURRING = 5  # rows for each distinct value, on average
 """A column with no more values than this may hold labels, even if they look like numbers."""
 
 

@@ -1,8 +1,10 @@
 """Policies: immutable arrays that map history to actions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +40,9 @@ from pomdp_learn.policies.memory import (
 from pomdp_learn.policies.predicting import Predictor, State
 from pomdp_learn.policies.recognising import LabelRecogniser, Recogniser, RowRecogniser
 from pomdp_learn.policies.recovery import no_recovery, recovery_moves
+
+TEXT_WRITERS: dict[str, Callable[["Policy", PathLike], None]] = {}
+"""By suffix. Those formats lie in a layer above, so workflows/files.py enters them."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -93,7 +98,14 @@ class Policy(Displayed, ABC):
         return recovery_moves(self.moves, len(self.actions), self.reward_classes)
 
     def save(self, path: PathLike) -> None:
-        archive.save(path, "policy", self)
+        """Write the policy, for `load` or for use elsewhere.
+
+        path: ends in .json, to edit; or .py or .c, as source. Any other name gets an .npz archive.
+        """
+        if write := TEXT_WRITERS.get(Path(path).suffix.lower()):
+            write(self, path)
+        else:
+            archive.save(path, "policy", self)
 
     def actor(self, seed: int = 0) -> Actor:
         """The policy at work, in its environment's or its log's own values."""
@@ -270,7 +282,7 @@ class Controller(Policy):
         )
 
     def __repr__(self) -> str:
-        return f"<Controller of {self.nodes} nodes>"
+        return f"<Controller of {self.nodes} node{'s' * (self.nodes != 1)}>"
 
     @property
     def nodes(self) -> int:

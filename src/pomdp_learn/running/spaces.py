@@ -132,8 +132,8 @@ def _columns(space: Any) -> tuple[Column, ...]:
     if cells > limits.ROW_CELLS:
         raise LimitError(
             f"an observation has {cells:,} cells, and the limit is {limits.ROW_CELLS:,}. Images "
-            "cannot be learned from: wrap the environment, as with gymnasium.wrappers."
-            "TransformObservation, so that it gives a few measurements of the scene instead"
+            "and rows as wide cannot be learned from: wrap the environment, as with gymnasium."
+            "wrappers.TransformObservation, so that it gives a few measurements instead"
         )
     if not cells:
         raise PomdpError("the observation space is empty")

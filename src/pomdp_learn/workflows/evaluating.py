@@ -37,7 +37,7 @@ def evaluate(
     estimated, and the result also has the `verdict` and `gain` against the logging policy. Both
     results have `value` and `interval`.
 
-    policy: a policy or the path of one, or a rule of your own: an action to take always, a dict
+    policy: a policy, a run or the path of one, or your own rule: an action to take always, a dict
         from observations or conditions to actions, or a function of the history. "random" chooses
         evenly, and "planner" is the best policy in a known model.
     problem: a name, a model, a file or an environment, as for `make`.

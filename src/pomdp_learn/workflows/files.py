@@ -12,12 +12,14 @@ from pomdp_learn.formats.policy_source import SOURCE_SUFFIXES, write_source
 from pomdp_learn.formats.pomdp_writer import write_pomdp
 from pomdp_learn.formats.solver_policies import alpha_beside
 from pomdp_learn.models.model import Model
-from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy, load_policy
+from pomdp_learn.policies.policy import TEXT_WRITERS, BeliefPolicy, Controller, Policy, load_policy
 from pomdp_learn.running.connection import interface_for
 from pomdp_learn.running.environment import Problem, model_of, opened
 
 READABLE_SUFFIXES = ".npz", ".json", *SOLVER_SUFFIXES
 _POLICY_SUFFIXES = *READABLE_SUFFIXES, *SOURCE_SUFFIXES
+
+TEXT_WRITERS.update({".json": write_policy_json} | dict.fromkeys(SOURCE_SUFFIXES, write_source))
 
 
 def load(path: PathLike, problem: Problem | None = None) -> Policy:
@@ -34,7 +36,7 @@ def load(path: PathLike, problem: Problem | None = None) -> Policy:
         return read_solver_policy(path, _model_for(path, problem))
     if suffix in SOURCE_SUFFIXES and not is_zipfile(path):
         raise PomdpError(f"{path}: source is never read or run; give the policy's .npz or .json")
-    if suffix != ".json" or is_zipfile(path):  # `Policy.save` writes an archive under any name
+    if suffix != ".json" or is_zipfile(path):  # 0.1.0 wrote an archive under any name
         return load_policy(path)
     policy = read_policy_json(path)
     if problem is None:
@@ -52,15 +54,11 @@ def save(policy: Policy, path: PathLike, problem: Problem | None = None) -> None
     problem: the model whose states and numbering the last three formats are to use.
     """
     if not isinstance(policy, Controller | BeliefPolicy):
-        raise PomdpError(f"expected a policy to save, not {policy!r}")
-    if (suffix := check_policy_path(path)) == ".npz":
-        policy.save(path)
-    elif suffix == ".json":
-        write_policy_json(policy, path)
-    elif suffix in SOURCE_SUFFIXES:
-        write_source(policy, path)
-    else:
+        raise PomdpError(f"expected a policy to save, such as run.policy, not {policy!r}")
+    if check_policy_path(path) in SOLVER_SUFFIXES:
         write_solver_policy(policy, path, _model_for(path, problem))
+    else:
+        policy.save(path)
 
 
 def check_policy_path(path: PathLike) -> str:
@@ -97,7 +95,9 @@ def convert(source: Problem | Policy, target: PathLike, problem: Problem | None 
         save(source, target, problem)
     elif Path(target).suffix.lower() == ".pomdp":
         write_pomdp(model_of(source), target)
-    elif Path(target).suffix.lower() in _POLICY_SUFFIXES and isinstance(source, str | Path):
+    elif Path(target).suffix.lower() in _POLICY_SUFFIXES:
+        if not isinstance(source, str | Path):
+            raise PomdpError(f"expected a policy, such as run.policy, or its path, not {source!r}")
         save(load(source, problem), target, problem)
     else:
         raise unknown("format", Path(target).suffix, (".pomdp", *_POLICY_SUFFIXES))

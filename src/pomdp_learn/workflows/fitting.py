@@ -19,6 +19,7 @@ from pomdp_learn.data.experience import (
 )
 from pomdp_learn.evaluation.by_log import evaluate_on_log
 from pomdp_learn.formats.log_reader import read_log
+from pomdp_learn.formats.observation_columns import with_single_labels
 from pomdp_learn.formats.table import Columns, file_names
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.registry import as_method, settings_of
@@ -65,7 +66,7 @@ def fit(
     whole = read_log(
         log, columns=columns, continuing=continuing, label_case=label_case, one_step=one_step
     )
-    whole = whole if method.takes_rows else whole.as_labels()
+    whole = whole if method.takes_rows else with_single_labels(whole, method.name)
     task = Task.of(
         whole.actions,
         whole.columns or whole.observations,

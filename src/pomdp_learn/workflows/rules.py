@@ -38,6 +38,8 @@ from pomdp_learn.running.environment import (
 from pomdp_learn.running.oracles import planner_policy
 from pomdp_learn.running.own_rules import OwnRule
 from pomdp_learn.workflows import files
+from pomdp_learn.workflows.run import Run
+from pomdp_learn.workflows.saved_run import SavedRun
 
 Rule = Any
 """A policy or its file, an action, a dict from observations to actions, or a function."""
@@ -47,7 +49,12 @@ _FORMS = "a policy, an action, a dict from observations to actions, or a functio
 
 
 def read_rule(rule: Rule, problem: Problem | None = None) -> Rule:
-    """A file or a controller in JSON's form as a policy, and any other `rule` as it is."""
+    """A file or a controller in JSON's form as a policy, and any other `rule` as it is.
+
+    A run stands for its policy, as its folder does.
+    """
+    if isinstance(rule, Run | SavedRun):
+        return rule.policy
     if isinstance(rule, Mapping) and any(isinstance(rule.get(x), dict) for x in ("nodes", "rules")):
         return policy_from(Part(dict(rule)))
     if isinstance(rule, os.PathLike) or (isinstance(rule, str) and _names_policy(rule)):
