@@ -1,6 +1,7 @@
 """What the benchmarks share: seeds, timing, tables and the command line."""
 
 import argparse
+import functools
 import os
 import time
 from pathlib import Path
@@ -29,6 +30,13 @@ def timed(function, *arguments, **options):
     """The result, and the CPU seconds that it took."""
     began = time.process_time()
     return function(*arguments, **options), time.process_time() - began
+
+
+@functools.cache
+def load_kernels():
+    """So that a process's first run is timed like the rest."""
+    pl.learn("Taxi-v4", steps=300)
+    pl.learn("tiger", steps=300)
 
 
 def public_file(name):

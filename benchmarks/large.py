@@ -1,10 +1,9 @@
 """Many states, and the environments that people try first. It needs popgym and minigrid.
 
-SEEDS sets the number of seeds, and TASKS picks the rows whose names contain any of its words, as in
+SEEDS sets the number of seeds, and TASKS picks the rows whose names contain any of its parts, as in
 `SEEDS=2 TASKS=Taxi,Room python large.py targets`.
 """
 
-import functools
 import os
 import resource
 from concurrent.futures import ProcessPoolExecutor
@@ -14,7 +13,7 @@ from itertools import islice
 import gymnasium as gym
 import numpy as np
 import popgym.envs
-from common import FIRST_SEED, header, main, row, task, timed
+from common import FIRST_SEED, header, load_kernels, main, row, task, timed
 from joblib import Parallel, delayed
 from large_worlds import DeepSea, Echo, Plain, RockSample, Room
 from q_learning import NumberedActions, QLearning, transitions
@@ -78,14 +77,15 @@ GYMS = {
     },
 }
 
+# Each is named for its number of states.
 GROWTH = {
-    "Plain, 500 cells": (partial(Plain, 25, 20), 5_000),
-    "Plain, 5,000 cells": (partial(Plain, 100, 50), 50_000),
-    "Plain, 50,000 cells": (partial(Plain, 250, 200), 500_000),
-    "Room, 25 cells in 4 colours": (partial(Room, 5, 4), 10_000),
-    "Room, 256 cells in 40 colours": (partial(Room, 16, 40), 100_000),
-    "Echo, 512 states": (partial(Echo, 8), 20_000),
-    "Echo, 5,832 states": (partial(Echo, 18), 200_000),
+    "Plain-500": (partial(Plain, 25, 20), 5_000),
+    "Plain-5000": (partial(Plain, 100, 50), 50_000),
+    "Plain-50000": (partial(Plain, 250, 200), 500_000),
+    "Room-25": (partial(Room, 5, 4), 10_000),
+    "Room-256": (partial(Room, 16, 40), 100_000),
+    "Echo-512": (partial(Echo, 8), 20_000),
+    "Echo-5832": (partial(Echo, 18), 200_000),
 }
 
 
@@ -102,12 +102,6 @@ def by_row(job, names, seeds):
     for name in names:
         yield name, np.array(list(islice(results, len(seeds))), float)
     list(results)  # or joblib takes it to have been abandoned
-
-
-@functools.cache
-def load_kernels():
-    pl.learn("Taxi-v4", steps=300)
-    pl.learn("tiger", steps=300)
 
 
 def learned(make, discount, steps, seed):

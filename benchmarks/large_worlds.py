@@ -123,10 +123,11 @@ class Plain(gym.Env):
 
 
 class Echo(gym.Env):
-    """Shows random symbols, and pays for giving the parity of the one before last. So it has the
-    cube of `symbols` as its number of states."""
+    """Shows random symbols. Which action pays is an arbitrary function of the last three, so its
+    states number the cube of its `symbols`."""
 
-    def __init__(self, symbols=8):
+    def __init__(self, symbols=8, layout=0):
+        self._paid = np.random.default_rng(layout).integers(2, size=[symbols] * 3)
         self.observation_space, self.action_space = spaces.Discrete(symbols), spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
@@ -135,6 +136,7 @@ class Echo(gym.Env):
         return int(self._shown[0]), {}
 
     def step(self, action):
-        is_right = self._time >= 2 and action == self._shown[self._time - 2] % 2
+        latest = tuple(self._shown[max(self._time - 2, 0) : self._time + 1])
+        is_right = len(latest) == 3 and action == self._paid[latest]
         self._time += 1
         return int(self._shown[self._time]), float(is_right), False, self._time == 100, {}
