@@ -14,13 +14,21 @@ from pomdp_learn.cli.main import main
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```(python|sh|toml|json \S+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# These pages carry on in the tutorial's folder, as their reader does.
+AFTER_TUTORIAL = "explaining.md", "own-rules.md", "deciding.md", "export.md"
+FIRST_PAGES = [p for p in PAGES if EXAMPLE.search(p.read_text()) and p.name not in AFTER_TUTORIAL]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", FIRST_PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page):
     shutil.copytree(ROOT / "examples", "examples")
+    run_examples(page)
+    if page.name == "tutorial-log.md":
+        for name in AFTER_TUTORIAL:
+            run_examples(page.with_name(name))
+
+
+def run_examples(page):
     names = {}
     for language, code in EXAMPLE.findall(page.read_text()):
         if language == "toml":
@@ -36,6 +44,11 @@ def test_the_examples_run(page):
 
 def test_the_package_docstring_runs():
     assert doctest.testmod(pomdp_learn) == (0, 3)
+
+
+def test_the_readme_links_every_page():
+    readme, *manual = PAGES
+    assert [page.name for page in manual if f"(docs/{page.name})" not in readme.read_text()] == []
 
 
 def test_links_lead_somewhere():
