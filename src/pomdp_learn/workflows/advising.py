@@ -144,7 +144,7 @@ def _advice(policy: Policy, model: HiddenModel | None, log: Log, asked: Array) -
     sets = np.stack([applies[examples] for applies in doubts.values()], axis=1)
     words = ["; ".join(np.array(list(doubts))[row]) for row in sets]
     cautions = pa.array(words, pa.string()).take(which)
-    return columns | {"supported": ~sets.any(axis=1)[which], "caution": cautions}
+    return columns | {"supported": ~np.take(sets.any(axis=1), which), "caution": cautions}
 
 
 def _can_follow(model: HiddenModel, log: Log) -> bool:
