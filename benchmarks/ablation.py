@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from common import FIRST_SEED, header, main, over_seeds, row, timed
+from common import FIRST_SEED, header, main, over_seeds, row, task, timed
 from joblib import Parallel, delayed
 from large_worlds import DeepSea, Room
 from suite import LONG_MEMORY, PROBLEMS
@@ -75,19 +75,20 @@ FROM_LOGS = {
     "doubts about the route": lambda: returning(review.Review, "ventures", False),
 }
 HOMES = {
-    "fresh starts": ("cheese, relabelled", 1000, 12),
-    "memory bits": ("t-maze-10, swapped", 15_000, 6),
-    "optimism about the untried": ("t-maze-10, swapped", 15_000, 6),
-    "impatience": ("t-maze-20", 40_000, 6),
-    "extra turns": ("t-maze-20", 40_000, 6),
-    "roaming": ("t-maze-20", 40_000, 6),
-    "random batches": ("t-maze-20", 40_000, 6),
+    "fresh starts": ("hallway", 100_000, 4),
+    "memory bits": ("t-maze-10, swapped", 15_000, 4),
+    "optimism about the untried": ("t-maze-10, swapped", 15_000, 4),
+    "impatience": ("t-maze-20", 40_000, 4),
+    "extra turns": ("t-maze-20", 40_000, 4),
+    "roaming": ("t-maze-20", 40_000, 4),
+    "random batches": ("t-maze-20", 40_000, 4),
     "regimes": ("drifting arms", 4000, 6),
     "grown clones": ("Room(10, 6)", 10_000, 4),
     "scouts": ("DeepSea(20)", 20_000, 4),
     "caution where outcomes stick": ("DoorKey", 12_000, 4),
 }
 ELSEWHERE = {
+    "hallway": (lambda: task("hallway"), 0.95),
     "Room(10, 6)": (Room, 0.95),
     "DeepSea(20)": (lambda: DeepSea(20), 1),
     "DoorKey": (lambda: pl.make("minigrid:MiniGrid-DoorKey-5x5-v0"), 1),
@@ -125,7 +126,7 @@ def table(part, cases):
 
 
 def online():
-    table("online", [(problem, [(800, None), (5000, None)]) for problem in reversed(PROBLEMS)])
+    table("online", [(problem, [(3000, None)]) for problem in reversed(PROBLEMS)])
 
 
 def one_at_home(seed, name, problem, steps):
@@ -145,7 +146,7 @@ def homes():
 
 
 def logs():
-    table("logs", [(problem, [(3000, 1), (3000, 0.2)]) for problem in reversed(PROBLEMS)])
+    table("logs", [(problem, [(3000, 0.2)]) for problem in reversed(PROBLEMS)])
 
 
 if __name__ == "__main__":
