@@ -218,9 +218,9 @@ class LatentLearner(Learner):
         left, may_scout = self.due - len(self.steps), self.task.query_cost is None
         may_scout &= self.settings.exploration > 0 and not self._leans_on_log
         if may_scout and goal_is_far(steps, task):
-            length = max(len(steps) // _REHEARSALS, LEAST_STEPS)
+            size = max(len(steps) // _REHEARSALS, LEAST_STEPS)
             plan = quickest(steps, task, explores=True)
-            return Batch(Behaviour(plan, exploratory=True), min(length, left))
+            return Batch(Behaviour(plan, exploratory=True), min(size, left))
         frontier = Frontier.of(steps, task, self.wanted) if may_scout else None
         if frontier and frontier.tried > self.tried and 2 * frontier.distance < left:
             self.tried = frontier.tried
