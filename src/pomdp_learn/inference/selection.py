@@ -34,7 +34,7 @@ from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.policies.task import Task
 
 MOST_STATES = 200_000
-_MOST_EMISSIONS = 50_000  # for each state of a dense model
+_MOST_EMISSIONS = 10_000  # for each state of a dense model
 _MOST_GROWN = 20_000
 _LARGE = 2 * GROWTH
 _REST = 3

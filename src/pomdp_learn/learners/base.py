@@ -29,7 +29,7 @@ class Batch(NamedTuple):
 
 
 class Experience(NamedTuple):
-    """The steps behind a conclusion, in its policy's symbols, from which a report is made.
+    """The steps behind a conclusion, in its model's symbols, from which a report is made.
 
     `masks` is what the steps' masks refer to, and `horizon` the episodes' time limit, if any.
     """

@@ -50,6 +50,10 @@ class LogEvaluation:
         """By the gain's interval: "better", "not shown" or "worse"."""
         return verdict_of(self.gain, 1e-12 * abs(self.logging_policy.value))
 
+    def __str__(self) -> str:
+        gain = f", with a gain of {self.gain}" if self.gain else ""
+        return f"{self.estimate or 'no value'}; against the logging policy: {self.verdict}{gain}"
+
     def summary(self) -> dict[str, Any]:
         parts = "gain", "model_based", "importance_sampling", "doubly_robust", "logging_policy"
         return {
