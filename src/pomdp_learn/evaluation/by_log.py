@@ -89,9 +89,8 @@ def _in_joint_symbols(
     for at, name in enumerate(names):
         repeats[name] = repeats.get(name, 0) + 1
         names[at] = name if repeats[name] == 1 else f"{name} (part {repeats[name]})"
-    task = replace(
-        task, observations=Alphabet.numbered(names), columns=None, binned=encoder.is_binning
-    )
+    binned = encoder.lingers(own[log.steps["observation"]])
+    task = replace(task, observations=Alphabet.numbered(names), columns=None, binned=binned)
     return task, renumbered(log.steps, joint), [symbols[first] for symbols in theirs]
 
 

@@ -91,11 +91,6 @@ class Encoder:
         return tuple(column.name for column in self.columns if column.name not in used)
 
     @property
-    def is_binning(self) -> bool:
-        """Whether it cuts any numbers into ranges."""
-        return not all(isinstance(feature, Groups) for feature in self.features)
-
-    @property
     def definitions(self) -> tuple[str, ...]:
         """A line such as `score = vibration - 0.2 load` for each sum that conditions may name."""
         sums = (feature for feature in self.features if isinstance(feature, WeightedSum))
@@ -147,6 +142,17 @@ class Encoder:
                 numbers, margin = numbers_in(table, part.column), FAR * high - FAR * low
                 strange |= (numbers < low - margin) | (numbers > high + margin)
         return strange
+
+    def lingers(self, symbols: Array) -> bool:
+        """Whether a reading tends to stay in its range along `symbols` [step], and so may drift
+        within it unseen. A noisy one changes range at least half as often as by chance."""
+        for feature, own in zip(self.features, self.combinations.T, strict=True):
+            bins = own[symbols[symbols != UNKNOWN]]
+            if not isinstance(feature, Groups) and len(bins := bins[bins != MISSING]):
+                by_chance = 1 - ((np.bincount(bins) / len(bins)) ** 2).sum()
+                if np.count_nonzero(np.diff(bins)) <= by_chance * len(bins) / 2:
+                    return True
+        return False
 
     def condition(self, symbols: Iterable[int], most: int = 6) -> str:
         """What the rows of these `symbols` have in common, as `most` alternatives at the most."""

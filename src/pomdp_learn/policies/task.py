@@ -27,7 +27,7 @@ class Task:
     Where observations are rows, `columns` is set and steps hold the indices of rows in a table.
     `observations` then has the symbols of `encoder`, or one symbol if there is none. `encoder` and
     `masks` [mask, action] are set only on the task that a learner makes for its encoded steps.
-    So is `binned`, which says that each symbol stands for a range of readings.
+    So is `binned`, which says that readings can drift on unseen within a symbol's range.
     """
 
     actions: Alphabet

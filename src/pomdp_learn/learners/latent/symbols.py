@@ -80,8 +80,6 @@ class Symbols:
         task = replace(task, masks=seen.masks if len(seen.masks) > 1 else None)
         if not self.encoder:
             return steps, task
-        encoder = self.encoder
-        task = replace(
-            task, observations=encoder.symbols, encoder=encoder, binned=encoder.is_binning
-        )
-        return renumbered(steps, np.maximum(self.of_row, 0)), task
+        encoder, steps = self.encoder, renumbered(steps, np.maximum(self.of_row, 0))
+        binned = encoder.lingers(steps["observation"])
+        return steps, replace(task, observations=encoder.symbols, encoder=encoder, binned=binned)
