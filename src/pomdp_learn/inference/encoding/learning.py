@@ -21,7 +21,7 @@ _LEAST_STEPS = 8
 _MOST_AXES = 6
 _GRID = 3
 _LOGGER_CUTS = 6
-_LEAST_WEIGHT, _IDLE_WEIGHT = 0.5, 0.1
+_IDLE_WEIGHT = 0.1
 
 
 def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int = 0) -> Encoder:
@@ -128,8 +128,9 @@ def _weigh(sample: Sample, axes: list[Axis]) -> None:
         (residuals(targets, np.hstack(bases[:i] + bases[i + 1 :])).var(axis=0) - left).max()
         for i in range(len(axes))
     ]
+    least = 2 / len(axes) ** 2  # the more axes share the cells, the less each can be promised
     for axis, gain in zip(axes, gains, strict=True):
-        axis.weight = max(float(gain / (max(gains) + 1e-12)), _LEAST_WEIGHT)
+        axis.weight = max(float(gain / (max(gains) + 1e-12)), least)
 
 
 def _with_explorable(
