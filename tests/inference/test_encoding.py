@@ -138,6 +138,15 @@ def test_nothing_is_kept_of_many_columns_of_noise(count, rng):
     assert encoder.used == () and len(encoder.symbols) == 1
 
 
+def test_slow_labels_do_not_pass_for_a_signal_by_marking_out_stretches_of_time(rng):
+    kept = 0
+    for _ in range(8):
+        columns = {f"mode{index}": flips(rng, 0.02, 2000) for index in range(30)}
+        rewards = 3 * flips(rng, 0.05, 2000) + rng.normal(size=2000)
+        kept += bool(learned(columns, rng.integers(2, size=2000), rewards)[0].used)
+    assert kept <= 1
+
+
 def test_the_loggers_own_threshold_is_kept_though_no_reward_shows_why(rng):
     miles, state = rng.uniform(0, 4e5, N).round(), flips(rng, 0.1)
     columns = {"miles": miles, "wear": state + rng.normal(size=N)} | clutter(rng)

@@ -17,6 +17,7 @@ FALSE_ALARMS = 0.004
 """The chance that one family of tests keeps any column that is mere noise."""
 _BLOCKS, _LONGEST_BLOCK = 200, 32
 _MEMORIES = 4
+_CUT_RUNS = 0.35
 _FLIPS = 48
 
 
@@ -104,9 +105,9 @@ class Cells(NamedTuple):
         chances = _tail(found, expected.sum(axis=0), 4 * (expected**2).sum(axis=0))
         hopeful = np.flatnonzero((chances < level) & (gains > max(least, 1e-9)))
         for target in hopeful[np.argsort(chances[hopeful])][:2]:
-            flipped = _flipped(self.errors[:, target], levels)
+            flipped, lost = _flipped(self.errors[:, target], levels)
             sums = totals_by(fine, flipped) - share * totals_by(self.cells, flipped)[parent]
-            draws = (sums**2).sum(axis=0)
+            draws = (sums**2).sum(axis=0) / (1 - lost)
             if _tail(found[target], draws.mean(), draws.var(ddof=1)) < level:
                 return float(gains[hopeful].max())
         return 0.0
@@ -118,14 +119,17 @@ def _tail(found: Array, mean: Array, variance: Array) -> Array:
     return chdtrc(np.maximum(mean / scale, 1), found / scale)
 
 
-def _flipped(errors: Array, levels: Array) -> Array:
-    """[step, flip]: `errors` with random signs, shared for as long as they and `levels` persist."""
+def _flipped(errors: Array, levels: Array) -> tuple[Array, float]:
+    """[step, flip]: `errors` with random signs, shared for as long as they and `levels` persist.
+
+    Also about what share of their sums' variance is lost where the blocks' ends cut a run.
+    """
     rng = np.random.default_rng(0)
     codes = np.c_[levels, rng.normal(size=(levels.max() + 1, 2))[levels]]
     length = min(_memories(codes).max(), _memories(errors[:, None])[0])
     blocks = np.arange(len(errors)) // int(1 + 2 * _MEMORIES * (length - 1))
     signs = 2.0 * rng.integers(2, size=(_FLIPS, blocks[-1] + 1), dtype=np.int8) - 1
-    return (signs[:, blocks] * errors).T
+    return (signs[:, blocks] * errors).T, (1 - 1 / length) * _CUT_RUNS
 
 
 def _memories(series: Array) -> Array:
