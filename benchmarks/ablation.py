@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from common import FIRST_SEED, header, main, over_seeds, row, task, timed
+from common import FIRST_SEED, header, main, over_seeds, row, timed
 from joblib import Parallel, delayed
 from large_worlds import DeepSea, Room
 from suite import LONG_MEMORY, PROBLEMS
@@ -44,7 +44,6 @@ def wandering_only(keeps_random):
 ONLINE = {
     "nothing": contextlib.nullcontext,
     "splitting states": lambda: challenge_skipped("_split"),
-    "fresh starts": lambda: challenge_skipped("_fresh"),
     "memory bits": lambda: patch.object(reshaping, "CROSSINGS", (0.5, 0.5)),
     "contexts": lambda: returning(selection, "windowed", None),
     "grown clones": lambda: patch.object(selection.Selection, "_with_grown", lambda _, r, *__: r),
@@ -75,8 +74,7 @@ FROM_LOGS = {
     "doubts about the route": lambda: returning(review.Review, "ventures", False),
 }
 HOMES = {
-    "fresh starts": ("hallway", 100_000, 4),
-    "memory bits": ("t-maze-10, swapped", 15_000, 4),
+    "memory bits": ("t-maze-20", 40_000, 4),
     "optimism about the untried": ("t-maze-10, swapped", 15_000, 4),
     "impatience": ("t-maze-20", 40_000, 4),
     "extra turns": ("t-maze-20", 40_000, 4),
@@ -88,7 +86,6 @@ HOMES = {
     "caution where outcomes stick": ("DoorKey", 12_000, 4),
 }
 ELSEWHERE = {
-    "hallway": (lambda: task("hallway"), 0.95),
     "Room(10, 6)": (Room, 0.95),
     "DeepSea(20)": (lambda: DeepSea(20), 1),
     "DoorKey": (lambda: pl.make("minigrid:MiniGrid-DoorKey-5x5-v0"), 1),

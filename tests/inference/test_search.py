@@ -32,11 +32,6 @@ def test_splitting_finds_the_tiger_and_merging_leaves_no_more():
     assert two.evidence > one_state(data).evidence + 50
 
 
-def test_a_fresh_start_finds_many_states_at_once():
-    data = data_of(pl.simulate("shuttle", steps=3000))
-    assert challenged(data, "_fresh", one_state(data), 2).states in (7, 8)
-
-
 def test_a_memory_bit_carries_a_cue_a_long_way():
     rng, length = np.random.default_rng(0), 30
     cue, guess = rng.integers(2, size=(2, 150))
@@ -60,7 +55,7 @@ def test_regimes_find_a_drift_in_the_rewards_at_the_price_of_few_parameters():
     seen, taken = rng.integers(4, size=6000), rng.integers(2, size=6000)
     paid = rng.random(6000) < np.where((np.arange(6000) // 150 + taken) % 2, 0.7, 0.3) * (seen > 0)
     data = data_of({"observation": seen, "action": taken, "reward": 1 * paid})
-    plain = challenged(data, "_fresh", one_state(data))
+    plain = challenged(data, "_fresh_with_memory_bit", one_state(data))
     drifting = challenged(data, "_regimes", plain, 3)
     assert drifting.regimes == 2
     assert drifting.evidence > plain.evidence + 50

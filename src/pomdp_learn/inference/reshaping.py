@@ -12,20 +12,17 @@ from pomdp_learn.inference.sequences import OPENING, Coding
 
 Generator = np.random.Generator
 _WEIGHT = 100  # of a fresh model, in steps
-_BLURS = 0.02, 0.5
+_BLUR = 0.02
 CROSSINGS = 0.002, 0.05
 NOISE = 0.3
 
 
-def cloned_observations(
-    coding: Coding, states: int, sharing: float, rng: Generator, sharp: bool = False
-) -> Counts:
+def cloned_observations(coding: Coding, states: int, sharing: float, rng: Generator) -> Counts:
     """A fresh model in which each state mostly shows one observation; common ones get more."""
     seen = len(coding.observations)
     wanted = np.sqrt(coding.frequency)[:, None] / (np.arange(states) + 1e-9)
     shown = np.argsort(-wanted.ravel(), kind="stable")[:states] // states
-    blur = _BLURS[0] if sharp else rng.choice(_BLURS)
-    emissions = (np.arange(seen)[:, None] == shown) + blur * coding.frequency[:, None]
+    emissions = (np.arange(seen)[:, None] == shown) + _BLUR * coding.frequency[:, None]
     transitions = rng.exponential(size=(len(coding.action), states, states))
     transitions *= _WEIGHT / states * coding.share[:, None, None]
     emissions = np.tile(_WEIGHT * emissions, (coding.actions + 1, 1, 1))

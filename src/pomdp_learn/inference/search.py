@@ -74,7 +74,7 @@ class Search:
             incumbent = reshaping.cloned_observations(data.coding, 1, SHARINGS[0], rng)
         passes = affordable_passes(incumbent, data)
         best = scored(full_passes(reshaping.recoded(incumbent, data.coding), data, passes), data)
-        schedule = self._fresh, self._memory_bit, self._fresh_with_memory_bit
+        schedule = [], [self._memory_bit], [self._fresh_with_memory_bit]
         with ThreadPoolExecutor(self.threads) as pool, at_most(SEARCHING):
             is_shared = self.threads > 1 and data.size > 2 * LEAST_BATCH
             run: Callable[..., Iterable[Counts]] = partial(map_in, pool) if is_shared else map
@@ -82,7 +82,7 @@ class Search:
             for turn in range(turns.start, turns.stop + 1):
                 if turn == turns.stop and best.evidence - before < _LARGE_GAIN:
                     break
-                challenges: list[Challenge] = [self._split, schedule[turn % len(schedule)]]
+                challenges: list[Challenge] = [self._split, *schedule[turn % len(schedule)]]
                 if self._may_drift(best):
                     challenges.append(self._regimes)
                 rivals = run(self._challenger, challenges, repeat(best), rng.spawn(len(challenges)))
@@ -121,7 +121,7 @@ class Search:
     def _split(self, counts: Counts, rng: Generator) -> Counts:
         number = min(counts.states, GROWTH, self._most - counts.states)
         if number < 1:
-            return self._fresh(counts, rng)
+            return counts
         weights = counts.occupancy + 1e-9
         chosen = rng.choice(counts.states, number, replace=False, p=weights / weights.sum())
         return reshaping.split(counts, chosen, rng)
@@ -131,17 +131,10 @@ class Search:
             return self._split(counts, rng)
         return reshaping.with_memory_bit(counts, rng)
 
-    def _fresh(self, counts: Counts, rng: Generator) -> Counts:
-        least = max(counts.states + 2, min(len(counts.coding.observations), 2 * GROWTH))
-        states = min(-(-least // GROWTH) * GROWTH, self._most)
-        return reshaping.cloned_observations(
-            counts.coding, states, float(rng.choice(SHARINGS[::2])), rng
-        )
-
     def _fresh_with_memory_bit(self, counts: Counts, rng: Generator) -> Counts:
         """A half-built memory can block a whole one, so this begins again with none."""
         states = min(len(counts.coding.observations), 2 * GROWTH, self._most)
-        plain = reshaping.cloned_observations(counts.coding, states, SHARINGS[0], rng, sharp=True)
+        plain = reshaping.cloned_observations(counts.coding, states, SHARINGS[0], rng)
         return self._memory_bit(run_em(plain, self.data, rng, _UPDATES_AFTER_MERGING), rng)
 
     def _shrunk(self, counts: Counts, rng: Generator) -> Counts:
