@@ -79,6 +79,7 @@ HOMES = {
     "impatience": ("t-maze-20", 40_000, 4),
     "extra turns": ("t-maze-20", 40_000, 4),
     "roaming": ("t-maze-20", 40_000, 4),
+    "impatience + extra turns + roaming": ("t-maze-10, swapped", 15_000, 4),
     "random batches": ("t-maze-20", 40_000, 4),
     "regimes": ("drifting arms", 4000, 6),
     "grown clones": ("Room(10, 6)", 10_000, 4),
@@ -128,7 +129,9 @@ def online():
 
 def one_at_home(seed, name, problem, steps):
     make, discount = ELSEWHERE.get(problem, ((PROBLEMS | LONG_MEMORY).get(problem), None))
-    with ONLINE[name]():
+    with contextlib.ExitStack() as stack:
+        for part in name.split(" + "):
+            stack.enter_context(ONLINE[part]())
         run, seconds = timed(pl.learn, make(), pl.Latent(threads=1), steps=steps, seed=seed)
     return pl.evaluate(run.policy, make(), discount=discount, steps=10_000).value, seconds
 

@@ -25,7 +25,7 @@ def one_run(seed, name, continuing, steps, options):
 def values(continuing, cases):
     header("task", "steps", "target", "mean", "worst", "covered", "width", "nodes", "CPU s")
     for name, steps, target in cases:
-        found = over_seeds(one_run, 5 if "hallway" in name else 20, name, continuing, steps, {})
+        found = over_seeds(one_run, 5 if "hallway" in name else 10, name, continuing, steps, {})
         value, covered, width, nodes, seconds, *_ = found.T
         size = "belief policy" if np.isnan(nodes).mean() > 0.5 else np.nanmedian(nodes)
         coverage = f"{covered.sum():.0f}/{len(found)}"

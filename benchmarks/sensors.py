@@ -65,7 +65,7 @@ def passive(name, env):
     return replace(uniform, choices=chances[None])
 
 
-def true_value(policy, env, continuing, steps=100_000):
+def true_value(policy, env, continuing, steps=50_000):
     return pl.evaluate(policy, env, continuing=continuing, discount=0.95, steps=steps, seed=99)
 
 

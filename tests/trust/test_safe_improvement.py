@@ -1,6 +1,7 @@
 """From a log: never worse than the logger where the log cannot say, and every gain where it can."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -129,3 +130,19 @@ def test_a_cost_is_minimised():
     assert (first_actions(run.policy, [0]), run.verdict) == ([0], "better")
     assert run.value == pytest.approx(-3, abs=0.01)
     assert any("minus a cost" in note for note in run.warnings)
+
+
+def test_an_alarm_that_the_logger_heeds_is_not_ignored_for_ever():
+    """The log has one failure, as its operator seldom lets a shaking pump run on."""
+
+    def operator(history):
+        seen = history[-1].observation
+        return "service" if (seen["vibration"] or 0) > 2.8 and seen["shift"] != "night" else "run"
+
+    log = pl.simulate("pump", operator, steps=4000, explore=0.15)
+    run = pl.fit(log)
+    assert run.policy.chances_along(run.policy.coded(log.steps, log.seen))[:, 1].mean() > 0.02
+
+    shifted = replace(log.table, cells=log.table.cells + [100, 0, 0, 0, 0])
+    found = pl.evaluate(run.policy, log=replace(log, observed=shifted))
+    assert found.value is None and "far outside" in found.warnings[-1]

@@ -15,6 +15,7 @@ from pomdp_learn.inference.encoding.learning import learn_encoder
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.policies.translating import commonest, translated
+from pomdp_learn.trust.judge import MOST_UNTRIED
 from pomdp_learn.trust.log_evaluation import LogEvaluation
 from pomdp_learn.trust.logger import SUPPORT
 from pomdp_learn.trust.review import Review
@@ -27,7 +28,14 @@ def evaluate_on_log(
     review, (judged,) = review_for([policy], log, discount, continuing, seed)
     appraisal = review.judge.appraise(judged) if review.judge else None
     found = review.evaluation(judged, appraisal, optimism_on(log, policy))
-    return replace(found, warnings=(*log.remarks, *found.warnings))
+    found = replace(found, warnings=(*log.remarks, *found.warnings))
+    if not (policy.encoder and policy.provenance):
+        return found
+    share = policy.encoder.outside(log.table)[log.steps["observation"]].mean()
+    note = f"{share:.1%} of the rows are far outside those that the policy was fitted to"
+    if share > MOST_UNTRIED:  # what it does there rests on no data, whatever this log shows
+        return replace(found, estimate=None, gain=None, warnings=(*found.warnings, note))
+    return replace(found, warnings=(*found.warnings, note)) if share else found
 
 
 def optimism_on(log: Log, policy: Policy) -> float:
@@ -89,8 +97,8 @@ def _in_joint_symbols(
     for at, name in enumerate(names):
         repeats[name] = repeats.get(name, 0) + 1
         names[at] = name if repeats[name] == 1 else f"{name} (part {repeats[name]})"
-    binned = encoder.lingers(own[log.steps["observation"]])
-    task = replace(task, observations=Alphabet.numbered(names), columns=None, binned=binned)
+    binning = encoder.binning(own[log.steps["observation"]])
+    task = replace(task, observations=Alphabet.numbered(names), columns=None, **binning)
     return task, renumbered(log.steps, joint), [symbols[first] for symbols in theirs]
 
 

@@ -74,7 +74,7 @@ class Search:
             incumbent = reshaping.cloned_observations(data.coding, 1, SHARINGS[0], rng)
         passes = affordable_passes(incumbent, data)
         best = scored(full_passes(reshaping.recoded(incumbent, data.coding), data, passes), data)
-        schedule = [], [self._memory_bit], [self._fresh_with_memory_bit]
+        schedule = (), (self._memory_bit,), (self._fresh_with_memory_bit,)
         with ThreadPoolExecutor(self.threads) as pool, at_most(SEARCHING):
             is_shared = self.threads > 1 and data.size > 2 * LEAST_BATCH
             run: Callable[..., Iterable[Counts]] = partial(map_in, pool) if is_shared else map

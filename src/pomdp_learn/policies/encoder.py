@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -142,6 +143,11 @@ class Encoder:
                 numbers, margin = numbers_in(table, part.column), FAR * high - FAR * low
                 strange |= (numbers < low - margin) | (numbers > high + margin)
         return strange
+
+    def binning(self, symbols: Array) -> dict[str, Any]:
+        """The `binned` and `drifting` of a task whose steps have these `symbols`."""
+        binned = not all(isinstance(feature, Groups) for feature in self.features)
+        return {"binned": binned, "drifting": self.lingers(symbols)}
 
     def lingers(self, symbols: Array) -> bool:
         """Whether a reading tends to stay in its range along `symbols` [step], and so may drift

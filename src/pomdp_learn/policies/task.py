@@ -27,7 +27,7 @@ class Task:
     Where observations are rows, `columns` is set and steps hold the indices of rows in a table.
     `observations` then has the symbols of `encoder`, or one symbol if there is none. `encoder` and
     `masks` [mask, action] are set only on the task that a learner makes for its encoded steps.
-    So is `binned`, which says that readings can drift on unseen within a symbol's range.
+    So are `binned`, if symbols stand for ranges of readings, and `drifting`, if those are slow.
     """
 
     actions: Alphabet
@@ -42,6 +42,7 @@ class Task:
     encoder: Encoder | None = None
     masks: Array | None = field(default=None, compare=False)
     binned: bool = False
+    drifting: bool = False
 
     @classmethod
     def of(cls, actions: Alphabet, observed: Observed, *rest: Any, **more: Any) -> "Task":

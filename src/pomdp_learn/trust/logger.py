@@ -72,11 +72,15 @@ class Logger:
         """[step]: whether other `steps` have just departed from the logger more often than it did.
 
         A logger with memory is where it is because of what it knew, which a model may take for
-        chance. And readings can drift on within a bin, unseen, for as long as a policy departs. In
-        both cases only a lone departure is tested, unless the log is long enough to hold several.
+        chance. And a reading can drift on unseen within its range, if it is slow, or while an alarm
+        that the logger heeds is ignored. In these cases only a lone departure is tested, unless the
+        log is long enough to hold several.
         """
         chances = np.maximum(self._chances(steps), 1e-9)
-        departs = (self.has_memory or self.task.binned) & (2 * chances * len(self.task.actions) < 1)
+        usual = self.choices.argmax(axis=1)[self.contexts.locate(steps)]
+        is_alarm = self.task.binned & (usual != self.counts.sum(axis=0).argmax())
+        is_doubtful = self.has_memory | self.task.drifting | is_alarm
+        departs = is_doubtful & (2 * chances * len(self.task.actions) < 1)
         several, rarity = (
             last_few(running_totals(part, steps), steps["time"], window)
             for part in (departs, departs * np.log(chances))

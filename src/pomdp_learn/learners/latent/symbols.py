@@ -81,5 +81,5 @@ class Symbols:
         if not self.encoder:
             return steps, task
         encoder, steps = self.encoder, renumbered(steps, np.maximum(self.of_row, 0))
-        binned = encoder.lingers(steps["observation"])
-        return steps, replace(task, observations=encoder.symbols, encoder=encoder, binned=binned)
+        binning = encoder.binning(steps["observation"])
+        return steps, replace(task, observations=encoder.symbols, encoder=encoder, **binning)
