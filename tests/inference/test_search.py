@@ -55,7 +55,7 @@ def test_regimes_find_a_drift_in_the_rewards_at_the_price_of_few_parameters():
     seen, taken = rng.integers(4, size=6000), rng.integers(2, size=6000)
     paid = rng.random(6000) < np.where((np.arange(6000) // 150 + taken) % 2, 0.7, 0.3) * (seen > 0)
     data = data_of({"observation": seen, "action": taken, "reward": 1 * paid})
-    plain = challenged(data, "_fresh_with_memory_bit", one_state(data))
+    plain = challenged(data, "_split", one_state(data), 2)
     drifting = challenged(data, "_regimes", plain, 3)
     assert drifting.regimes == 2
     assert drifting.evidence > plain.evidence + 50

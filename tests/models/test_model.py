@@ -26,7 +26,7 @@ def test_a_malformed_model_is_refused(change, message):
 
 def test_dynamics_are_the_product_of_the_tables():
     tables = dense_tables(1)
-    moves, rewards, _ = model_from(tables).dynamics()
+    moves, rewards, *_ = model_from(tables).dynamics()
     joint = np.zeros((7, 3, 3))
     joint[moves.row, moves.symbol, moves.target] = moves.weight
     expected = np.einsum("ast,ato->saot", tables["transitions"], tables["emissions"])

@@ -28,6 +28,11 @@ def evaluate_on_log(
     review, (judged,) = review_for([policy], log, discount, continuing, seed)
     appraisal = review.judge.appraise(judged) if review.judge else None
     found = review.evaluation(judged, appraisal, optimism_on(log, policy))
+    return with_remarks(found, policy, log)
+
+
+def with_remarks(found: LogEvaluation, policy: Policy, log: Log) -> LogEvaluation:
+    """With the log's remarks, and with no value if much of it is unlike what the policy knows."""
     found = replace(found, warnings=(*log.remarks, *found.warnings))
     if not (policy.encoder and policy.provenance):
         return found

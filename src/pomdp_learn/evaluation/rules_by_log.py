@@ -7,7 +7,7 @@ import numpy as np
 
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.data.experience import Log
-from pomdp_learn.evaluation.by_log import optimism_on, review_for
+from pomdp_learn.evaluation.by_log import optimism_on, review_for, with_remarks
 from pomdp_learn.evaluation.comparison import Comparison
 from pomdp_learn.evaluation.copying.copy import Copy
 from pomdp_learn.policies.policy import Policy
@@ -23,14 +23,16 @@ class _Judged:
     """One rule's `evaluation`. `slack` is how far below and above its copy a function may be."""
 
     def __init__(
-        self, review: Review, policy: Policy, optimism: float, copy: Copy | None, log: Log
+        self, review: Review, policy: Policy, given: Policy, copy: Copy | None, log: Log
     ) -> None:
+        """`policy` is the one that was `given`, in the review's symbols."""
+        optimism = optimism_on(log, given)
         self.appraisal: Appraisal | None = None
         if review.judge:
             self.appraisal = review.judge.appraise(policy).flattered_by(optimism)
         found, self.slack = review.evaluation(policy, self.appraisal, optimism), (0.0, 0.0)
         found = self._for_function(found, review, copy) if copy else found
-        self.evaluation = replace(found, warnings=(*log.remarks, *found.warnings))
+        self.evaluation = with_remarks(found, given, log)
 
     def _for_function(self, found: LogEvaluation, review: Review, copy: Copy) -> LogEvaluation:
         """Each step at which a function departs from its copy may turn out as any step has."""
@@ -68,7 +70,7 @@ def evaluate_rules_on_log(
     def judged(part: slice) -> tuple[Review, list[_Judged]]:
         review, recoded = review_for(policies[part], log, discount, continuing, seed)
         return review, [
-            _Judged(review, own, optimism_on(log, policy), copy, log)
+            _Judged(review, own, policy, copy, log)
             for own, policy, copy in zip(recoded, policies[part], copies[part], strict=True)
         ]
 
