@@ -1,14 +1,13 @@
 """Our learners beside RecurrentPPO and AALpy, one core each.
 
-This runs in an environment of its own: see docs/benchmarks.md.
+This runs in an environment of its own: see docs/benchmarks.md. LEARNERS=Latent runs ours alone.
 """
 
 import importlib
+import os
 from functools import partial
 
-import alergia
 import numpy as np
-import recurrent_ppo
 from common import header, main, row, task, timed
 from joblib import Parallel, delayed
 
@@ -37,12 +36,15 @@ def latent(make, discount, seed, budgets, rounds):
         yield steps, seconds, pl.evaluate(run.policy, make(), discount=discount).value
 
 
-LEARNERS = {"Latent": latent, "RecurrentPPO": recurrent_ppo.curve, "AALpy": alergia.curve}
+PEERS = {"RecurrentPPO": "recurrent_ppo", "AALpy": "alergia"}
+EVERY = ["Latent", *PEERS]
+LEARNERS = [name for name in EVERY if name in os.environ.get("LEARNERS", name)]
 
 
 def one_curve(name, learner, seed, budgets):
     discount, rounds = 1 if name in POPGYM else 0.95, 12 if name == "tiger" else 2
-    return list(LEARNERS[learner](partial(make_task, name), discount, seed, budgets, rounds))
+    curve = importlib.import_module(PEERS[learner]).curve if learner in PEERS else latent
+    return list(curve(partial(make_task, name), discount, seed, budgets, rounds))
 
 
 def race(cases):
@@ -51,7 +53,8 @@ def race(cases):
     for name, goal, seeds, ladders in cases:
         jobs = [
             (name, learner, seed, budgets)
-            for learner, budgets in zip(LEARNERS, ladders, strict=True)
+            for learner, budgets in zip(EVERY, ladders, strict=True)
+            if learner in LEARNERS
             for seed in range(seeds)
         ]
         curves = Parallel(-1)(delayed(one_curve)(*job) for job in jobs)

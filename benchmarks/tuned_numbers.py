@@ -10,7 +10,8 @@ from pathlib import Path
 
 def tuned(path):
     tree = ast.parse(path.read_text())
-    axes = [node.value for node in ast.walk(tree) if getattr(node, "arg", None) == "axis"]
+    keywords = (node for node in ast.walk(tree) if isinstance(node, ast.keyword))
+    axes = [node.value for node in keywords if node.arg == "axis"]
     skipped = {inner for axis in axes for inner in ast.walk(axis)}
     return [
         node.value
