@@ -7,8 +7,9 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from common import FIRST_SEED, header, main, over_seeds, row, timed
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 from large_worlds import DeepSea, Room
+from logs import two_step
 from suite import LONG_MEMORY, PROBLEMS
 from trust import one_run
 
@@ -74,14 +75,8 @@ FROM_LOGS = {
     "doubts about the route": lambda: returning(review.Review, "ventures", False),
 }
 HOMES = {
-    "memory bits": ("t-maze-20", 40_000, 4),
     "optimism about the untried": ("t-maze-10, swapped", 15_000, 4),
-    "impatience": ("t-maze-20", 40_000, 4),
-    "extra turns": ("t-maze-20", 40_000, 4),
-    "roaming": ("t-maze-20", 40_000, 4),
     "impatience + extra turns + roaming": ("t-maze-10, swapped", 15_000, 4),
-    "random batches": ("t-maze-20", 40_000, 4),
-    "regimes": ("drifting arms", 4000, 6),
     "grown clones": ("Room(10, 6)", 10_000, 4),
     "scouts": ("DeepSea(20)", 20_000, 4),
     "caution where outcomes stick": ("DoorKey", 12_000, 4),
@@ -145,9 +140,15 @@ def homes():
         row(name, problem, steps, seeds, *np.mean(found, axis=1).T.ravel())
 
 
+def regimes():
+    """The two-step data of logs.py, without regimes."""
+    with ONLINE["regimes"](), parallel_config("sequential"):
+        two_step()
+
+
 def logs():
     table("logs", [(problem, [(3000, 0.2)]) for problem in reversed(PROBLEMS)])
 
 
 if __name__ == "__main__":
-    main(online, homes, logs)
+    main(online, homes, regimes, logs)
