@@ -154,6 +154,7 @@ def read_rows(source: Any, options: Options) -> Rows:
         raise _misplaced(table, row, options.expected)
     actions, taken, masks, mask = _actions(table, acted, options)
     chances = _probabilities(table, acted)
+    del acted
     heading, episodes = table.observed[0][0].name, table.columns.get("episode", [None])[0]
     stray_end = _stray_end(table, terminated, order) if options.continuing else None
     table.release()  # before the rows and the steps, which are larger, are made

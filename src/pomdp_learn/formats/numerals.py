@@ -57,6 +57,9 @@ def quick_numbers(cells: Any, separator: str) -> tuple[Array, str] | None:
     with suppress(pa.ArrowInvalid):
         numbers = _floats(text)
     if numbers is None:
+        # A word settles it, and spares making an Arrow array, which loads pandas if that is there.
+        if any(_is_word(cell) for cell in text.slice(0, 8).to_pylist() if cell):
+            return None
         text = pc.if_else(pc.is_in(pc.ascii_lower(text), _gap_array()), None, text)
         with suppress(pa.ArrowInvalid):
             numbers = _floats(text)
@@ -72,6 +75,12 @@ def quick_numbers(cells: Any, separator: str) -> tuple[Array, str] | None:
         plain = pc.replace_substring_regex(text, "[. ']", "")
         return _floats(pc.replace_substring(plain, ",", ".")), ","
     return (_floats(pc.replace_substring_regex(text, "[, ']", "")), ".") if marks == ["."] else None
+
+
+def _is_word(text: str) -> bool:
+    plain = text.lower().lstrip("+-")
+    is_special = text.lower() in _GAPS or plain.startswith(("inf", "nan"))
+    return not (is_special or any(map(str.isdigit, plain)))
 
 
 def _floats(cells: Any) -> Array:

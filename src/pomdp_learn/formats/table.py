@@ -31,6 +31,8 @@ FEW = 32
 RECURRING = 5  # rows for each distinct value, on average
 """A column with no more values than this may hold labels, even if they look like numbers."""
 
+_FEW_TEXTS = 10_000
+
 
 class Block(NamedTuple):
     """Some rows as they were found: the `cells` under each used position, and any `lines`."""
@@ -98,8 +100,12 @@ class CodedColumn:
 
     def listed(self) -> "CodedColumn":
         """The column with a list of distinct, built-in values, in which None is a missing cell."""
-        values, codes = _encoded(self.values)
-        column = replace(self, values=as_list(values), codes=codes[self.codes])
+        column = self
+        # Few texts are quick to merge below, and an Arrow array of them would load pandas.
+        is_few = isinstance(self.values, list) and len(self.values) < _FEW_TEXTS
+        if not (is_few and all(type(value) is str for value in self.values)):
+            values, codes = _encoded(self.values)
+            column = replace(self, values=as_list(values), codes=codes[self.codes])
         code_of: dict[Any, int] = {}
         merged = [code_of.setdefault(value, len(code_of)) for value in column.convert(_built_in)]
         return replace(self, values=list(code_of), codes=np.array(merged, np.int32)[column.codes])
