@@ -15,6 +15,7 @@ from pyarrow import csv as arrow_csv
 import pomdp_learn as pl
 from pomdp_learn.kernels.jit import running_seconds
 
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 PROGRAM = """
 import time, pomdp_learn as pl
 {setup}
@@ -104,7 +105,7 @@ def report():
     header("run", "CPU s for its report", "kB")
     hallway = public_file("corpus/hallway.original.pomdp")
     for title, job in [
-        ("fit, 4,000 rows", "pl.fit('examples/maintenance.csv')"),
+        ("fit, 4,000 rows", f"pl.fit({str(EXAMPLES / 'maintenance.csv')!r})"),
         ("fit, 1,000,000 rows", "pl.fit(pl.simulate('shuttle', steps=10**6))"),
         ("learn hallway, 15,000 steps", f"pl.learn({str(hallway)!r}, steps=15_000)"),
         ("learn Taxi, 20,000 steps", "pl.learn('Taxi-v4', steps=20_000)"),
