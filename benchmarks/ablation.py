@@ -15,6 +15,7 @@ from trust import one_run
 
 import pomdp_learn as pl
 from pomdp_learn.inference import counts, dense_model, em, reshaping, search, selection, sequences
+from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.learners.latent import exploring, from_log, learner
 from pomdp_learn.trust import judge, logger, review
 
@@ -49,7 +50,7 @@ ONLINE = {
     "contexts": lambda: returning(selection, "windowed", None),
     "grown clones": lambda: patch.object(selection.Selection, "_with_grown", lambda _, r, *__: r),
     "scouts": lambda: returning(learner.Frontier, "of", learner.Frontier(0, np.inf, None, None)),
-    "caution where outcomes stick": lambda: returning(learner.ClonedModel, "stickiness", 0.0),
+    "caution where outcomes stick": lambda: returning(ClonedModel, "stickiness", 0.0),
     "regimes": lambda: returning(search.Search, "_may_drift", False),
     "momentum": lambda: patch.object(search, "full_passes", plain_passes),
     "rewards as numbers": lambda: returning(
@@ -69,7 +70,7 @@ FROM_LOGS = {
     "the guard": lambda: patch.object(logger.Logger, "guard", None),
     "counted plans": lambda: patch.object(from_log, "LENGTHS", ()),
     "the logger's usual actions": lambda: returning(logger.Logger, "without_noise", []),
-    "the logger's memory": lambda: returning(logger.Imitation, "of", None),
+    "the logger's memory": lambda: returning(logger, "by_hidden_states", None),
     "richer members": lambda: patch.object(dense_model, "_LEAST_TO_ADD", 0),
     "corrections": lambda: patch.object(judge, "corrected", lambda estimate, _: estimate),
     "doubts about the route": lambda: returning(review.Review, "ventures", False),

@@ -16,7 +16,7 @@ import popgym.envs
 from common import FIRST_SEED, header, load_kernels, main, row, task, timed
 from joblib import Parallel, delayed
 from large_worlds import DeepSea, Echo, Plain, RockSample, Room
-from q_learning import NumberedActions, QLearning, transitions
+from q_learning import NumberedActions, QLearning, allowed_in, transitions
 from scipy import stats
 
 import pomdp_learn as pl
@@ -205,27 +205,46 @@ def gyms():
             row(name, "", "", "refused: continuous actions", "", "", "")
 
 
+class MaskShown(gym.Wrapper):
+    """Adds the mask to a flat observation, and swaps a forbidden action for an allowed one."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        size = env.observation_space.shape[0] + env.action_space.n
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (size,))
+
+    def reset(self, **options):
+        seen, self._info = self.env.reset(**options)
+        return np.r_[seen, self._info["action_mask"]], self._info
+
+    def step(self, action):
+        allowed = allowed_in(self, self._info)
+        action = action if action in allowed else self.np_random.choice(allowed)
+        seen, *outcome, self._info = self.env.step(action)
+        return np.r_[seen, self._info["action_mask"]], *outcome, self._info
+
+
 def flattened(name):
-    """The task as RecurrentPPO takes it: without masks, and without MiniGrid's one mission."""
+    """The task as RecurrentPPO takes it. MiniGrid's mission is dropped, as it never varies."""
     env = NumberedActions(GYMS[name]())
     if name.startswith("MiniGrid"):
         env = gym.wrappers.FilterObservation(env, ["image", "direction"])
-    return gym.wrappers.FlattenObservation(env)
+    env = gym.wrappers.FlattenObservation(env)
+    return MaskShown(env) if name.startswith("Taxi") else env
 
 
 def one_ppo(name, seed):
     import recurrent_ppo  # only this part needs PyTorch
 
-    return next(recurrent_ppo.curve(partial(flattened, name), 1, seed, [STEPS], 1))
+    return next(recurrent_ppo.curve(partial(flattened, name), 1, seed, [STEPS], 1, testers=100))
 
 
 def ppo():
     header("task", "steps", "RecurrentPPO", "CPU s")
     names = [name for name in chosen(GYMS) if not has_continuous_actions(name)]
-    for name, figures in by_row(one_ppo, names, 3):
-        steps, seconds, values = figures.T
-        mean, margin = pooled(values, 0)
-        row(name, int(steps[0]), f"{mean:.3g} ± {margin:.2g}", f"{np.median(seconds):.1f}")
+    for name, figures in by_row(one_ppo, names, 1):
+        steps, seconds, value = figures.mean(axis=0)
+        row(name, int(steps), f"{value:.3g}", f"{seconds:.1f}")
 
 
 if __name__ == "__main__":

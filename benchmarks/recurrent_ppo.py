@@ -61,8 +61,9 @@ def mean_return(model, envs, discount, greedy, rounds):
     return float(np.mean(returns))
 
 
-def curve(make, discount, seed, budgets, rounds):
-    """Yields the steps, CPU seconds and value at each budget, from one run."""
+def curve(make, discount, seed, budgets, rounds, testers=500):
+    """Yields the steps, CPU seconds and value at each budget, from one run. The value is the mean
+    of `rounds` episodes in each of `testers` environments."""
     torch.set_num_threads(1)
     gamma = min(discount, 0.99)
     model = RecurrentPPO(
@@ -77,7 +78,7 @@ def curve(make, discount, seed, budgets, rounds):
         policy_kwargs={"lstm_hidden_size": 64, "net_arch": [64]},
         seed=seed,
     )
-    tests, seconds = copies(make, 500, 10**6), 0.0
+    tests, seconds = copies(make, testers, 10**6), 0.0
     for steps in budgets:
         began = time.process_time()
         model.learn(steps - model.num_timesteps, reset_num_timesteps=False)

@@ -30,7 +30,7 @@ _TOKENS = 2**31
 class Contexts:
     """A tree, in order of length. Context c is `suffix[c]` with the older `token[c]`.
 
-    Rewards fall into classes at `edges`.
+    Rewards fall into classes at `edges`. Without `actions`, a link does not say what was done.
     """
 
     edges: Array
@@ -38,11 +38,14 @@ class Contexts:
     prefix: Array
     token: Array
     length: Array
+    actions: bool = True
 
     @classmethod
-    def of(cls, steps: Array, least: int, longest: int, edges: Array = NO_EDGES) -> "Contexts":
+    def of(
+        cls, steps: Array, least: int, longest: int, edges: Array = NO_EDGES, actions: bool = True
+    ) -> "Contexts":
         """Every observation, and each context of up to `longest` tokens seen `least` times."""
-        history, levels, size = _history(steps, edges), [np.zeros((4, 1), np.int64)], 1
+        history, levels, size = _history(steps, edges, actions), [np.zeros((4, 1), np.int64)], 1
         at, now = np.arange(len(steps)), np.zeros(len(steps), np.int64)
         shorter = [now.copy(), now.copy()]  # each step's contexts of the last two lengths
         for length in range(1, longest + 1):
@@ -61,7 +64,8 @@ class Contexts:
             at = at[2 * steps["time"][at] + 2 > length]
             if not len(at):
                 break
-        return cls(edges, *np.concatenate(levels, axis=1))
+        suffix, prefix, token, lengths = np.concatenate(levels, axis=1)
+        return cls(edges, suffix, prefix, token, lengths, actions)
 
     def __len__(self) -> int:
         return len(self.suffix)
@@ -73,7 +77,7 @@ class Contexts:
 
     def locate(self, steps: Array) -> Array:
         """[step]: the longest context that each step's history matches."""
-        history = _history(steps, self.edges)
+        history = _history(steps, self.edges, self.actions)
         at, found = np.arange(len(steps)), np.zeros(len(steps), np.int64)
         for length in range(1, self.length[-1] + 1):
             tick()
@@ -149,7 +153,7 @@ class Contexts:
         """[i]: the context after taking `actions[i]` and seeing `symbols[i]`, from the root."""
         observation, reward_class = unpack(symbols, len(self.edges) + 1)
         seen = self._extended(np.zeros(len(symbols), np.int64), observation)
-        linked = self._extended(seen, _link(actions, reward_class, self.edges))
+        linked = self._extended(seen, _link(actions * self.actions, reward_class, self.edges))
         return np.where(seen == ROOT, ROOT, linked)
 
     def successors(self, actions: Array, symbols: Array) -> Array:
@@ -170,7 +174,7 @@ class Contexts:
             token = self.token[context]
             if self.length[context] % 2:
                 names.append(observations.names[token])
-            elif token != START:
+            elif token != START and self.actions:
                 names.append(actions.names[unpack(token - 1, len(self.edges) + 1)[0]])
             context = self.suffix[context]
         return names
@@ -186,7 +190,8 @@ def _link(actions: Array, reward_class: Array, edges: Array) -> Array:
     return 1 + pack(actions.astype(np.int64), reward_class, len(edges) + 1)
 
 
-def _history(steps: Array, edges: Array) -> Array:
+def _history(steps: Array, edges: Array, actions: bool) -> Array:
     """Each step's link, then its observation."""
-    links = np.roll(_link(steps["action"], reward_classes(edges, steps["reward"]), edges), 1)
+    classes = reward_classes(edges, steps["reward"])
+    links = np.roll(_link(steps["action"] * actions, classes, edges), 1)
     return np.c_[np.where(steps["time"] == 0, START, links), steps["observation"]].ravel()

@@ -16,7 +16,7 @@ from pomdp_learn.inference.counts import Counts
 from pomdp_learn.inference.em import affordable_passes, full_passes, probabilities, run_em
 from pomdp_learn.inference.export import from_tables
 from pomdp_learn.inference.filtering import backward, forward
-from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.hidden_model import SHARPER, HiddenModel
 from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.reshaping import recoded, split
 from pomdp_learn.inference.search import GROWTH
@@ -26,7 +26,6 @@ from pomdp_learn.models.moves import Moves, build_moves
 
 _LEAST_TO_ADD = 2
 _UPDATES = 60
-_SHARPER = 100
 _LEAST_CHANCE = 1e-3
 
 
@@ -104,7 +103,7 @@ class DenseModel(HiddenModel):
             busiest = np.argsort(-counts.occupancy, kind="stable")[:GROWTH]
             counts = run_em(split(counts, busiest, rng), data, rng, _UPDATES)
         passes = affordable_passes(self.counts, data)
-        return replace(self, counts=full_passes(counts, data, passes).scaled(_SHARPER))
+        return replace(self, counts=full_passes(counts, data, passes).scaled(SHARPER))
 
     def as_pomdp(self, show_rewards: bool) -> Model:
         tables = self.counts.coding, self.pruned, self.start(), self.rewards

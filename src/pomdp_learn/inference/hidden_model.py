@@ -28,6 +28,9 @@ from pomdp_learn.policies.task import Task
 Beliefs: TypeAlias = Array | sparse.csr_array
 """[step, state], sparse where the states are many."""
 
+SHARPER = 100
+"""Counts times this all but silence the priors."""
+
 _RULED_OUT = 1e-6
 
 
@@ -116,6 +119,15 @@ class HiddenModel(Displayed, ABC):
     @abstractmethod
     def shown(self) -> sparse.csr_array:
         """[state, observation]: how often each state was reached with each of the task's."""
+
+    @property
+    def is_visible(self) -> bool:
+        """Whether the observation is the state."""
+        return False
+
+    def stickiness(self, steps: Array) -> float:
+        """From 0 to 1: how far outcomes that the model takes for draws are known to stay put."""
+        return 0.0
 
     @property
     def assurance(self) -> float:

@@ -32,31 +32,33 @@ class Discrepancy(NamedTuple):
         """The share of the gap to believe, 1 - (errors / z)^2: none within that many errors."""
         return max(1 - (errors * self.error / self.gap) ** 2, 0) if self.gap else 0.0
 
+    @property
+    def believed(self) -> float:
+        """The part of the gap that is clear."""
+        return self.credence(_CLEAR) * self.gap
+
 
 def corrected(estimate: Estimate, discrepancies: Sequence[Discrepancy]) -> Estimate:
-    """A doubtful gap stretches the interval toward the measurement. A clear one moves the value,
-    and the far end follows it, at the distance that both errors together allow.
+    """A doubtful gap stretches the interval toward the measurement. The largest clear one moves
+    the value. The far end follows it, at the distance that both errors together allow, unless
+    another measurement holds it back.
     """
-    (low, high), value = estimate.interval, estimate.value
+    (low, high), value, method = estimate.interval, estimate.value, estimate.method
     below, above = value - low, high - value
     discrepancies = [found for found in discrepancies if abs(found.gap) > 1e-9 * abs(value)]
+    moved = value
+    largest = max(discrepancies, key=lambda found: abs(found.believed), default=None)
+    if largest and largest.believed:
+        moved, margin = value + largest.believed, ERRORS_IN_MARGIN * largest.error
+        method += ", corrected by measured rewards"
+        if largest.gap < 0:
+            low, high = moved - below, min(high, moved + math.hypot(above, margin))
+        else:
+            low, high = max(low, moved - math.hypot(below, margin)), moved + above
     for found in discrepancies:
         reach = found.credence(_DOUBTFUL) * (abs(found.gap) + ERRORS_IN_MARGIN * found.error)
-        if found.gap < 0:
+        if reach and found.gap < 0:
             low = min(low, value - math.hypot(below, reach))
-        else:
+        elif reach:
             high = max(high, value + math.hypot(above, reach))
-    clearest = max(discrepancies, key=lambda found: found.credence(_CLEAR), default=None)
-    if clearest is None or not clearest.credence(_CLEAR):
-        return Estimate(value, (low, high), estimate.method)
-    value, margin = (
-        value + clearest.credence(_CLEAR) * clearest.gap,
-        ERRORS_IN_MARGIN * clearest.error,
-    )
-    if clearest.gap < 0:
-        high = min(high, value + math.hypot(above, margin))
-        low = min(low, value - below)
-    else:
-        low = max(low, value - math.hypot(below, margin))
-        high = max(high, value + above)
-    return Estimate(value, (low, high), f"{estimate.method}, corrected by measured rewards")
+    return Estimate(moved, (low, high), method)

@@ -4,7 +4,7 @@ Contexts cannot count, nor hold a cue for long. The hidden model's search can, o
 swapped: what the logger saw drives the states, and what it did is their outcome.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,82 +25,81 @@ _MOST_STATES = 32
 _MOST_STEPS = 20_000
 
 
-@dataclass(frozen=True, eq=False)
-class Imitation:
-    """`chances[i, state, action, next state]` is what the logger does on seeing `symbols[i]`.
+class Imitation(NamedTuple):
+    """A copy of a logger, and one that always takes its `usual` action. It has chances of its own
+    in so many `cells`, and `evidence` for the logger's actions."""
 
-    `initial` is [state], and `evidence` that of the search, for each step.
-    """
-
-    task: Task
-    edges: Array
-    symbols: Array
-    initial: Array
-    chances: Array
+    controller: Controller
+    usual: Controller
+    cells: int
     evidence: float
 
-    @classmethod
-    def of(cls, steps: Array, task: Task, edges: Array) -> "Imitation | None":
-        """None if no memory is found. The logger sorts its rewards at `edges`."""
-        steps, actions = steps[:_MOST_STEPS], len(task.actions)
-        before = np.where(steps["time"] > 0, np.roll(steps["reward"], 1), -np.inf)
-        symbols, seen = np.unique(
-            symbols_of(steps["observation"], before, edges), return_inverse=True
-        )
-        if not steps["time"].any() or len(symbols) * actions > _MOST_STATES**2:
-            return None
-        swapped = joined(steps)
-        swapped["action"], swapped["reward"] = seen, steps["action"]
-        swapped["observation"] = swapped["next_observation"] = swapped["terminated"] = 0
-        data = Sequences(swapped, len(symbols), np.arange(actions - 1) + 1 / 2)
-        counts = Search(data, _MOST_STATES, 1).converge(np.random.default_rng([task.seed, 2]))
-        if counts.states == 1:
-            return None
-        model, coding = DenseModel(counts, task), counts.coding
-        chances, seen_often = np.zeros((2, len(symbols), counts.states, actions, counts.states))
-        cells = coding.action[OPENING + 1 :], slice(None), coding.reward[OPENING + 1 :].astype(int)
-        chances[cells], seen_often[cells] = (
-            model.transitions,
-            counts.transitions[OPENING + 1 :] > PRIOR,
-        )
-        chances *= np.where(seen_often.any(axis=(2, 3), keepdims=True), seen_often, 1)
-        chances /= chances.sum(axis=(2, 3), keepdims=True)
-        # No state follows an action that always ends the episode, so one node will do for it.
-        final = np.bincount(steps["action"], ~steps["terminated"], actions) == 0
-        chances[:, :, final] = chances[:, :, final].sum(axis=3, keepdims=True) * np.eye(
-            1, counts.states
-        )
-        initial = model.initial * (model.initial * counts.states > PRIOR)
-        return cls(task, edges, symbols, initial, chances, counts.evidence / len(steps))
 
-    def controller(self, usual: bool = False) -> Controller:
-        """A node for each (state, action). With `usual`, only the likeliest choices are kept."""
-        (_, states, actions, _), chances = self.chances.shape, self.chances
-        observation, reward_class = unpack(self.symbols, len(self.edges) + 1)
-        opening = np.einsum("z,izat->iat", self.initial, chances)[:, None]
-        opening = np.where((reward_class == 0)[:, None, None, None], opening, 0)
-        # The start is one more state. Nodes are numbered action * states + state.
-        table = np.concatenate([chances, opening], axis=1)
-        if usual:
-            table = (
-                table
-                * (np.arange(actions) == table.sum(axis=3).argmax(axis=2)[..., None])[..., None]
-            )
-        table = table.reshape(len(table), states + 1, -1)
-        if usual:
-            table = table * (np.arange(table.shape[2]) == table.argmax(axis=2)[..., None])
-        table = table / (table.sum(axis=2, keepdims=True) + 1e-300)
-        origin = np.r_[np.tile(np.arange(states), actions), states]
-        graph = sparse.csr_array(np.c_[table.sum(axis=0)[origin], np.zeros(len(origin))])
-        kept = csgraph.breadth_first_order(graph, len(origin) - 1, return_predecessors=False)[1:]
-        taken, inner, first = kept // states, table[:, origin[kept]][..., kept], table[:, -1, kept]
-        node = np.arange(len(kept))
-        moves = build_moves(
-            len(kept) * actions,
-            ((node * actions + taken)[:, None], self.symbols[:, None, None], node, inner),
-            (len(kept) * actions, observation[:, None], node, first),
+def by_hidden_states(steps: Array, task: Task, edges: Array) -> Imitation | None:
+    """None if no memory is found. The logger sorts its rewards at `edges`."""
+    whole, steps, actions = len(steps), steps[:_MOST_STEPS], len(task.actions)
+    before = np.where(steps["time"] > 0, np.roll(steps["reward"], 1), -np.inf)
+    symbols, seen = np.unique(symbols_of(steps["observation"], before, edges), return_inverse=True)
+    if not steps["time"].any() or len(symbols) * actions > _MOST_STATES**2:
+        return None
+    swapped = joined(steps)
+    swapped["action"], swapped["reward"] = seen, steps["action"]
+    swapped["observation"] = swapped["next_observation"] = swapped["terminated"] = 0
+    data = Sequences(swapped, len(symbols), np.arange(actions - 1) + 1 / 2)
+    counts = Search(data, _MOST_STATES, 1).converge(np.random.default_rng([task.seed, 2]))
+    if counts.states == 1:
+        return None
+    model, coding = DenseModel(counts, task), counts.coding
+    chances, seen_often = np.zeros((2, len(symbols), counts.states, actions, counts.states))
+    cells = coding.action[OPENING + 1 :], slice(None), coding.reward[OPENING + 1 :].astype(int)
+    chances[cells], seen_often[cells] = (
+        model.transitions,
+        counts.transitions[OPENING + 1 :] > PRIOR,
+    )
+    chances *= np.where(seen_often.any(axis=(2, 3), keepdims=True), seen_often, 1)
+    chances /= chances.sum(axis=(2, 3), keepdims=True)
+    # No state follows an action that always ends the episode, so one node will do for it.
+    final = np.bincount(steps["action"], ~steps["terminated"], actions) == 0
+    chances[:, :, final] = chances[:, :, final].sum(axis=3, keepdims=True) * np.eye(
+        1, counts.states
+    )
+    initial = model.initial * (model.initial * counts.states > PRIOR)
+    copies = (_controller(task, edges, symbols, initial, chances, usual) for usual in (False, True))
+    evidence = counts.evidence * whole / len(steps)
+    return Imitation(next(copies), next(copies), len(symbols) * counts.states, evidence)
+
+
+def _controller(
+    task: Task, edges: Array, symbols: Array, initial: Array, chances: Array, usual: bool
+) -> Controller:
+    """A node for each (state, action). With `usual`, only the likeliest choices are kept.
+
+    `chances[i, state, action, next state]` is what the logger does on seeing `symbols[i]`, and
+    `initial` is [state].
+    """
+    _, states, actions, _ = chances.shape
+    observation, reward_class = unpack(symbols, len(edges) + 1)
+    opening = np.einsum("z,izat->iat", initial, chances)[:, None]
+    opening = np.where((reward_class == 0)[:, None, None, None], opening, 0)
+    # The start is one more state. Nodes are numbered action * states + state.
+    table = np.concatenate([chances, opening], axis=1)
+    if usual:
+        table = (
+            table * (np.arange(actions) == table.sum(axis=3).argmax(axis=2)[..., None])[..., None]
         )
-        choices = 1.0 * (taken[:, None] == np.arange(actions))
-        return Controller(
-            moves=moves, choices=choices, reward_edges=self.edges, **self.task.policy_fields
-        )
+    table = table.reshape(len(table), states + 1, -1)
+    if usual:
+        table = table * (np.arange(table.shape[2]) == table.argmax(axis=2)[..., None])
+    table = table / (table.sum(axis=2, keepdims=True) + 1e-300)
+    origin = np.r_[np.tile(np.arange(states), actions), states]
+    graph = sparse.csr_array(np.c_[table.sum(axis=0)[origin], np.zeros(len(origin))])
+    kept = csgraph.breadth_first_order(graph, len(origin) - 1, return_predecessors=False)[1:]
+    taken, inner, first = kept // states, table[:, origin[kept]][..., kept], table[:, -1, kept]
+    node = np.arange(len(kept))
+    moves = build_moves(
+        len(kept) * actions,
+        ((node * actions + taken)[:, None], symbols[:, None, None], node, inner),
+        (len(kept) * actions, observation[:, None], node, first),
+    )
+    choices = 1.0 * (taken[:, None] == np.arange(actions))
+    return Controller(moves=moves, choices=choices, reward_edges=edges, **task.policy_fields)

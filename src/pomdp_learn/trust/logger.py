@@ -15,7 +15,7 @@ from pomdp_learn.data.symbols import NO_EDGES, choose_edges
 from pomdp_learn.policies.context_controllers import Arcs, controller_of
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.policies.task import Task
-from pomdp_learn.trust.imitation import Imitation
+from pomdp_learn.trust.imitation import Imitation, by_hidden_states
 
 SUPPORT = 20
 """The steps that a log needs of an action in a context, to speak for it."""
@@ -31,7 +31,7 @@ class Logger:
 
     Its contexts are the observations, and those longer histories after which it acted otherwise.
     They are what was observed, so two situations that it told apart are never taken for one.
-    Where hidden states explain its actions better than contexts do, it has an `imitation` too.
+    Where a longer memory explains its actions better, it has an `imitation` too.
     """
 
     task: Task
@@ -53,15 +53,20 @@ class Logger:
         fitted = best._chances(steps)
         if np.allclose(fitted, 1) or np.allclose(fitted, steps["probability"], rtol=1 / SUPPORT):
             return best
-        imitation = Imitation.of(steps, task, best.contexts.edges)
-        is_better = imitation and imitation.evidence * len(steps) > best.evidence
+        # Without the actions, the same steps fill contexts of many more observations.
+        edges, rivals = best.contexts.edges, []
+        if (blind := _fitted(steps, task, edges, with_actions=False)).has_memory:
+            rivals.append(blind._as_imitation())
+        rivals += filter(None, [by_hidden_states(steps, task, edges)])
+        imitation = max(rivals, key=lambda rival: rival.evidence, default=None)
+        is_better = imitation and imitation.evidence > best.evidence
         return replace(best, imitation=imitation) if is_better else best
 
     @cached_property
     def controller(self) -> Controller:
         """A copy of the logging policy."""
         if self.imitation:
-            return self.imitation.controller()
+            return self.imitation.controller
         return controller_of(self.contexts, self.choices, self.arcs, self.task)
 
     @property
@@ -91,9 +96,18 @@ class Logger:
         """Copies that always take the logger's usual action, if it has one."""
         if np.ptp(self.choices) == 0 and not self.imitation:
             return []
+        return [self._usual(), *([self.imitation.usual] if self.imitation else [])]
+
+    def _usual(self) -> Controller:
         usual = 1.0 * (self.choices.argmax(axis=1)[:, None] == np.arange(self.choices.shape[1]))
-        by_memory = [self.imitation.controller(usual=True)] if self.imitation else []
-        return [controller_of(self.contexts, usual, self.arcs, self.task), *by_memory]
+        return controller_of(self.contexts, usual, self.arcs, self.task)
+
+    def _as_imitation(self) -> Imitation:
+        return Imitation(self.controller, self._usual(), self._cells, self.evidence)
+
+    @property
+    def _cells(self) -> int:
+        return self.imitation.cells if self.imitation else int(self.counts.any(axis=1).sum())
 
     def unexplained(self, steps: Array) -> float:
         """The share of its actions that may rest on memory which the copy lacks.
@@ -102,10 +116,7 @@ class Logger:
         """
         if not self.has_memory:
             return 0.0
-        cells = np.count_nonzero(self.counts.any(axis=1))
-        if self.imitation:
-            cells = np.prod(self.imitation.chances.shape[:2])
-        return min(1 - float(self._chances(steps).mean()), cells / len(steps))
+        return min(1 - float(self._chances(steps).mean()), self._cells / len(steps))
 
     @cached_property
     def permitted(self) -> Array:
@@ -158,9 +169,11 @@ def least_count(steps: Array, arcs: Arcs, wanted: int) -> int:
     return max(wanted, SUPPORT * len(steps) * len(arcs.actions) // TABLE_ENTRIES)
 
 
-def _fitted(steps: Array, task: Task, edges: Array) -> Logger:
+def _fitted(steps: Array, task: Task, edges: Array, with_actions: bool = True) -> Logger:
     actions, arcs = len(task.actions), Arcs.of(steps, len(task.actions), edges)
-    every = Contexts.of(steps, least_count(steps, arcs, SUPPORT // 4), _LONGEST, edges)
+    every = Contexts.of(
+        steps, least_count(steps, arcs, SUPPORT // 4), _LONGEST, edges, with_actions
+    )
     totals = every.totals(every.action_counts(steps, actions))
     # A context is distinct if its own chances explain its actions so much better than those of
     # its longest distinct suffix that chance would not, among all the contexts of its length.

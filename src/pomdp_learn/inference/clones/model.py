@@ -15,7 +15,7 @@ from pomdp_learn.data.symbols import NO_EDGES, symbols_of
 from pomdp_learn.inference.clones.counts import NOWHERE, Clones
 from pomdp_learn.inference.clones.em import Estimator, Fitting
 from pomdp_learn.inference.export import from_dynamics
-from pomdp_learn.inference.hidden_model import Beliefs, HiddenModel, likeliest
+from pomdp_learn.inference.hidden_model import SHARPER, Beliefs, HiddenModel, likeliest
 from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.sequences import OPENING, CodedSteps, Sequences, events_of, observed
 from pomdp_learn.models.model import Model
@@ -44,7 +44,6 @@ class ClonedModel(HiddenModel):
 
     @property
     def is_visible(self) -> bool:
-        """Whether the observation is the state."""
         return bool(np.diff(self.shows).all())
 
     @cached_property
@@ -188,6 +187,8 @@ class ClonedModel(HiddenModel):
         clones = self.counts
         if self.task.continuing:
             clones = clones.opening_anywhere()
+        if skip:  # estimates compare these beliefs with the dynamics, which have no smoothing
+            clones = replace(clones, count=SHARPER * clones.count)
         clones = replace(clones.recoded(coding, shown), coding=wider)
         ones = np.ones(len(event), np.float32)
         estimator = Estimator(clones, CodedSteps(event, event, 0 * ones, ones), shown)

@@ -32,6 +32,8 @@ def from_trials(refit: Refit, plan: Policy, trials: list[Trial]) -> Conclusion:
     if isinstance(planner.model, ClonedModel):
         found = found.flattered_by(min(_optimism(refit, judge, plan), judge.most_optimism(found)))
     objection = judge.objection(found, LONG_WINDOW if trials else 2)
+    if not (objection or planner.is_sound):
+        objection = "the model lacks something hidden that stays put"
     if objection and trials:
         policy, estimate = _as_tested(refit, judge, trials[-1])
     else:
@@ -86,16 +88,22 @@ def _optimism(refit: Refit, judge: Judge, plan: Policy) -> float:
 def _checked(refit: Refit, judge: Judge, found: Appraisal, trials: list[Trial]) -> Estimate:
     """The model's estimate, corrected by how far the model is from what the trials earned.
 
-    Any lead over the last trial's policy is untested, so the interval reaches below that.
+    Any lead over the last trial's policy is untested, so the interval reaches below that. An
+    ensemble with no richer members cannot show what its structure misses, so the interval then
+    holds what the last trial earned.
     """
     if not trials:
         return judge.estimate(found)
     trials = trials[-2:]  # any before those was kept for its luck
     modelled = [judge.value_in(refit.in_symbols(trial.policy), judge.model) for trial in trials]
-    earnings = filter(None, (trial.earned(judge.steps, judge.task) for trial in trials))
+    earnings = list(filter(None, (trial.earned(judge.steps, judge.task) for trial in trials)))
     gap = Discrepancy.pooled(list(map(Discrepancy.between, earnings, modelled)))
     lead = max(found.value - modelled[-1], 0)
-    return judge.bounded(judge.estimate(found, [gap]).reaching_down(lead))
+    estimate = judge.estimate(found, [gap]).reaching_down(lead)
+    if not any(member.richer for member in judge.members):
+        ends = *estimate.interval, earnings[-1].value
+        estimate = Estimate(estimate.value, (min(ends), max(ends)), estimate.method)
+    return judge.bounded(estimate)
 
 
 def _as_tested(refit: Refit, judge: Judge, trial: Trial) -> tuple[Policy, Estimate]:

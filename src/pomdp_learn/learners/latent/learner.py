@@ -14,7 +14,6 @@ from pomdp_learn.data.experience import episode_starts, joined, no_steps, reward
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.data.validation import check_same_labels, check_seen, check_steps
-from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.clones.windows import visible
 from pomdp_learn.inference.em import LEAST_BATCH
 from pomdp_learn.inference.selection import Rivals, Selection
@@ -33,11 +32,13 @@ from pomdp_learn.planning.distilling import distil
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
+from pomdp_learn.trust.improvement import prospect
 from pomdp_learn.trust.judge import LEAST_STEPS
 from pomdp_learn.trust.logger import with_probabilities
 
 _GROWTH = 0.25
 _TRIAL_SHARE = 0.25
+_KEPT_TRIALS = 3
 _LEAST_SCOUTING = 40
 _REHEARSALS = 100  # each is this share of the steps so far
 _STEADY_REFITS = 6
@@ -110,9 +111,12 @@ class LatentLearner(Learner):
         self.steps = joined(self.steps, steps)
         if self.queued and len(self.steps) < self.due:
             self.symbols = self.symbols.extended(seen)
-            return self._exploration(*self.symbols.coded(self.steps, seen, self.task))
+            return self._second_trial() or self._exploration(
+                *self.symbols.coded(self.steps, seen, self.task)
+            )
         self.queued, size = None, _batch_size(len(self.steps))
-        is_last = len(self.steps) + 2 * size > self.logged + (self.task.steps or UNLIMITED)
+        left = self.logged + (self.task.steps or UNLIMITED) - len(self.steps)
+        is_last = 2 * size > left
         refit = self._refit(seen, 1, is_last)
         planner, task = refit.planner, refit.planner.model.task
         answers, chance = _answers(refit), planner.value(task.random_policy()).value
@@ -124,16 +128,15 @@ class LatentLearner(Learner):
         if self.settings.exploration and len(self.steps) > self.logged:
             behaviour = wandering(self.steps, len(steps), self.task, chance, planner.rng)
         self.queued = behaviour or exploring(
-            replace(planner, work=planner.work / 2),
-            refit.steps,
-            answers,
-            self.settings.exploration,
-            size / len(self.steps),
+            planner, refit.steps, answers, self.settings.exploration, size / len(self.steps)
         )
         self.due, self.tried, self.wanted = len(self.steps) + size, 0, tries_wanted(planner.model)
         episode = 0 if task.continuing else len(self.steps) / len(episode_starts(self.steps))
         length = int(max(_TRIAL_SHARE * size, LEAST_STEPS, 3 * episode))
-        if 2 * length > size and len(self.steps) > self.logged:  # a log's policy is always tried
+        # A log's policy is always tried, and so is one plan before the end, however long it takes.
+        is_owed = is_last and not self.trials and LEAST_STEPS < length <= left
+        is_owed |= len(self.steps) == self.logged
+        if 2 * length > size and not is_owed:
             return self._exploration(refit.steps, task)
         self._begin_trial(length)
         self.due = max(self.due, len(self.steps) + length + LEAST_STEPS)
@@ -209,8 +212,7 @@ class LatentLearner(Learner):
         work = min(_WORK_A_STEP * (LEAST_BATCH + len(steps)), _MOST_WORK)
         tables = (self.settings.max_nodes or UNLIMITED) >= len(task.actions)
         model = rivals.model(task).with_masks(steps)
-        caution = model.stickiness(steps) if isinstance(model, ClonedModel) else 0.0
-        planner = Planner(model, edges, horizon, work, rng, tables, caution)
+        planner = Planner(model, edges, horizon, work, rng, tables, model.stickiness(steps))
         return Refit(self.settings, planner, data, steps, self.steps, seen, symbols)
 
     def _exploration(self, steps: Array, task: Task) -> Batch:
@@ -248,6 +250,19 @@ class LatentLearner(Learner):
         self.steady = self.steady + 1 if settled else 0
         if self.steady == 1:
             self.steady_since = len(self.steps)
+
+    def _second_trial(self) -> Batch | None:
+        """A much shorter trial that beats the latest may have been lucky, so it is run again."""
+        if len(self.trials) < _KEPT_TRIALS:
+            return None
+        best, *later = self.trials
+        length, latest = later[-1].length, later[-1].earned(self.steps, self.task)
+        if not latest or 2 * best.length > length or length > self.due - len(self.steps):
+            return None
+        if best.assured(self.steps, self.task) <= prospect(latest):
+            return None
+        self.trials = [Trial(best.policy, len(self.steps), length), *later]
+        return Batch(Behaviour(best.policy), length)
 
     def _begin_trial(self, length: int) -> None:
         earlier = sorted(self.trials[:-1], key=lambda trial: trial.assured(self.steps, self.task))

@@ -1,6 +1,6 @@
 """From a hidden model to a policy, planned over as long a horizon as the task needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.pacing import at_most, tick
 from pomdp_learn.data.experience import reward_span
+from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.kernels.randomness import stream
@@ -17,6 +18,7 @@ from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics
 from pomdp_learn.planning.horizons import LONG_DISCOUNTS, clock_matters, sufficient_discount
 from pomdp_learn.planning.lower_bound import LowerBound
+from pomdp_learn.planning.memoryless import best_memoryless
 from pomdp_learn.planning.rollouts import roll_out
 from pomdp_learn.planning.simple_bounds import informed_bound
 from pomdp_learn.planning.tabular import action_values
@@ -30,6 +32,7 @@ _IDLE_ROUNDS = 4
 _PRECISION = 1e-4  # of the rewards' range
 _STEPS_A_WORK = 1e-5
 _MOST_STATES = 1000
+_MOST_PAIRS = 600
 _SHORTFALL = 0.2
 _BELOW_LEAST = 0.01
 _SIMULATED_STEPS = 5000
@@ -68,6 +71,11 @@ class Planner:
             discount=min(sufficient_discount(dynamics, task.continuing), longest)
         )
 
+    @property
+    def is_sound(self) -> bool:
+        """Whether the model's outcomes are draws, as it takes them to be."""
+        return self.caution < _SHORTFALL
+
     def distrust(self, steps: Array) -> Array:
         """[state, action]: what to take off the rewards of a cloned model, which has no prior to
         speak for the untried. That is left just below the least reward in the `steps`."""
@@ -103,12 +111,23 @@ class Planner:
             counting if self.value(counting).interval[0] > self.value(plain).interval[1] else plain
         )
 
+    def memoryless(self, steps: Array) -> Policy | None:
+        """The best policy that acts on the observation alone, if there is a quick way to it."""
+        model, blind = self.model, replace(self, edges=NO_EDGES)
+        if model.is_visible:
+            rewards = blind.dynamics.rewards - self.distrust(steps)
+            plan = blind._by_states(blind.dynamics._replace(rewards=rewards))
+            return blind._as_table(plan) or plan
+        if model.rewards.size > _MOST_PAIRS:
+            return None
+        return best_memoryless(blind.dynamics, **model.task.policy_fields)
+
     def with_every_action(self, bonus: Array) -> BeliefPolicy:
         """A policy that knows what each action is worth, not just the best, so it can explore."""
         dynamics = self.dynamics._replace(rewards=self.dynamics.rewards + bonus)
         if isinstance(self.model, ClonedModel):
             return self._by_states(dynamics)
-        return self._by_beliefs(dynamics, every_action=True)
+        return replace(self, work=self.work / 2)._by_beliefs(dynamics, every_action=True)
 
     def action_values(self) -> Array:
         """[state, action]: what each action would be worth if the state were known."""
@@ -136,8 +155,8 @@ class Planner:
             return plain
         promised = dynamics.start_states() @ plain.vectors.max(axis=1)
         kept = roll_out(plain, dynamics, False, _SIMULATED_STEPS, 0).value().value
-        is_sound = self.thorough and self.caution < _SHORTFALL  # or it would only find the flaws
-        if promised - kept < _SHORTFALL * abs(promised) and not is_sound:
+        looks_anyway = self.thorough and self.is_sound  # or it would only find the flaws
+        if promised - kept < _SHORTFALL * abs(promised) and not looks_anyway:
             return plain
         return max(
             plain, self._by_beliefs(dynamics, masked), key=lambda plan: self.value(plan).value
@@ -181,7 +200,9 @@ class Planner:
         lifetime = 1 / (1 - dynamics.discount)
         guide = informed_bound(CompactDynamics.of(dynamics), lifetime, self.work / 2)
         bound = LowerBound(dynamics, guide, lifetime, stream(int(self.rng.integers(UNLIMITED))))
-        bound.least_gain = _PRECISION * float(np.ptp(np.r_[self.dynamics.rewards.ravel(), 0]))
+        rewards = self.model.rewards
+        span = np.ptp(rewards if self.model.task.continuing else np.r_[rewards.ravel(), 0])
+        bound.least_gain = _PRECISION * float(span)
         corners = Beliefs.of(np.eye(len(guide)))
         for _ in range(_FIRST_SWEEPS):
             bound.sweep(corners)

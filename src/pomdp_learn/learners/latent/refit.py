@@ -2,27 +2,27 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from pomdp_learn.core.arrays import Array
+import numpy as np
+
+from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.pacing import at_most
 from pomdp_learn.data.seen import Seen
-from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.learners.base import Conclusion, Experience
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.symbols import Symbols
 from pomdp_learn.planning.distilling import distil
-from pomdp_learn.planning.memoryless import best_memoryless
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.policies.translating import commonest, translated
 from pomdp_learn.trust.judge import Judge
 
 _MOST_TO_DISTIL = 100
-_MOST_PAIRS = 600
+_STEPS_TO_SHOW = 50_000
 
 
 @dataclass
@@ -77,14 +77,14 @@ class Refit:
         if states >= self.settings.max_states:
             warnings = [*warnings, f"the model reached max_states ({states}), and may need more"]
         memoryless = baseline = None
-        if estimate and isinstance(model, ClonedModel) and model.is_visible:
+        if estimate and model.is_visible and not self._shows_memory(policy):
             memoryless, baseline = estimate, policy
-        elif estimate and model.rewards.size <= _MOST_PAIRS:
+        elif estimate:
             with at_most(1 / 2):
-                blind = replace(self.planner, edges=NO_EDGES).dynamics
-                found = judge.appraise(best_memoryless(blind, **model.task.policy_fields))
-                baseline = found.policy
-                memoryless = None if judge.objection(found) else judge.estimate(found)
+                if plain := self.planner.memoryless(self.steps):
+                    found = judge.appraise(plain)
+                    baseline = found.policy
+                    memoryless = None if judge.objection(found) else judge.estimate(found)
         exported = model.as_pomdp(len(self.planner.edges) > 0)
         return Conclusion(
             policy,
@@ -97,3 +97,10 @@ class Refit:
             model,
             experience=Experience(self.steps, model.task.masks, judge.horizon),
         )
+
+    def _shows_memory(self, policy: Policy) -> bool:
+        """Whether it would have acted in different ways at one observation with one mask."""
+        steps = self.steps[:_STEPS_TO_SHOW]
+        chances = self.in_symbols(policy).chances_along(steps, self.planner.model.task.masks)
+        situation, first = grouped(steps["observation"], steps["mask"])
+        return not np.allclose(chances, chances[first[situation]])

@@ -32,9 +32,7 @@ class Trial(NamedTuple):
     length: int
 
     def own(self, steps: Array, task: Task) -> Array:
-        """Its steps, less those of an episode that another behaviour began."""
-        ran = steps[self.first : self.first + self.length]
-        return cut_into_episodes(ran) if task.continuing else ran[episode_numbers(ran) >= 0]
+        return own_steps(steps[self.first : self.first + self.length], task)
 
     def earned(self, steps: Array, task: Task) -> Estimate | None:
         """In a stream, a trial may fall within one spell of good luck, which it cannot show itself.
@@ -56,6 +54,11 @@ class Trial(NamedTuple):
         """What it is worth at least, even if it was picked for having earned most."""
         found = self.earned(steps, task)
         return found.value - _BEST_OF_MANY * found.margin if found else -np.inf
+
+
+def own_steps(batch: Array, task: Task) -> Array:
+    """A batch's steps, less those of an episode that another behaviour began."""
+    return cut_into_episodes(batch) if task.continuing else batch[episode_numbers(batch) >= 0]
 
 
 def earned(ran: Array, task: Task, everything: Array) -> Estimate | None:
