@@ -11,9 +11,8 @@ from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
 from pomdp_learn.data.experience import Log, episode_numbers
 from pomdp_learn.formats.log_reader import Options, Rows, read_rows
-from pomdp_learn.formats.own_rows import OwnRows, check_is_table, own_cells
+from pomdp_learn.formats.own_rows import OwnRows, own_cells
 from pomdp_learn.formats.table import Columns
-from pomdp_learn.formats.table_writer import check_table_path
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.policies.advice import advice_along, times_taken
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
@@ -22,7 +21,7 @@ from pomdp_learn.workflows.following import (
     check_same_problem,
     in_numbering_of,
     in_open_episodes,
-    policy_and_model,
+    ready_to_follow,
     state_columns,
     states_at,
     warn_of,
@@ -69,10 +68,7 @@ def advised(
     """`advise`, with a text file's ids still as they were written."""
     import pyarrow as pa
 
-    if out is not None:
-        check_table_path(out, source, run)
-    check_is_table(source)
-    policy, model = policy_and_model(run, needs_model=False)
+    policy, model = ready_to_follow(run, source, out, needs_model=False)
     if policy is None:
         raise PomdpError("a hidden model alone gives no advice: give its run, or the run's folder")
     rows = read_rows(source, Options.for_advice(policy, columns, label_case, one_step))

@@ -7,14 +7,13 @@ import numpy as np
 
 from pomdp_learn.core.archive import PathLike
 from pomdp_learn.formats.log_reader import Options, read_rows
-from pomdp_learn.formats.own_rows import OwnRows, check_is_table, own_rows
+from pomdp_learn.formats.own_rows import OwnRows, own_rows
 from pomdp_learn.formats.table import Columns
-from pomdp_learn.formats.table_writer import check_table_path
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.workflows.following import (
     check_same_problem,
     in_open_episodes,
-    policy_and_model,
+    ready_to_follow,
     state_columns,
     states_at,
     warn_of,
@@ -54,10 +53,7 @@ def decoded(
     one_step: bool,
 ) -> OwnRows:
     """`decode`, with a text file's cells still as they were written."""
-    if out is not None:
-        check_table_path(out, source, run)
-    check_is_table(source)
-    policy, model = policy_and_model(run, needs_model=True)
+    policy, model = ready_to_follow(run, source, out, needs_model=True)
     assert model is not None
     like = replace(model.task.random_policy(), provenance=policy.provenance if policy else None)
     if like.provenance is None:

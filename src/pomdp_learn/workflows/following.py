@@ -7,18 +7,29 @@ from typing import Any
 
 import numpy as np
 
+from pomdp_learn.core.archive import PathLike
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError, PomdpWarning
 from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.experience import Log, episode_numbers, joined
+from pomdp_learn.formats.own_rows import check_is_table
+from pomdp_learn.formats.table_writer import check_table_path
 from pomdp_learn.inference.hidden_model import HiddenModel, likeliest
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.saved_run import SavedRun, load, load_run
 
 
-def policy_and_model(run: Any, needs_model: bool) -> tuple[Policy | None, HiddenModel | None]:
-    """What a run, its folder, or a saved policy or hidden model has of each."""
+def ready_to_follow(
+    run: Any, source: Any, out: PathLike | None, needs_model: bool
+) -> tuple[Policy | None, HiddenModel | None]:
+    """The policy and the model that a run, its folder, or a saved one of either has.
+
+    A `source` that is no table is refused first, and so is an `out` that could not be written.
+    """
+    if out is not None:
+        check_table_path(out, source, run)
+    check_is_table(source)
     if isinstance(run, str | os.PathLike):
         run = load_run(run) if Path(run).is_dir() else load(run)
     if isinstance(run, HiddenModel):

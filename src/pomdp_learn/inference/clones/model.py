@@ -23,6 +23,7 @@ from pomdp_learn.models.moves import Moves, build_moves
 
 _BORROWED = 8  # transitions, for an action that only a state's fellow clones have tried
 _PASSES = 3
+_SURE = 0.99
 _MOST_ASSURANCE = 100
 
 
@@ -102,10 +103,14 @@ class ClonedModel(HiddenModel):
         """From 0 to 1: how far an action tried again in an episode just repeats its outcome.
 
         Then the outcome is no draw, as the model has it, but something hidden that stays put. This
-        is Cohen's kappa for successive tries, less two standard errors.
+        is Cohen's kappa for successive tries, less two standard errors. Steps whose state is in
+        doubt do not count, as the model knows that something is hidden there.
         """
-        state = likeliest(self.beliefs(steps))
-        goes_on = np.flatnonzero(np.roll(steps["time"], -1) > 0)
+        state = likeliest(beliefs := self.beliefs(steps))
+        is_sure = beliefs[np.arange(len(state)), state] > _SURE
+        goes_on = np.flatnonzero(is_sure & (np.roll(steps["time"], -1) > 0))
+        if not len(goes_on):
+            return 0.0
         pair = grouped(state[goes_on], steps["action"][goes_on])[0]
         outcome, first = grouped(pair, steps["next_observation"][goes_on])
         shares = np.bincount(outcome) / np.bincount(pair)[pair[first]]

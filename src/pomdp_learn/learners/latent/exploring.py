@@ -9,7 +9,7 @@ from pomdp_learn.data.experience import reward_span
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.latent.planner import Planner
-from pomdp_learn.learners.latent.trials import earned, own_steps
+from pomdp_learn.learners.latent.trials import earned, few_episodes, own_steps
 from pomdp_learn.models.moves import OTHER, build_moves
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.policies.task import Task
@@ -80,7 +80,8 @@ def wandering(
     barren = np.median(batch["reward"]) == rewards.max() and not steps["terminated"].any()
     if barren and (len(rewards) < _ROAMING_STEPS or np.ptp(rewards) == 0):
         return roaming(task, rng)
-    found = earned(own_steps(batch, task), task, steps)
+    recent = steps[-max(length, few_episodes(steps, task)) :]
+    found = earned(own_steps(recent, task), task, steps)
     return Behaviour(random, exploratory=True) if found and prospect(found) <= chance else None
 
 

@@ -50,8 +50,10 @@ def from_trials(refit: Refit, plan: Policy, trials: list[Trial]) -> Conclusion:
         to_beat = assured
 
     warnings = [] if is_known else [f"too little data to estimate a value: {objection}"]
-    chance = _at_random(judge, estimate)
-    if chance.value >= to_beat if objection else chance.interval[0] >= estimate.value:
+    measured = earned(at_random(steps, task), task, steps)
+    chance = _at_random(judge, measured and judge.bounded(measured), estimate)
+    is_beaten = chance.value >= to_beat if objection else chance.interval[0] >= estimate.value
+    if is_beaten and (measured or not trials):  # a model's word does not outweigh a trial
         policy, estimate = task.random_policy(), chance
         warnings.append("no policy that was found is known to beat acting at random")
     if not is_known:
@@ -59,11 +61,9 @@ def from_trials(refit: Refit, plan: Policy, trials: list[Trial]) -> Conclusion:
     return replace(refit.conclusion(judge, policy, estimate, warnings), random=chance)
 
 
-def _at_random(judge: Judge, rival: Estimate) -> Estimate:
-    """The random policy's value: as measured, unless that leaves open how it compares with a
+def _at_random(judge: Judge, measured: Estimate | None, rival: Estimate) -> Estimate:
+    """The random policy's value: as `measured`, unless that leaves open how it compares with a
     `rival`, and the model knows better."""
-    measured = earned(at_random(judge.steps, judge.task), judge.task, judge.steps)
-    measured = measured and judge.bounded(measured)
     if measured and measured.interval[1] < rival.interval[0]:
         return measured
     found = judge.appraise(judge.task.random_policy())

@@ -10,7 +10,7 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.validation import check_range, require
 from pomdp_learn.data.clock import with_clock
-from pomdp_learn.data.experience import episode_starts, joined, no_steps, reward_span
+from pomdp_learn.data.experience import joined, no_steps, reward_span
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.data.validation import check_same_labels, check_seen, check_steps
@@ -27,7 +27,7 @@ from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.learners.latent.rehearsing import goal_is_far, quickest
 from pomdp_learn.learners.latent.scouting import Frontier, tries_wanted
 from pomdp_learn.learners.latent.symbols import Symbols
-from pomdp_learn.learners.latent.trials import Trial
+from pomdp_learn.learners.latent.trials import Trial, few_episodes
 from pomdp_learn.planning.distilling import distil
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.policies.task import Task
@@ -131,8 +131,7 @@ class LatentLearner(Learner):
             planner, refit.steps, answers, self.settings.exploration, size / len(self.steps)
         )
         self.due, self.tried, self.wanted = len(self.steps) + size, 0, tries_wanted(planner.model)
-        episode = 0 if task.continuing else len(self.steps) / len(episode_starts(self.steps))
-        length = int(max(_TRIAL_SHARE * size, LEAST_STEPS, 3 * episode))
+        length = max(int(_TRIAL_SHARE * size), LEAST_STEPS, few_episodes(self.steps, task))
         # A log's policy is always tried, and so is one plan before the end, however long it takes.
         is_owed = is_last and not self.trials and LEAST_STEPS < length <= left
         is_owed |= len(self.steps) == self.logged
@@ -220,7 +219,7 @@ class LatentLearner(Learner):
         left, may_scout = self.due - len(self.steps), self.task.query_cost is None
         may_scout &= self.settings.exploration > 0 and not self._leans_on_log
         if may_scout and goal_is_far(steps, task):
-            size = max(len(steps) // _REHEARSALS, LEAST_STEPS)
+            size = max(len(steps) // _REHEARSALS, _LEAST_SCOUTING)
             plan = quickest(steps, task, explores=True)
             return Batch(Behaviour(plan, exploratory=True), min(size, left))
         frontier = Frontier.of(steps, task, self.wanted) if may_scout else None

@@ -9,6 +9,7 @@ import numpy as np
 
 from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
+from pomdp_learn.inference.hidden_model import novelty
 from pomdp_learn.learners.latent.exploring import impatience
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.moves import OTHER, build_moves
@@ -51,7 +52,7 @@ def quickest(steps: Array, task: Task, explores: bool) -> Controller:
     row, target = pair[onward][first], steps["next_observation"][onward][first]
     arcs = row, OTHER, target, np.bincount(arc) / visits[row]
     moves = build_moves(size * actions, arcs, (size * actions, OTHER, 0, np.ones(1)))
-    novelty = 1 / (1 + visits.reshape(size, actions)) ** 2
-    rewards = novelty - 1 if explores else -1 - novelty / (1 - _DISCOUNT)
+    new = novelty(visits.reshape(size, actions))
+    rewards = new - 1 if explores else -1 - new / (1 - _DISCOUNT)
     best = action_values(Dynamics(moves, rewards, _DISCOUNT)).argmax(axis=1)
     return lookup_table(np.arange(size), best, task)

@@ -13,7 +13,12 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
-from pomdp_learn.data.experience import cut_into_episodes, episode_numbers, episodes_ended
+from pomdp_learn.data.experience import (
+    cut_into_episodes,
+    episode_numbers,
+    episode_starts,
+    episodes_ended,
+)
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.trust.corrections import ERRORS_IN_MARGIN
@@ -54,6 +59,11 @@ class Trial(NamedTuple):
         """What it is worth at least, even if it was picked for having earned most."""
         found = self.earned(steps, task)
         return found.value - _BEST_OF_MANY * found.margin if found else -np.inf
+
+
+def few_episodes(steps: Array, task: Task) -> int:
+    """The steps in which two whole episodes can be expected, or 0 in a stream."""
+    return 0 if task.continuing else int(3 * len(steps) / len(episode_starts(steps)))
 
 
 def own_steps(batch: Array, task: Task) -> Array:
