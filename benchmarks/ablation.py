@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from common import FIRST_SEED, header, main, over_seeds, row, timed
 from joblib import Parallel, delayed, parallel_config
-from large_worlds import DeepSea, Room
+from large_worlds import DeepSea, Raft, Room
 from logs import two_step
 from suite import LONG_MEMORY, PROBLEMS
 from trust import one_run
@@ -75,18 +75,23 @@ FROM_LOGS = {
     "corrections": lambda: patch.object(judge, "corrected", lambda estimate, _: estimate),
     "doubts about the route": lambda: returning(review.Review, "ventures", False),
 }
-HOMES = {
-    "optimism about the untried": ("t-maze-10, swapped", 15_000, 4),
-    "impatience + extra turns + roaming": ("t-maze-10, swapped", 15_000, 4),
-    "grown clones": ("Room(10, 6)", 10_000, 4),
-    "scouts": ("DeepSea(20)", 20_000, 4),
-    "caution where outcomes stick": ("DoorKey", 12_000, 4),
-}
+HOMES = [
+    ("optimism about the untried", "t-maze-10, swapped", 15_000, 4),
+    ("impatience + extra turns + roaming", "t-maze-10, swapped", 15_000, 4),
+    ("grown clones", "Room(10, 6)", 10_000, 4),
+    ("scouts", "DeepSea(20)", 20_000, 4),
+    ("caution where outcomes stick", "DoorKey", 12_000, 4),
+    *(("rehearsals", problem, 50_000, 2) for problem in ("MountainCar", "Acrobot", "Raft")),
+]
 ELSEWHERE = {
     "Room(10, 6)": (Room, 0.95),
     "DeepSea(20)": (lambda: DeepSea(20), 1),
     "DoorKey": (lambda: pl.make("minigrid:MiniGrid-DoorKey-5x5-v0"), 1),
+    "MountainCar": (lambda: pl.make("MountainCar-v0"), 1),
+    "Acrobot": (lambda: pl.make("Acrobot-v1"), 1),
+    "Raft": (Raft, 1),
 }
+ONLY_AT_HOME = {"rehearsals": lambda: returning(learner, "goal_is_far", False)}
 SWITCHES = {"online": ONLINE, "logs": FROM_LOGS}
 
 
@@ -127,7 +132,7 @@ def one_at_home(seed, name, problem, steps):
     make, discount = ELSEWHERE.get(problem, ((PROBLEMS | LONG_MEMORY).get(problem), None))
     with contextlib.ExitStack() as stack:
         for part in name.split(" + "):
-            stack.enter_context(ONLINE[part]())
+            stack.enter_context((ONLINE | ONLY_AT_HOME)[part]())
         run, seconds = timed(pl.learn, make(), pl.Latent(threads=1), steps=steps, seed=seed)
     return pl.evaluate(run.policy, make(), discount=discount, steps=10_000).value, seconds
 
@@ -136,7 +141,7 @@ def homes():
     """Heuristics that are for one kind of problem, on a longer run of that kind."""
     header("without", "on", "steps", "seeds", "value", "with it", "CPU s", "with it")
     whole = functools.cache(lambda *case: over_seeds(one_at_home, case[2], "nothing", *case[:2]))
-    for name, (problem, steps, seeds) in HOMES.items():
+    for name, problem, steps, seeds in HOMES:
         found = over_seeds(one_at_home, seeds, name, problem, steps), whole(problem, steps, seeds)
         row(name, problem, steps, seeds, *np.mean(found, axis=1).T.ravel())
 

@@ -140,3 +140,24 @@ class Echo(gym.Env):
         is_right = len(latest) == 3 and action == self._paid[latest]
         self._time += 1
         return int(self._shown[self._time]), float(is_right), False, self._time == 100, {}
+
+
+class Raft(gym.Env):
+    """Shows a position in the unit square. Small noisy steps, each costing 1, have to lead round a
+    wall to the far corner, which takes about 80 of them."""
+
+    def __init__(self):
+        self.observation_space, self.action_space = spaces.Box(0, 1, (2,)), spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._place, self._time = self.np_random.uniform(0.1, 0.15, 2), 0
+        return self._place.astype(np.float32), {}
+
+    def step(self, action):
+        move = 0.025 * np.array(MOVES[action]) + self.np_random.normal(0, 0.003, 2)
+        x, y = moved = np.clip(self._place + move, 0, 1)
+        self._place = self._place if 0.45 < x < 0.55 and y < 0.7 else moved
+        self._time += 1
+        arrived = bool(x > 0.85 and y < 0.15)
+        return self._place.astype(np.float32), -1.0, arrived, self._time >= 300, {}

@@ -200,3 +200,24 @@ def test_an_agent_saved_in_the_middle_of_scouting_goes_on_alike():
             agent.observe(seen, reward, over, allowed=info["action_mask"])
     kept, loaded = agents
     assert same_policy(kept.policy, loaded.policy)
+
+
+class Orchard(gymnasium.Env):
+    """Walks round 40 trees. Picking pays 1 and selling the orchard 4, in episodes of 6 steps."""
+
+    observation_space, action_space = spaces.Discrete(40), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.tree = 0, int(self.np_random.integers(20))
+        return self.tree, {}
+
+    def step(self, action):
+        self.time, self.tree = self.time + 1, (self.tree * 7 + 3) % 40
+        return self.tree, 1.0 + 3 * action, bool(action), self.time == 6, {}
+
+
+def test_a_policy_that_counts_its_steps_is_not_called_the_best_without_memory():
+    run = pl.fit(pl.simulate(Orchard(), steps=6000), discount=1)
+    assert run.hidden_model.is_visible
+    assert run.estimate.value > run.memoryless.value + 1

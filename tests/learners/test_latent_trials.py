@@ -113,3 +113,44 @@ def test_a_trial_within_one_lucky_spell_of_a_stream_proves_little():
     steps = pl.simulate(visible_model([[[1]]], [[0]]), steps=4000, continuing=True).steps
     steps["reward"] = np.repeat(np.r_[1, np.random.default_rng(0).uniform(-1, 1, 19)], 200)
     assert Trial(task.random_policy(), 0, 200).assured(steps, task) < 0
+
+
+def test_a_short_trial_that_beats_the_latest_is_run_again():
+    task = Task(Alphabet.of("ab"), Alphabet.of("x"), discount=0.95)
+    coin = visible_model([[[1]]] * 2, [[0], [0]])
+    steps = pl.simulate(pl.make(coin, max_steps=1), steps=2000).steps
+    steps["reward"] = np.arange(2000) % 2
+    lucky, usual = task.random_policy(), pl.Controller.uniform(task.actions, task.observations)
+    latent = pl.Latent().learner(task)
+    latent.steps, latent.due = steps, 3000
+    latent.trials = [Trial(lucky, 0, 100), Trial(usual, 500, 400), Trial(usual, 1500, 500)]
+    assert latent._second_trial() is None
+    steps["reward"][:100] = 1
+    assert latent._second_trial().behaviour.policy is lucky
+    assert latent.trials[0] == Trial(lucky, 2000, 500)
+
+
+class Lanes(gymnasium.Env):
+    """Episodes of 400 steps, in which only the first lane pays."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        return 0, float(action == 0), False, self.time == 400, {}
+
+
+def test_a_plan_has_a_trial_before_the_end_however_long_the_episodes(monkeypatch):
+    tried = []
+
+    def noting(refit, plan, trials):
+        tried.extend(trial.earned(refit.steps, refit.planner.model.task) for trial in trials)
+        return from_trials(refit, plan, trials)
+
+    monkeypatch.setattr(learner, "from_trials", noting)
+    pl.learn(Lanes(), steps=5000, discount=1)
+    assert tried[0].value == pytest.approx(400)

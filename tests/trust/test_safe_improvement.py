@@ -112,6 +112,17 @@ def test_a_logger_that_counts_is_copied_exactly_and_small():
     assert copy.nodes < 15
 
 
+def test_a_logger_that_looks_three_steps_back_is_copied_from_a_short_log():
+    def echoes(seed):
+        seen = np.random.default_rng(seed).integers(2, size=500)
+        table = {"observation": seen[3:], "action": seen[:-3], "reward": 0 * seen[3:]}
+        return pl.read_log(table, continuing=True)
+
+    log, later = echoes(0), echoes(1).steps
+    copy = Logger.of(log.steps, Task(log.actions, log.observations, continuing=True)).controller
+    assert copy.chances_along(later)[np.arange(len(later)), later["action"]].mean() > 0.98
+
+
 def test_a_noisy_logger_is_beaten_by_its_usual_actions():
     log = pl.simulate("t-maze-3", best("t-maze-3"), steps=1500, explore=0.3)
     usual = Logger.of(log.steps, Task(log.actions, log.observations)).without_noise()

@@ -88,6 +88,12 @@ def test_a_measurement_moves_an_estimate_as_far_as_it_is_clear(gap, value, low, 
     assert (found.value, *found.interval) == pytest.approx((value, low, high), abs=0.06)
 
 
+def test_a_tiny_sure_gap_does_not_hide_a_large_one():
+    found = corrected(Estimate(10, (9.9, 10.1), ""), [Discrepancy(0.01, 1e-6), Discrepancy(-4, 1)])
+    assert found.value == pytest.approx(7)
+    assert found.interval[0] < 6
+
+
 def test_logged_probabilities_overrule_a_model_that_the_logger_has_misled():
     """The logger mostly takes action 1 when a hidden coin is lucky, so it looks the better."""
     rng = np.random.default_rng(0)
