@@ -9,29 +9,37 @@ import pomdp_learn as pl
 def one_run(seed, name, u1, episodes, cost):
     options = {"oracle": "planner", "query_cost": cost} if cost else {}
     run, seconds = timed(pl.learn, name, pl.DualRPR(u1=u1), episodes=episodes, seed=seed, **options)
-    return run.value, run.curve[-1]["exploration"], run.queries, seconds
+    tried = run.details.get("challenger_episodes", 0) / episodes
+    return run.value, run.curve[-1]["exploration"], tried, run.queries, seconds
 
 
 def values():
-    header("task", "u1", "episodes", "query cost", "mean", "worst", "exploring", "queries", "CPU s")
-    for case in [
-        ("shuttle", 2, 1500, None),
-        ("shuttle", 2, 3000, None),
-        ("shuttle", 20, 100, 1),
-        ("shuttle", 20, 100, 3),
-        ("tiger", 2, 1500, None),
-        ("cheese", 2, 1500, None),
-        ("grid4x3", 2, 1500, None),
+    """The column "exploring" is the last batch's rate, and "challengers" their share of episodes."""
+    header(
+        "task",
+        "u1",
+        "episodes",
+        "query cost",
+        "seeds",
+        "mean",
+        "worst",
+        "exploring",
+        "challengers",
+        "queries",
+        "CPU s",
+    )
+    for *case, seeds in [
+        ("shuttle", 2, 1500, None, 100),
+        ("shuttle", 20, 100, 1, 20),
+        ("shuttle", 20, 100, 3, 20),
+        ("tiger", 2, 1500, None, 20),
+        ("cheese", 2, 1500, None, 20),
+        ("grid4x3", 2, 1500, None, 20),
     ]:
-        value, exploring, queries, seconds = over_seeds(one_run, 20, *case).T
-        row(
-            *case,
-            value.mean(),
-            value.min(),
-            f"{exploring.mean():.1%}",
-            queries.mean(),
-            f"{np.median(seconds):.2g}",
-        )
+        value, exploring, tried, queries, seconds = over_seeds(one_run, seeds, *case).T
+        shares = f"{exploring.mean():.1%}", f"{tried.mean():.0%}"
+        costs = queries.mean(), f"{np.median(seconds):.2g}"
+        row(*case, seeds, value.mean(), value.min(), *shares, *costs)
 
 
 if __name__ == "__main__":

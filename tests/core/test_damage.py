@@ -163,6 +163,20 @@ def test_an_edited_file_is_refused_or_carries_on(name, monkeypatch):
     assert not failures, "\n".join(failures)
 
 
+def test_an_edited_race_of_homing_plans_is_refused_or_carries_on():
+    agent = pl.Agent("homing-tree", actions=[0, 1], observations=["a", "b"])
+    agent.start("a")
+    while len(agent.state.session.learner.plans) < 2:
+        agent.observe("ab"[agent.steps % 3 == 0], float(agent.act()))
+    (header, arrays), rng = taken_apart("agent", agent.state), random.Random(0)
+    parts = "rounds|plans|totals|owners|moments|cycle|phases"
+    every = [edit for edit in edits(header, arrays, rng) if re.search(parts, edit[0])]
+    for _, path, value, changed in every if EDITS == "all" else rng.sample(every, 40):
+        pack("edited.npz", with_value(header, path, value), arrays | changed)
+        with warnings.catch_warnings(action="ignore"), suppress(pl.PomdpError):
+            carry_on("edited.npz", "agent", 0)
+
+
 @pytest.fixture(scope="module")
 def on_rows():
     """An agent with all that rows, masks and clones bring, and its hidden model."""

@@ -8,7 +8,7 @@ from support import Counted, dense_tables, model_from
 import pomdp_learn as pl
 from pomdp_learn.evaluation.homing import run_value
 from pomdp_learn.learners.homing.choosing import ByEnumeration, _policies
-from pomdp_learn.learners.homing.tree import CountedTree
+from pomdp_learn.learners.homing.tree import CountedTree, Rule
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -91,6 +91,22 @@ def test_the_theory_schedule_states_its_cost(caplog):
     assert "alone takes" in run.warnings[0]
 
 
+def test_in_theory_a_rare_history_earns_the_least_reward_and_a_small_sample_counts():
+    """L = 2 x 2 and epsilon = 1/4, so a history needs a 64th of the runs."""
+
+    def worth(runs):
+        """The second action pays 9 next, if the rare symbol came, which it did in 4 runs."""
+        symbols, actions = np.zeros((2, runs, 2), int)
+        symbols[:4, 1], actions[:4, 1], rewards = 1, 1, np.full((runs, 2), 5.0)
+        rewards[:4, 1], rewards[:, 0] = 9, 1
+        tree = CountedTree.empty(2)
+        tree.add(symbols, actions, rewards)
+        return tree.backward_induction(2, Rule.of_theory(tree, 2, 2, least=1)).q[0, 0]
+
+    assert worth(200) == pytest.approx(1 + (4 * 9 + 196 * 5) / 200)
+    assert worth(300) == pytest.approx(1 + (4 * 1 + 296 * 5) / 300)
+
+
 def test_a_disconnected_model_is_refused():
     model = model_from(dense_tables(0), transitions=np.tile(np.eye(3), (2, 1, 1)))
     with pytest.raises(pl.PomdpError, match="disconnected: no actions lead from state"):
@@ -106,11 +122,14 @@ def test_an_environment_that_ends_stops_the_run_and_keeps_the_policy():
 
 
 @pytest.mark.parametrize(
-    ("method", "message"),
-    [(pl.HomingSearch(max_horizon=3), "policies"), (pl.HomingTree(max_horizon=40), "cannot fit")],
+    ("name", "method", "message"),
+    [
+        ("shuttle", pl.HomingSearch(max_horizon=3), "policies"),
+        ("cheese", pl.HomingTree(max_horizon=10), "cannot fit"),
+    ],
 )
-def test_a_horizon_that_cannot_fit_is_named_and_a_shorter_one_kept(method, message):
-    run = pl.learn("shuttle", method, continuing=True, steps=300_000)
+def test_a_horizon_that_cannot_fit_is_named_and_a_shorter_one_kept(name, method, message):
+    run = pl.learn(name, method, continuing=True, steps=300_000)
     assert message in run.warnings[0]
     assert 2 <= run.details["horizon"] < method.max_horizon
     assert run.value > -0.12

@@ -2,15 +2,25 @@ import itertools
 
 import numpy as np
 import pytest
-from support import controller_from, dense_tables, model_from, random_controller_tables
+from support import (
+    controller_from,
+    dense_tables,
+    model_from,
+    random_controller_tables,
+    visible_model,
+)
 
 import pomdp_learn as pl
-from pomdp_learn.data.experience import episode_starts
+from pomdp_learn.data.experience import STEP, episode_starts
+from pomdp_learn.data.seen import Seen
 from pomdp_learn.learners.rpr.auxiliary import lemma_terms, updated_switch_counts
+from pomdp_learn.learners.rpr.challenging import action_values
 from pomdp_learn.learners.rpr.episodes import Episodes
 from pomdp_learn.learners.rpr.mixture import Mixture
 from pomdp_learn.learners.rpr.parameters import Parameters
 from pomdp_learn.learners.rpr.variational import lower_bound, under_normalised, variational_update
+from pomdp_learn.policies.task import Task
+from pomdp_learn.running.oracles import planner_policy
 
 DISCOUNT, LENGTH = 0.8, 4
 
@@ -120,11 +130,16 @@ def test_lemma_4_1_on_random_models(seed):
         expected, rel=0.02
     )
     assert 0 < found["lemma_bound"] <= found["explore_probability"]
+    lead = found["optimistic_value"] - found["empirical_value"]
+    assert found["lemma_bound"] == pytest.approx((1 - DISCOUNT) * lead / best)
+    assert found["proposition_gap"] >= lead
 
 
 def test_dual_rpr_learns_shuttle_and_stops_exploring():
-    run = pl.learn("shuttle", pl.DualRPR(u1=2), episodes=1500)
-    assert run.value > 7.2
+    """Without its challengers it would stay near 7.5."""
+    runs = [pl.learn("shuttle", pl.DualRPR(u1=2), episodes=700, seed=seed) for seed in range(3)]
+    assert np.mean([run.value for run in runs]) > 7.8
+    assert 0 < (run := runs[0]).details["challenger_episodes"] < 700 / 3
     assert run.curve[-1]["exploration"] < 0.06 < 0.5 < run.curve[0]["exploration"]
 
 
@@ -146,6 +161,45 @@ def test_a_fixed_rate_is_kept():
     assert run.curve[-2]["exploration"] == pytest.approx(0.3, abs=0.08)
 
 
-def test_the_printed_update_runs_and_falls_short():
-    run = pl.learn("shuttle", pl.DualRPR(update="single-episode", prior=1), episodes=200)
-    assert -10 < run.value < 6
+def test_no_challenger_runs_where_exploring_is_forbidden():
+    assert "challenger_episodes" not in pl.learn("shuttle", pl.RPR(rate=0), episodes=60).details
+
+
+def test_the_critic_finds_the_best_values_of_a_visible_problem():
+    """Going on pays 0 and then 2 for ever, and staying at the start pays 1."""
+    model = visible_model([np.eye(2), [[0, 1], [0, 1]]], [[1, 2], [0, 2]])
+    steps = pl.simulate(pl.make(model, max_steps=4), steps=40_000).steps
+    values = action_values(steps, 2, DISCOUNT)[steps["time"] == 0]
+    assert values[0] == pytest.approx([1 + DISCOUNT * 8, 8], abs=0.05)
+
+
+def printed(episode, query_cost=None):
+    """A learner with one region and the paper's settings, after this episode."""
+    model = visible_model([[[1]]] * 2, [[0], [0]])
+    task = Task(model.actions, model.observations, discount=DISCOUNT, query_cost=query_cost)
+    method = pl.DualRPR(update="single-episode", prior=1, meta_reward=1, regions=1, u1=20)
+    steps = np.zeros(len(episode), STEP)
+    steps["time"], steps["probability"], steps["terminated"][-1] = range(len(steps)), 1, True
+    steps["action"], steps["reward"], steps["asked"] = zip(*episode, strict=True)
+    learner = method.learner(task)
+    learner.update(steps, Seen.unmasked(2))
+    return learner
+
+
+def test_the_printed_update_takes_the_theorems_own_step_whatever_the_losses():
+    """Raised by 3, only the second step pays. So sigma is 1 there, and each action gains 1."""
+    learner = printed([(0, -3, False), (1, 10, False)])
+    assert learner.posterior.choices[0] == pytest.approx([2, 2])
+
+
+def test_the_printed_update_charges_a_query_its_whole_cost():
+    """Eq. 8 charges gamma^t c for each of the steps up to t."""
+    learner = printed([(0, 0, True), (1, 10, True)], query_cost=3)
+    assert learner.switch_counts[1] == pytest.approx(20 - 3 - 2 * DISCOUNT * 3)
+
+
+def test_the_papers_oracle_is_optimal_on_shuttle():
+    run = pl.learn("shuttle", pl.RPR(rate=1, iterations=5), episodes=60, oracle="pbvi")
+    assert run.lifetime_reward > 1
+    oracle = planner_policy(pl.make("shuttle").model, 0.95, "pbvi")
+    assert pl.evaluate(oracle, "shuttle").value == pytest.approx(8.127, abs=1e-3)

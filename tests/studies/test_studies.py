@@ -114,7 +114,13 @@ def test_a_learners_budget_replaces_the_studys():
 
 def test_the_shipped_studies_are_valid():
     arms = {path.stem: len(read_study(path).arms) for path in PAPERS.glob("*.toml")}
-    assert arms == {"figure-1": 7, "figure-2": 14, "printed-update": 3, "homing": 15}
+    assert arms == {
+        "figure-1": 7,
+        "figure-2": 14,
+        "printed-update": 4,
+        "printed-oracle": 8,
+        "homing": 15,
+    }
 
 
 def test_the_band_is_about_the_normal_one():

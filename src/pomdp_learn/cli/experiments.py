@@ -41,7 +41,7 @@ def compare(study: str, **given: Any) -> None:
 @click.argument("name")
 @_study_options
 def reproduce(name: str, **given: Any) -> None:
-    """Run a paper's experiment: figure-1, figure-2, printed-update or homing."""
+    """Run a paper's experiment: figure-1, figure-2, printed-update, printed-oracle or homing."""
     from pomdp_learn.studies import comparing
 
     _run(comparing.reproduce, name, **given)

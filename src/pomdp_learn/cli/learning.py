@@ -28,7 +28,7 @@ from pomdp_learn.core.errors import PomdpError
 @options.ends
 @options.environment
 @click.option("--max-steps", type=int, help="Truncate episodes at this length.")
-@click.option("--oracle", help="An expert to ask: planner, ask (you), or a policy file.")
+@click.option("--oracle", help="An expert to ask: planner, pbvi, ask (you), or a policy file.")
 @options.queries
 @click.option("--log", metavar="LOG", help="Earlier experience to start from.")
 @options.log_reading
@@ -62,7 +62,7 @@ def learn(
     expert: Any = Person() if oracle == "ask" else oracle
     if (
         oracle
-        and oracle not in ("ask", "planner")
+        and oracle not in ("ask", "planner", "pbvi")
         and (Path(oracle).suffix or Path(oracle).exists())
     ):
         if problem is None:

@@ -44,7 +44,7 @@ _TAGS = {
 _FIELDS: dict[str, dict[str, str | None]] = {
     "behaviour": {"boldness": "temperature"},
     "homing-learner": {"ceiling": "horizon_limit", "stream_means": "batch_means"},
-    "homing-phase": {"stream": "exploiting_reward", "exploited": "run_moments"},
+    "homing-phase": {"stream": "exploiting_reward", "exploited": None},
     "expected-counts": {"moves": "transitions", "views": "emissions", "score": "evidence"},
     "latent-learner": {
         "fit": "counts",

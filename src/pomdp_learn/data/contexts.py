@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.pacing import tick
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.data.symbols import NO_EDGES, pack, reward_classes, unpack
@@ -45,27 +45,33 @@ class Contexts:
         cls, steps: Array, least: int, longest: int, edges: Array = NO_EDGES, actions: bool = True
     ) -> "Contexts":
         """Every observation, and each context of up to `longest` tokens seen `least` times."""
+        return cls.found_in(steps, least, longest, edges, actions)[0]
+
+    @classmethod
+    def found_in(
+        cls, steps: Array, least: int, longest: int, edges: Array = NO_EDGES, actions: bool = True
+    ) -> tuple["Contexts", Array]:
+        """Those contexts, and what `locate` would give for the same steps."""
         history, levels, size = _history(steps, edges, actions), [np.zeros((4, 1), np.int64)], 1
         at, now = np.arange(len(steps)), np.zeros(len(steps), np.int64)
+        room = 2 * steps["time"] + 2  # the tokens in each step's history
         shorter = [now.copy(), now.copy()]  # each step's contexts of the last two lengths
         for length in range(1, longest + 1):
             tick()
-            keys = now[at] * _TOKENS + history[2 * at + 2 - length]
-            keys, first, which, counts = np.unique(
-                keys, return_index=True, return_inverse=True, return_counts=True
-            )
-            kept = (counts >= least) | (length == 1)
+            suffix, token = now[at], history[2 * at + 2 - length]
+            which, first = grouped(suffix, token)
+            kept = (np.bincount(which) >= least) | (length == 1)
             prefix = shorter[0][at[first[kept]] - 1]
-            suffix, token = np.divmod(keys[kept], _TOKENS)
+            suffix, token = suffix[first[kept]], token[first[kept]]
             levels.append(np.stack([suffix, prefix, token, np.full(len(token), length)]))
             at, which = at[kept[which]], which[kept[which]]
             now[at] = size + np.cumsum(kept)[which] - 1
             shorter, size = [shorter[1], now.copy()], size + len(token)
-            at = at[2 * steps["time"][at] + 2 > length]
+            at = at[room[at] > length]
             if not len(at):
                 break
         suffix, prefix, token, lengths = np.concatenate(levels, axis=1)
-        return cls(edges, suffix, prefix, token, lengths, actions)
+        return cls(edges, suffix, prefix, token, lengths, actions), now
 
     def __len__(self) -> int:
         return len(self.suffix)

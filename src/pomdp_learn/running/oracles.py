@@ -78,7 +78,14 @@ class History(Sequence[Moment]):
 Oracle = str | Policy | Callable[[History], Any]
 
 
+PLANNERS = {"planner": ("search", 60), "pbvi": ("pbvi", 600)}
+"""The oracles that plan in a known model, each with its method and its rounds of work."""
+
+
 @functools.lru_cache(maxsize=4)
-def planner_policy(model: Model, discount: float) -> Policy:
-    """The "planner" oracle. Its work is fixed, so a run with it can be repeated."""
-    return solve(model, time=None, rounds=60, threads=1, discount=discount).policy
+def planner_policy(model: Model, discount: float, name: str = "planner") -> Policy:
+    """One of the PLANNERS. Its work is fixed, so a run with it can be repeated."""
+    method, rounds = PLANNERS[name]
+    return solve(
+        model, time=None, rounds=rounds, method=method, threads=1, discount=discount
+    ).policy

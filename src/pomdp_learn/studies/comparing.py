@@ -99,7 +99,7 @@ def compare(
 def reproduce(name: str, **options: Any) -> StudyResults:
     """Run one of the papers' experiments, which are shipped as studies.
 
-    name: "figure-1", "figure-2", "printed-update" or "homing".
+    name: "figure-1", "figure-2", "printed-update", "printed-oracle" or "homing".
     options: `out`, `jobs`, `isolate`, `scheduler`, `seeds` and `progress`, as for `compare`.
     """
     studies = {path.stem: path for path in sorted(PAPERS.glob("*.toml"))}

@@ -19,6 +19,7 @@ from pomdp_learn.learners.registry import METHODS, method_named
 from pomdp_learn.models.model import Model
 from pomdp_learn.problems.catalogue import is_built_in
 from pomdp_learn.running.environment import Env, interface_of, names_file, opened, simulator_in
+from pomdp_learn.running.oracles import PLANNERS
 from pomdp_learn.studies.fingerprints import Fingerprint
 from pomdp_learn.studies.version_1 import version_1_key
 from pomdp_learn.workflows.learning import check_budget
@@ -177,7 +178,7 @@ def _arm(
     method = method_named(learner, settings)
     name, continuing = entry["name"], options.get("continuing", False)
     check_choice("continuing", continuing, (True, False))
-    check_choice("oracle", options.get("oracle", "planner"), ("planner",))
+    check_choice("oracle", options.get("oracle", "planner"), tuple(PLANNERS))
     check_budget(options.get("steps"), options.get("episodes"), continuing)
     check_number("discount", options.get("discount", 1), 0, 1)
     check_number("query_cost", options.get("query_cost", 0), 0)

@@ -36,7 +36,7 @@ from pomdp_learn.running.environment import (
     opened,
     simulator_in,
 )
-from pomdp_learn.running.oracles import Oracle, planner_policy
+from pomdp_learn.running.oracles import PLANNERS, Oracle, planner_policy
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.session import Session, starting_log
@@ -86,7 +86,7 @@ def learn(
     action_names, observation_names: what to call the actions and the columns, as for `make`.
     env_arguments: for the constructor of a Gymnasium id, such as `{"is_slippery": False}`.
     oracle: an expert to ask: "planner", a policy, or a function from the episode's history to an
-        action.
+        action. "pbvi" is the planner by point-based value iteration, with up to 2,000 beliefs.
     query_cost: the price of an answer, in reward; by default 1.
     query_budget: the most answers to ask for.
     log: earlier experience to start from, as for `read_log`.
@@ -305,12 +305,12 @@ def _check_connected(env: Env) -> None:
 
 
 def _adviser(oracle: Oracle | None, env: Env, task: Task) -> Any:
-    if isinstance(oracle, str) and oracle == "planner":
+    if isinstance(oracle, str) and oracle in PLANNERS:
         try:
             model = model_of(env)
         except PomdpError as error:
             raise PomdpError(f"the planner cannot be the oracle: {error}") from None
-        return planner_policy(model, planning_discount(task.discount, task.continuing))
+        return planner_policy(model, planning_discount(task.discount, task.continuing), oracle)
     if oracle is None or isinstance(oracle, Policy) or callable(oracle):
         return oracle
-    raise unknown("oracle", oracle, ["planner", "a policy", "a function of the history"])
+    raise unknown("oracle", oracle, [*PLANNERS, "a policy", "a function of the history"])

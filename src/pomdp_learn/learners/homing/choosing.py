@@ -7,7 +7,7 @@ import numpy as np
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import LimitError
 from pomdp_learn.learners.homing.cycle import TreePolicy, reachable
-from pomdp_learn.learners.homing.tree import CountedTree
+from pomdp_learn.learners.homing.tree import CountedTree, Rule
 
 MOST_POLICIES = 100_000
 MOST_HISTORIES = 200_000
@@ -18,9 +18,10 @@ _VISITS_BEFORE_ELIMINATION = 30
 class ByInduction:
     """Algorithm 2: count what follows each history, and plan by backward induction."""
 
-    def best_policy(self, tree: CountedTree, horizon: int) -> TreePolicy:
-        q, error = tree.backward_induction(horizon, pessimism=1.0)
-        return tree.policy_of(horizon, np.where(tree.counts > 0, q - error, -np.inf).argmax(axis=1))
+    def best_policy(self, tree: CountedTree, horizon: int, rule: Rule) -> TreePolicy:
+        q, error = tree.backward_induction(horizon, rule)
+        scores = np.where(tree.counts > 0, q - rule.pessimism * error, -np.inf)
+        return tree.policy_of(horizon, scores.argmax(axis=1), rule)
 
     def exploration_policy(self, tree: CountedTree, horizon: int, eliminate: bool) -> Array:
         """[history, action] chances, even among the actions that may yet be best there.
@@ -64,11 +65,10 @@ class ByEnumeration:
     A run counts toward every policy that would have acted as it did.
     """
 
-    def best_policy(self, tree: CountedTree, horizon: int) -> TreePolicy:
+    def best_policy(self, tree: CountedTree, horizon: int, rule: Rule) -> TreePolicy:
         policies, means, errors = _policies(tree, horizon)
-        return tree.policy_of(
-            horizon, _choice_counts(tree, policies[(means - errors).argmax(), None]).argmax(axis=1)
-        )
+        best = policies[(means - rule.pessimism * errors).argmax(), None]
+        return tree.policy_of(horizon, _choice_counts(tree, best).argmax(axis=1), rule)
 
     def exploration_policy(self, tree: CountedTree, horizon: int, eliminate: bool) -> Array:
         """[history, action] chances that amount to running a random one of the policies left."""
@@ -77,7 +77,7 @@ class ByEnumeration:
             policies = policies[
                 means + _CONFIDENCE * errors >= (means - _CONFIDENCE * errors).max()
             ]
-        rare = tree.counts < _VISITS_BEFORE_ELIMINATION
+        rare = eliminate & (tree.counts < _VISITS_BEFORE_ELIMINATION)
         counts = _choice_counts(tree, policies) + rare * len(policies)
         return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 

@@ -34,28 +34,92 @@ class Cycle(NamedTuple):
     depths: Array
 
 
+class Homing(NamedTuple):
+    """`repeats` runs of a `strategy`, each of `time` choices."""
+
+    strategy: Strategy
+    time: int
+    repeats: int
+
+    @property
+    def steps(self) -> float:
+        """The real steps that it takes, on average."""
+        return self.repeats * self.time * (1 - self.strategy.stay)
+
+    def moves(
+        self, edges: Array, first: int, roots: Array
+    ) -> tuple[list[tuple[Any, Any, Any, Any]], Array, tuple[Array, Array]]:
+        """The moves and choices of its nodes, and the nodes to enter with their chances.
+
+        A node is (real steps left, node of the strategy), and they are numbered from `first`. One
+        of the `roots`, at random, follows the last step. Symbols class rewards at `edges`.
+        """
+        strategy, homing_time, repeats = self
+        own, evenly = strategy.controller, np.full(len(roots), 1 / len(roots))
+        actions, moves = len(own.actions), own.moves
+        # At least half of the choices are real steps, so this refuses nothing that would fit.
+        limits.check_limit("homing nodes", homing_time * repeats // 2, limits.NODES)
+        lengths = strategy.real_steps(homing_time * repeats)
+        longest = int(np.flatnonzero(lengths)[-1])
+        limits.check_limit("homing nodes", longest * own.nodes, limits.NODES)
+        starting = slice(moves.offsets[-2], None)
+        usual = moves.symbol[starting] == moves.symbol[starting][0]
+        start, start_chances = moves.target[starting][usual], moves.weight[starting][usual]
+
+        # The strategy's moves, with each of its reward classes divided into the cycle's.
+        inner = moves.row < moves.start_row
+        row, symbol, target, weight = (part[inner] for part in (moves.row, *moves[1:]))
+        coarse = reward_classes(own.reward_edges, class_examples(edges))
+        observation, reward_class = unpack(symbol, own.reward_classes)
+        copies = np.where(symbol == OTHER, 1, np.bincount(coarse)[reward_class])
+        finer = spans(pack(observation, np.searchsorted(coarse, reward_class), len(coarse)), copies)
+        row, symbol, target, weight = (
+            np.repeat(part, copies) for part in (row, symbol, target, weight)
+        )
+        symbol = np.where(symbol == OTHER, OTHER, finer)
+        every_row = np.arange(own.choices.size)
+        stays = np.setdiff1d(every_row, row[symbol == OTHER])
+
+        groups: list[tuple[Any, Any, Any, Any]] = []
+        for left in range(1, longest + 1):
+            here, below = first + (left - 1) * own.nodes, first + (left - 2) * own.nodes
+            if left == 1:
+                groups.append((here * actions + every_row[:, None], OTHER, roots, evenly))
+            elif not strategy.stay and (left - 1) % homing_time == 0:
+                groups.append(
+                    (here * actions + every_row[:, None], OTHER, below + start, start_chances)
+                )
+            else:
+                groups.append((here * actions + row, symbol, below + target, weight))
+                groups.append((here * actions + stays, OTHER, below + stays // actions, 1.0))
+        choices = np.tile(own.choices, (longest, 1))
+        if not strategy.stay:
+            return groups, choices, (first + (longest - 1) * own.nodes + start, start_chances)
+        # The walk's length is drawn after its first step, so that each leaf needs only two edges.
+        opening = first + longest
+        after = np.r_[roots, first + np.arange(longest - 1)]
+        rows = opening * actions + every_row[:, None]
+        onward = np.r_[lengths[1] * evenly, lengths[2 : longest + 1]] / (1 - lengths[0])
+        groups.append((rows, OTHER, after, onward))
+        entries = np.r_[roots, opening], np.r_[lengths[0] * evenly, 1 - lengths[0]]
+        return groups, np.vstack([choices, own.choices]), entries
+
+
 def build_cycle(
     task: Task,
     histories: Histories,
     policy: TreePolicy,
     edges: Array,
-    strategy: Strategy,
-    homing_time: int,
-    repeats: int,
+    homing: Homing,
 ) -> Cycle:
-    """The controller for `policy`, whose symbols class rewards at `edges`.
-
-    Homing is `repeats` runs of the strategy, each of `homing_time` choices. The cycle starts there.
-    """
+    """The controller for `policy`, whose symbols class rewards at `edges`. It starts by homing."""
     actions, horizon = len(task.actions), policy.horizon
     kept = np.flatnonzero(reachable(histories, policy.choices, horizon))
     # Nodes: the histories kept, one node at each depth for all others, then the homing nodes.
     off_tree, first_homing = len(kept), len(kept) + horizon
     depths = np.r_[histories.depth[kept], np.arange(horizon)]
     choices = np.vstack([policy.choices[kept], np.tile(policy.default, (horizon, 1))])
-    homing, homing_choices, entries = _homing_moves(
-        strategy, edges, homing_time, repeats, first_homing
-    )
+    homing_moves, homing_choices, entries = homing.moves(edges, first_homing, np.zeros(1, np.int64))
 
     node, action = np.indices(choices.shape).reshape(2, -1)  # a mask may impose any action
     last, row = depths[node] == horizon - 1, node * actions + action
@@ -71,7 +135,7 @@ def build_cycle(
         ),
         (row[~last], OTHER, off_tree + depths[node[~last]] + 1, 1.0),
         (np.r_[row[last], start_row][:, None], OTHER, *entries),
-        *homing,
+        *homing_moves,
     )
     controller = Controller(
         moves=moves,
@@ -90,59 +154,3 @@ def reachable(histories: Histories, choices: Array, horizon: int) -> Array:
         parent = histories.parent[level]
         reached[level] &= reached[parent] & (choices[parent, histories.action[level]] > 0)
     return reached
-
-
-def _homing_moves(
-    strategy: Strategy, edges: Array, homing_time: int, repeats: int, first: int
-) -> tuple[list[tuple[Array, Array, Array, Array]], Array, tuple[Array, Array]]:
-    """The homing nodes' moves and choices, and the nodes to enter with their chances.
-
-    A node is (real steps left, node of the strategy). Node 0 of the cycle follows the last step.
-    """
-    own = strategy.controller
-    actions, moves = len(own.actions), own.moves
-    # At least half of the choices are real steps, so this refuses nothing that would fit.
-    limits.check_limit("homing nodes", homing_time * repeats // 2, limits.NODES)
-    lengths = strategy.real_steps(homing_time * repeats)
-    longest = int(np.flatnonzero(lengths)[-1])
-    limits.check_limit("homing nodes", longest * own.nodes, limits.NODES)
-    starting = slice(moves.offsets[-2], None)
-    usual = moves.symbol[starting] == moves.symbol[starting][0]
-    start, start_chances = moves.target[starting][usual], moves.weight[starting][usual]
-
-    # The strategy's moves, with each of its reward classes divided into the cycle's.
-    inner = moves.row < moves.start_row
-    row, symbol, target, weight = (part[inner] for part in (moves.row, *moves[1:]))
-    coarse = reward_classes(own.reward_edges, class_examples(edges))
-    observation, reward_class = unpack(symbol, own.reward_classes)
-    copies = np.where(symbol == OTHER, 1, np.bincount(coarse)[reward_class])
-    finer = spans(pack(observation, np.searchsorted(coarse, reward_class), len(coarse)), copies)
-    row, symbol, target, weight = (
-        np.repeat(part, copies) for part in (row, symbol, target, weight)
-    )
-    symbol = np.where(symbol == OTHER, OTHER, finer)
-    every_row = np.arange(own.choices.size)
-    stays = np.setdiff1d(every_row, row[symbol == OTHER])
-
-    groups: list[tuple[Any, Any, Any, Any]] = []
-    for left in range(1, longest + 1):
-        here, below = first + (left - 1) * own.nodes, first + (left - 2) * own.nodes
-        if left == 1:
-            groups.append((here * actions + every_row, OTHER, 0, 1.0))
-        elif not strategy.stay and (left - 1) % homing_time == 0:
-            groups.append(
-                (here * actions + every_row[:, None], OTHER, below + start, start_chances)
-            )
-        else:
-            groups.append((here * actions + row, symbol, below + target, weight))
-            groups.append((here * actions + stays, OTHER, below + stays // actions, 1.0))
-    choices = np.tile(own.choices, (longest, 1))
-    if not strategy.stay:
-        return groups, choices, (first + (longest - 1) * own.nodes + start, start_chances)
-    # The walk's length is drawn after its first step, so that each leaf needs only two edges.
-    opening = first + longest
-    after = np.r_[0, first + np.arange(longest - 1)]
-    rows = opening * actions + every_row[:, None]
-    groups.append((rows, OTHER, after, lengths[1 : longest + 1] / (1 - lengths[0])))
-    entries = np.array([0, opening]), np.array([lengths[0], 1 - lengths[0]])
-    return groups, np.vstack([choices, own.choices]), entries

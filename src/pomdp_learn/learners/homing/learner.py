@@ -1,4 +1,4 @@
-"""The phases that both homing algorithms share: explore, exploit, home after every run, grow."""
+"""Homing with the paper's plain tree of histories, whose horizon grows by one in each phase."""
 
 import logging
 import math
@@ -9,79 +9,59 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.errors import LimitError, check_count
+from pomdp_learn.core.errors import LimitError
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.limits import NODES, UNLIMITED
+from pomdp_learn.core.limits import LARGEST_REWARD, UNLIMITED
 from pomdp_learn.core.pacing import is_timed
 from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.experience import joined, no_steps
 from pomdp_learn.data.seen import Seen
-from pomdp_learn.data.symbols import NO_EDGES, choose_edges, symbols_of
-from pomdp_learn.data.validation import check_same_labels, check_steps
-from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
+from pomdp_learn.data.symbols import symbols_of
+from pomdp_learn.data.validation import check_steps
+from pomdp_learn.learners.base import Batch, Conclusion, Task
 from pomdp_learn.learners.homing.choosing import MOST_HISTORIES, pairs_to_measure
 from pomdp_learn.learners.homing.cycle import NO_DEPTH, Cycle, TreePolicy, build_cycle
+from pomdp_learn.learners.homing.minimising import minimised
 from pomdp_learn.learners.homing.phases import (
-    EXPLOITING,
-    EXPLORING,
-    HOMING,
     Phase,
     theory_phase,
 )
-from pomdp_learn.learners.homing.tree import CountedTree
-from pomdp_learn.policies.homing import LONGEST_ESTIMATE, Strategy, estimate_homing_time
-from pomdp_learn.policies.policy import Controller
+from pomdp_learn.learners.homing.surveying import EXPLORING_SHARE, FOREIGN_STEPS, SurveyingLearner
+from pomdp_learn.learners.homing.tree import PRACTICAL, CountedTree, Rule
+from pomdp_learn.policies.homing import Strategy
 from pomdp_learn.running.runner import CHUNK, Behaviour
 
-_SURVEY_STEPS = 20_000
 _RUNS_A_PAIR = 3
 _FIRST_RUNS = 300
-_EXPLORING_SHARE = 0.6
 _ROUND_GROWTH = 0.5
-_FOREIGN_STEPS = "these steps are not from the homing learner's own controller"
 
 
 @storable("homing-learner")
-@dataclass(eq=False)
-class HomingLearner(Learner):
-    """`settings` is a HomingSearch or a HomingTree.
+@dataclass(eq=False, kw_only=True)
+class HomingLearner(SurveyingLearner):
+    """Each phase explores, and then exploits. It homes after every run.
 
-    A survey by the strategy alone comes first, to find the reward classes and K_H.
-
-    best, best_horizon: the latest controller to be exploited, and its t.
     depths: [node] of the controller now running (see `Cycle`).
-    edges: where rewards are cut into classes.
-    homing_time: K_H.
     horizon_limit: the longest horizon that is allowed and fits.
+    least_reward: of any step since the survey.
     round_ends: the step of this phase at which the exploration policy is next chosen.
     unfinished: the steps of a run that the last batch cut short.
-    survey: its steps and its total reward.
     batch_means: the size and the mean reward of each batch that `best` has run.
     """
 
-    settings: Any
-    task: Task
-    strategy: Strategy
     tree: CountedTree
-    best: Controller
     depths: Array = field(default_factory=lambda: np.zeros(0, np.int64))
-    edges: Array = field(default_factory=NO_EDGES.copy)
-    homing_time: int = 0
-    best_horizon: int = 0
     horizon_limit: int = 100
     round_ends: int = 0
+    least_reward: float = LARGEST_REWARD
     unfinished: Array = field(default_factory=no_steps)
-    survey: tuple[int, float] = (0, 0.0)
-    phases: list[Phase] = field(default_factory=list)
     batch_means: list[tuple[int, float]] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, settings: Any, task: Task) -> "HomingLearner":
         strategy = Strategy.of(settings.homing, task.actions, task.observations)
-        learner = cls(
-            settings, task, strategy, CountedTree.empty(len(task.actions)), task.random_policy()
-        )
+        best, tree = task.random_policy(), CountedTree.empty(len(task.actions))
+        learner = cls(settings=settings, task=task, strategy=strategy, best=best, tree=tree)
         fitting = _longest_horizon(task)
         learner.horizon_limit = min(settings.max_horizon or fitting, fitting)
         if (settings.max_horizon or 0) > fitting:
@@ -92,41 +72,19 @@ class HomingLearner(Learner):
         return learner
 
     def validate(self) -> None:
-        task, homing = self.task, self.strategy.controller
-        actions, observations = len(task.actions), len(task.observations)
-        require(hasattr(self.settings, "algorithm"), "its settings are another learner's")
-        self.settings.check(task.continuing)
-        for controller in (self.best, homing):
-            check_same_labels(controller, task)
-        check_array("edges", self.edges, np.float64, (None,))
-        require((np.diff(self.edges) > 0).all(), "the reward edges must rise")
-        self.tree.check(actions, observations * (len(self.edges) + 1))
+        super().validate()
+        task, actions, observations = self.task, len(self.task.actions), len(self.task.observations)
+        self.tree.check(actions, self._symbols)
         horizons = [self.horizon_limit, *(phase.horizon for phase in self.phases)]
         check_range("each horizon", horizons, 1, _longest_horizon(task))
         check_range("best_horizon", self.best_horizon, 0, _longest_horizon(task))
         check_array("depths", self.depths, np.int64, (None,), NO_DEPTH, max(horizons) - 1)
         check_steps("unfinished", self.unfinished, actions, observations, from_start=False)
         check_range("each unfinished node", self.unfinished["node"], 0, len(self.depths) - 1)
+        check_range("least_reward", self.least_reward, -LARGEST_REWARD, LARGEST_REWARD)
         check_range("round_ends", self.round_ends, 0, UNLIMITED)
-        check_range("the survey's steps", self.survey[0], 0, UNLIMITED)
         check_range("each batch's size", [size for size, _ in self.batch_means], 1, UNLIMITED)
-        check_range("each reward", [self.survey[1], *(mean for _, mean in self.batch_means)])
-        if self.phases:
-            check_count("homing_time", self.homing_time, 1, NODES)
-            require(np.isin(homing.reward_edges, self.edges).all(), "a reward edge is missing")
-
-    def first_batch(self) -> Batch:
-        """A given K_H spares most of the survey. A user's strategy would hide other rewards."""
-        known = self.settings.homing_time or self.strategy.length
-        steps = min(
-            _SURVEY_STEPS // (10 if known else 1), max((self.task.steps or 50_000) // 20, 200)
-        )
-        return Batch(
-            Behaviour(
-                self.task.random_policy() if known else self.strategy.controller, exploratory=True
-            ),
-            steps,
-        )
+        check_range("each batch's mean", [mean for _, mean in self.batch_means])
 
     def update(self, steps: Array, seen: Seen) -> Batch:
         if not self.phases:
@@ -145,14 +103,9 @@ class HomingLearner(Learner):
             return Batch(None, min(self.round_ends - phase.taken, self._batch_steps()))
         return self._explore()
 
-    def policy(self) -> Controller:
-        return self.best
-
     def conclude(self, steps: Array, seen: Seen) -> Conclusion:
         if not self.phases:
-            return Conclusion(
-                self.best, warnings=("too few steps to learn anything: the policy is random",)
-            )
+            return self._too_early()
         phase = self.phases[-1]
         was_exploring = phase.exploring
         self._count(steps)
@@ -162,14 +115,7 @@ class HomingLearner(Learner):
             self._exploit()
         if self.best_horizon < min(self.settings.max_horizon or 0, self.horizon_limit):
             self.warnings.append(f"the steps ran out at horizon {self.best_horizon}")
-        details = {
-            "horizon": self.best_horizon,
-            "homing_time": self.homing_time,
-            "histories": len(self.tree.histories),
-            "survey_steps": self.survey[0],
-            "survey_reward": self.survey[1],
-            "phases": [phase.report() for phase in self.phases if phase.taken],
-        }
+        details = self._details() | {"histories": len(self.tree.histories)}
         return Conclusion(
             self.best, self._estimate(), details=details, warnings=tuple(self.warnings)
         )
@@ -183,52 +129,31 @@ class HomingLearner(Learner):
         error = math.sqrt(sizes @ (means - mean) ** 2 / (len(means) - 1) / sizes.sum())
         return Estimate.around(mean, error, len(means), "exploiting")
 
-    def _read_survey(self, steps: Array) -> None:
-        self.survey = len(steps), float(steps["reward"].sum())
-        self.edges = np.union1d(
-            choose_edges(steps["reward"]), self.strategy.controller.reward_edges
-        )
-        time = (
-            self.settings.homing_time
-            or self.strategy.length
-            or estimate_homing_time(self.strategy, steps, self.edges)
-        )
-        self.homing_time = time or min(LONGEST_ESTIMATE, len(steps) // 10)
-        if time is None:
-            self._warn(
-                f"the stream still remembers its past after {self.homing_time} homing steps; it "
-                "may be disconnected or slow to mix, so give homing_time or a better strategy"
-            )
-
     def _next_phase(self) -> Batch:
-        previous = self.phases[-1] if self.phases else None
-        now = previous.first_step + previous.taken if previous else self.survey[0]
-        homing_steps = self.homing_time * (1 - self.strategy.stay)
+        previous, now = self.phases[-1] if self.phases else None, self._now
         horizon = min(previous.horizon + 1, self.horizon_limit) if previous else 1
         if self.settings.schedule == "theory":
-            sizes = len(self.task.actions), len(self.task.observations) * (len(self.edges) + 1)
+            sizes, homing_steps = (len(self.task.actions), self._symbols), self._homing(1).steps
             phase = theory_phase(self.settings.algorithm, horizon, now, sizes, homing_steps)
+            self.tree = CountedTree.empty(sizes[0])  # earlier runs were homed less exactly
             logging.getLogger("pomdp_learn").info(
                 f"Phase {horizon} will explore for {phase.explore_for:.3g} steps, "
                 f"then exploit for {phase.exploit_for:.3g}."
             )
-            if phase.explore_for + phase.exploit_for > (self.task.steps or math.inf) - now:
+            if phase.explore_for + phase.exploit_for > self._left:
                 self._warn(
                     f"on the theory schedule, phase {horizon} alone takes "
                     f"{phase.explore_for + phase.exploit_for:.3g} steps"
                 )
         else:
-            phase = self._practical_phase(previous, horizon, now, homing_steps)
+            phase = self._practical_phase(previous, horizon)
         self.phases.append(phase)
         return self._explore()
 
-    def _practical_phase(
-        self, previous: Phase | None, horizon: int, now: int, homing_steps: float
-    ) -> Phase:
+    def _practical_phase(self, previous: Phase | None, horizon: int) -> Phase:
         """Each phase is twice as long as the one before, and the last takes all that is left."""
-        repeats = self.settings.repeats or (1 if self.strategy.length else 3)
-        run_steps = horizon + repeats * homing_steps
-        left = self.task.steps - now if self.task.steps and self.task.steps > now else math.inf
+        repeats, left = self._usual_repeats, self._left
+        run_steps = horizon + self._homing(repeats).steps
         if previous is None:
             length = min(
                 _FIRST_RUNS * run_steps,
@@ -246,8 +171,8 @@ class HomingLearner(Learner):
         if (is_last and left < math.inf) or left < 2 * length:
             length = left
         length = max(int(length), 10 * math.ceil(run_steps))
-        exploring = int(_EXPLORING_SHARE * length)
-        return Phase(horizon, now, exploring, length - exploring, repeats, repeats)
+        exploring = int(EXPLORING_SHARE * length)
+        return Phase(horizon, self._now, exploring, length - exploring, repeats, repeats)
 
     def _worth_growing(self, horizon: int, steps: float, run_steps: float) -> bool:
         """Whether these steps can measure a tree one step deeper. A given max_horizon insists."""
@@ -285,23 +210,22 @@ class HomingLearner(Learner):
     def _exploit(self) -> Batch:
         phase = self.phases[-1]
         try:
-            policy = self.settings.algorithm.best_policy(self.tree, phase.horizon)
+            policy = self.settings.algorithm.best_policy(self.tree, phase.horizon, self._rule())
         except LimitError as error:
             return self._fall_back(error)
         cycle = self._cycle(policy, phase.exploit_repeats)
-        self.best, self.best_horizon, self.batch_means = cycle.controller, phase.horizon, []
+        self.best, self.best_horizon = minimised(cycle.controller), phase.horizon
+        self.batch_means = []
         return self._run(cycle, self._batch_steps())
 
+    def _rule(self) -> Rule:
+        if self.settings.schedule != "theory":
+            return PRACTICAL
+        return Rule.of_theory(self.tree, self.phases[-1].horizon, self._symbols, self.least_reward)
+
     def _cycle(self, policy: TreePolicy, repeats: int) -> Cycle:
-        return build_cycle(
-            self.task,
-            self.tree.histories,
-            policy,
-            self.edges,
-            self.strategy,
-            self.homing_time,
-            repeats,
-        )
+        homing = self._homing(repeats)
+        return build_cycle(self.task, self.tree.histories, policy, self.edges, homing)
 
     def _run(self, cycle: Cycle, steps: float) -> Batch:
         self.depths, self.unfinished = cycle.depths, no_steps()
@@ -322,32 +246,20 @@ class HomingLearner(Learner):
     def _count(self, steps: Array) -> None:
         """Enter steps in the phase's accounts, and their whole runs in the tree."""
         phase = self.phases[-1]
-        require((steps["node"] < len(self.depths)).all(), _FOREIGN_STEPS)
+        require((steps["node"] < len(self.depths)).all(), FOREIGN_STEPS)
         in_run = self.depths[steps["node"]] != NO_DEPTH
-        paid, runs = float(steps["reward"].sum()), steps.take(np.flatnonzero(in_run))
-        own = np.array([len(runs), runs["reward"].sum()])
-        phase.spent[EXPLORING if phase.exploring else EXPLOITING] += own
-        phase.spent[HOMING] += np.array([len(steps), paid]) - own
-        runs = joined(self.unfinished, runs)
+        runs = joined(self.unfinished, steps.take(np.flatnonzero(in_run)))
         ends = np.flatnonzero(self.depths[runs["node"]] == phase.horizon - 1)
-        require((ends >= phase.horizon - 1).all(), _FOREIGN_STEPS)
+        require((ends >= phase.horizon - 1).all(), FOREIGN_STEPS)
         self.unfinished = joined(runs[ends.max(initial=-1) + 1 :])
         runs = runs.take(ends[:, None] + np.arange(1 - phase.horizon, 1))
         if phase.exploring:
             seen = symbols_of(runs["next_observation"], runs["reward"], self.edges)
             self.tree.add(np.roll(seen, 1, axis=1), runs["action"], runs["reward"])
         elif len(steps):
-            phase.run_moments += [
-                (runs["reward"].mean(axis=1) ** power).sum() for power in range(3)
-            ]
-            phase.exploiting_reward += paid
-            self.batch_means.append((len(steps), paid / len(steps)))
-        phase.taken += len(steps)
-
-    def _warn(self, message: str) -> None:
-        """Say it now, as the run may be long, and again with the result."""
-        self.warnings.append(message)
-        logging.getLogger("pomdp_learn").info(message[0].upper() + message[1:] + ".")
+            self.batch_means.append((len(steps), float(steps["reward"].mean())))
+        self.least_reward = float(steps["reward"].min(initial=self.least_reward))
+        self._enter(steps["reward"], in_run)
 
 
 def _longest_horizon(task: Task) -> int:

@@ -8,7 +8,6 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.validation import check_array, check_range
 
@@ -25,7 +24,6 @@ class Phase:
     explore_repeats, exploit_repeats: how many times K_H to home for after each run.
     exploiting_reward: the reward of all the exploiting steps, homing included.
     spent: [activity, steps or reward].
-    run_moments: the count, sum and sum of squares of the exploiting runs' mean rewards.
     """
 
     horizon: int
@@ -37,7 +35,6 @@ class Phase:
     taken: int = 0
     exploiting_reward: float = 0.0
     spent: Array = field(default_factory=lambda: np.zeros((3, 2)))
-    run_moments: Array = field(default_factory=lambda: np.zeros(3))
 
     def validate(self) -> None:
         check_range("first_step and taken", [self.first_step, self.taken], 0, UNLIMITED)
@@ -45,8 +42,6 @@ class Phase:
         check_range("its repeats", [self.explore_repeats, self.exploit_repeats], 1, 1000)
         check_range("exploiting_reward", self.exploiting_reward)
         check_array("spent", self.spent, np.float64, (len(ACTIVITIES), 2))
-        check_array("run_moments", self.run_moments, np.float64, (3,))
-        check_range("the number of runs", self.run_moments[0], 0, UNLIMITED)
 
     @property
     def exploring(self) -> bool:
@@ -56,22 +51,16 @@ class Phase:
     def left_in_stage(self) -> float:
         return self.explore_for + (0 if self.exploring else self.exploit_for) - self.taken
 
-    def estimate(self) -> Estimate | None:
-        """The policy's mean reward a step over its t steps, from runs made after it was chosen."""
-        runs, total, squares = self.run_moments
-        if runs < 2:
-            return None
-        variance = max(squares - total**2 / runs, 0) / (runs - 1)
-        return Estimate.around(
-            total / runs, math.sqrt(variance / runs), int(runs), "exploiting runs"
-        )
-
     def report(self) -> dict[str, Any]:
-        estimate, exploiting = self.estimate(), self.taken - self.explore_for
+        """Its `estimate` is the policy's mean reward in the runs made after it was chosen."""
+        (in_runs, earned), exploiting = (
+            self.spent[EXPLOITING].tolist(),
+            self.taken - self.explore_for,
+        )
         row = {
             "horizon": self.horizon,
             "first_step": self.first_step,
-            "estimate": estimate.value if estimate else None,
+            "estimate": earned / in_runs if in_runs else None,
             "cycle_reward": self.exploiting_reward / exploiting if exploiting > 0 else None,
         }
         for name, (steps, reward) in zip(("explore", "exploit", "homing"), self.spent, strict=True):

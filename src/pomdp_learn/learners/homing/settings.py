@@ -10,12 +10,16 @@ from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.learners.base import Method, Task
 from pomdp_learn.learners.homing.choosing import ByEnumeration, ByInduction
 from pomdp_learn.learners.homing.learner import HomingLearner
+from pomdp_learn.learners.homing.long_runs import LongRunLearner
+from pomdp_learn.learners.homing.proposing import ByFolding, ByMutation
 from pomdp_learn.policies.homing import check_homing
 from pomdp_learn.policies.policy import Controller
 
+_LONGEST_PLAIN = 10
+
 
 @dataclass(frozen=True, kw_only=True)
-class Homing(Method):
+class HomingMethod(Method):
     """What the two algorithms share. `HomingTree` documents the settings."""
 
     episodic: ClassVar[bool] = False
@@ -26,6 +30,7 @@ class Homing(Method):
     usual_budget: ClassVar[dict[str, int]] = {"steps": 2_000_000}
     most_timed_steps: ClassVar[int] = UNLIMITED
     algorithm: ClassVar[ByInduction | ByEnumeration]
+    proposer: ClassVar[ByFolding | ByMutation]
 
     max_horizon: int | None = None
     schedule: str = "practical"
@@ -34,38 +39,41 @@ class Homing(Method):
     repeats: int | None = None
 
     def __post_init__(self) -> None:
-        for name, most in (("max_horizon", 100), ("homing_time", 10_000), ("repeats", 30)):
+        for name, most in (("max_horizon", UNLIMITED), ("homing_time", 10_000), ("repeats", 30)):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), 1, most)
         check_choice("schedule", self.schedule, ("practical", "theory"))
         check_homing(self.homing)
 
-    def learner(self, task: Task) -> HomingLearner:
-        return HomingLearner.of(self, task)
+    def learner(self, task: Task) -> HomingLearner | LongRunLearner:
+        is_plain = self.schedule == "theory" or (self.max_horizon or UNLIMITED) <= _LONGEST_PLAIN
+        return (HomingLearner if is_plain else LongRunLearner).of(self, task)
 
 
 @storable("homing-search")
 @dataclass(frozen=True, kw_only=True)
-class HomingSearch(Homing):
-    """Algorithm 1 of Even-Dar, Kakade and Mansour: search among all t-step policies.
+class HomingSearch(HomingMethod):
+    """Algorithm 1 of Even-Dar, Kakade and Mansour: try policies in homed runs, and keep the best.
 
-    It can list the policies of only a few steps, so `HomingTree` goes further.
+    It tries small controllers or, where `HomingTree` would use its plain tree, every t-step policy.
 
     max_horizon, schedule, homing, homing_time, repeats: as for `HomingTree`.
     """
 
     name: ClassVar[str] = "homing-search"
     algorithm = ByEnumeration()
+    proposer = ByMutation()
 
 
 @storable("homing-tree")
 @dataclass(frozen=True, kw_only=True)
-class HomingTree(Homing):
+class HomingTree(HomingMethod):
     """Algorithm 2 of Even-Dar, Kakade and Mansour: backward induction on a tree of histories.
 
     It learns from one unbroken stream, by runs of t steps with a homing strategy between them.
 
-    max_horizon: the longest run to learn. By default it grows for as long as the steps allow.
+    max_horizon: the longest run to learn. By default it doubles in each phase, and the tree is
+        folded by contexts. Up to 10, or on the theory schedule, it is the paper's plain tree.
     schedule: "practical", or the paper's "theory".
     homing: a list of actions or a controller; by default the random walk with stay actions.
     homing_time: K_H, the choices that halve the distance between beliefs. By default it is a
@@ -76,3 +84,4 @@ class HomingTree(Homing):
 
     name: ClassVar[str] = "homing-tree"
     algorithm = ByInduction()
+    proposer = ByFolding()

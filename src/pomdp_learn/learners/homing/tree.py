@@ -1,5 +1,6 @@
 """What has followed each history since homing, and backward induction on those counts."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,7 +13,29 @@ from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.learners.histories import NONE, PARENT, Histories
 from pomdp_learn.learners.homing.cycle import TreePolicy
 
-_LEAST_VISITS = 5
+
+class Rule(NamedTuple):
+    """How a policy is chosen from counts.
+
+    A history with fewer than `least_visits` is ignored. Each step from there earns the
+    `ignored_reward`, or if that is None the best action's overall mean. An action's value loses
+    `pessimism` standard errors.
+    """
+
+    least_visits: float
+    ignored_reward: float | None
+    pessimism: float
+
+    @classmethod
+    def of_theory(cls, tree: "CountedTree", horizon: int, symbols: int, least: float) -> "Rule":
+        """Algorithm 2 ignores histories rarer than epsilon / L^t, for epsilon = 1 / t^2 and
+        L = actions * symbols. They earn 0 on a scale from 0 to 1, which is the `least` reward."""
+        log_share = -2 * math.log(horizon) - horizon * math.log(tree.counts.shape[1] * symbols)
+        return cls(math.exp(log_share) * tree.counts[0].sum(), least, 0.0)
+
+
+PRACTICAL = Rule(least_visits=5, ignored_reward=None, pessimism=1.0)
+PLAIN = PRACTICAL._replace(pessimism=0.0)
 
 
 class ActionValues(NamedTuple):
@@ -95,13 +118,13 @@ class CountedTree:
         np.add.at(onward, pair, visits[1:])
         return np.r_[1, visits[1:] / np.maximum(onward[pair], 1)]
 
-    def backward_induction(self, horizon: int, pessimism: float = 0.0) -> ActionValues:
+    def backward_induction(self, horizon: int, rule: Rule = PLAIN) -> ActionValues:
         """Action values from the deepest histories up, with P from `branch_probabilities`:
 
             Q(h, a) = mean reward(h, a) + sum_h' P(h' | h, a) V(h')
             V(h) = Q(h, a*), where a* maximises Q - pessimism * error
 
-        Where a history is rare or unseen, each step left earns the best action's overall mean.
+        The `rule` gives the pessimism, and says what a rare or unseen history earns.
         The error counts the noise in the mean reward, in P, and in each V(h').
         """
         histories, counts, chances = self.histories, self.counts, self.branch_probabilities(horizon)
@@ -109,6 +132,8 @@ class CountedTree:
         seen = np.maximum(seen, 1)
         action_variance = (squares / seen - (sums / seen) ** 2).clip(0)
         q, default_reward = self.mean_rewards(), self.action_means().max()
+        if rule.ignored_reward is not None:
+            q[counts == 0] = default_reward = rule.ignored_reward
         squared_deviations = (self.totals[2] - counts * q**2).clip(0)
         # Adding the action's overall variance once keeps a few equal rewards from seeming certain.
         variance = squared_deviations + action_variance + action_variance.mean() * (counts < 2)
@@ -123,8 +148,8 @@ class CountedTree:
                 counts[level], 1
             )
             if depth:
-                best = (q[level] - pessimism * np.sqrt(variance[level])).argmax(axis=1)
-                known = counts[level].sum(axis=1) >= _LEAST_VISITS
+                best = (q[level] - rule.pessimism * np.sqrt(variance[level])).argmax(axis=1)
+                known = counts[level].sum(axis=1) >= rule.least_visits
                 value = np.where(known, q[level, best], default_reward * (horizon - depth))
                 cell, chance = (histories.parent[level], histories.action[level]), chances[level]
                 np.add.at(ahead, cell, chance * value)
@@ -133,10 +158,10 @@ class CountedTree:
                 np.add.at(variance, cell, chance**2 * variance[level, best])
         return ActionValues(q, np.sqrt(variance))
 
-    def policy_of(self, horizon: int, actions: Array) -> TreePolicy:
+    def policy_of(self, horizon: int, actions: Array, rule: Rule) -> TreePolicy:
         """Take `actions[history]`, and the action that is best overall at rare histories."""
         one_hot = np.eye(self.counts.shape[1])
-        known = self.counts.sum(axis=1) >= _LEAST_VISITS
+        known = self.counts.sum(axis=1) >= rule.least_visits
         known[0] = True
         return TreePolicy(
             horizon, one_hot[actions] * known[:, None], one_hot[self.action_means().argmax()]

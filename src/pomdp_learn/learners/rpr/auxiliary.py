@@ -26,37 +26,37 @@ def updated_switch_counts(
         u1(z) = max(0.001, prior1(z) - sum_t y_t gamma^t cost sum_{s <= t} phi_ts(z))   (eq. 8)
 
     phi_ts(z) is the posterior of region z at step s given steps 0 to t, y_t is 1 for a query, and
-    sigma_t is the term of V-hat with `credits[step]` in place of the reward. Both sums are divided
-    by the value of the absolute rewards, so that the units of reward do not matter.
+    sigma_t is eq. 5 with `credits[step]` in place of the reward, divided by the absolute rewards'
+    V-hat.
     """
 
-    def occupancy(ratios: Ratios, amounts: Array, rewards: Array) -> Array:
-        magnitude = (ratios.values * rewards).sum() / episodes.count
-        if magnitude <= 1e-290 or not amounts.any():
+    def occupancy(ratios: Ratios, amounts: Array) -> Array:
+        if not amounts.any():
             return np.zeros(len(theta.choices))
-        weights = ratios.values * amounts / magnitude
+        weights = ratios.values * amounts
         counts = expected_counts(theta, episodes.histories.links, ratios.messages, weights)
         return counts.choices.sum(axis=1)
 
-    steps = episodes.steps
-    credited = occupancy(
-        episodes.importance_ratios(theta), episodes.weighted(credits), episodes.absolute_rewards
-    )
-    charged = occupancy(
-        episodes.unit_ratios(theta),
-        episodes.discounted(steps["asked"] * cost),
-        episodes.discounted(np.abs(steps["reward"])),
-    )
+    ratios = episodes.importance_ratios(theta)
+    value = (ratios.values * episodes.absolute_rewards).sum() / episodes.count
+    credited = occupancy(ratios, episodes.weighted(credits) / (value if value > 1e-290 else np.inf))
+    charges = episodes.discounted(episodes.steps["asked"] * cost)
+    charged = occupancy(episodes.unit_ratios(theta), charges)
     return np.array([prior[0] + credited, np.maximum(_LEAST_EXPLORING_COUNT, prior[1] - charged)])
 
 
-def lemma_terms(theta: Parameters, switch: Array, episodes: Episodes) -> dict[str, float]:
+def lemma_terms(theta: Parameters, switch: Array, episodes: Episodes) -> dict[str, float | None]:
     """The terms of Lemma 4.1, estimated from the episodes, for exploring by `switch[region]`.
 
     The optimistic value (eq. 10) pays the largest reward at every step from the first
     exploration on. The lemma says that `explore_probability` is at least
 
-        lemma_bound = (1 - gamma) |optimistic value - empirical value| / (range of the rewards)
+        lemma_bound = (1 - gamma) |optimistic value - empirical value| / R_max
+
+    Its proof needs rewards that are never negative. For any rewards, `lemma_bound_with_losses`
+    holds, which divides by their range. Read the other way (Proposition 4.2), the policy is within
+    `proposition_gap` = `explore_probability` R_max / (1 - gamma) of the best RPR, if u1 is large
+    enough. R_max is the largest reward seen. What needs it is None unless it is above 0.
     """
     steps, messages = episodes.steps, episodes.unit_ratios(theta).messages
     exploring = (messages.beliefs[:, : len(switch)] @ switch)[episodes.history].clip(0, 1 - 1e-12)
@@ -70,11 +70,14 @@ def lemma_terms(theta: Parameters, switch: Array, episodes: Episodes) -> dict[st
     best, worst = max(steps["reward"].max(), 0), min(steps["reward"].min(), 0)
     horizon = 1 / (1 - episodes.discount)
     optimistic = terms @ np.exp(stayed) + first_explores @ discounts * best * horizon
+    lead, chance = abs(optimistic - terms.sum()) / horizon, min(first_explores.sum(), 1)
     return {
         "empirical_value": float(terms.sum()),
         "optimistic_value": float(optimistic),
-        "explore_probability": float(min(first_explores.sum(), 1)),
-        "lemma_bound": float(abs(optimistic - terms.sum()) / horizon / (best - worst or 1)),
+        "explore_probability": float(chance),
+        "lemma_bound": float(lead / best) if best else None,
+        "lemma_bound_with_losses": float(lead / (best - worst or 1)),
+        "proposition_gap": float(chance * best * horizon) if best else None,
     }
 
 

@@ -10,8 +10,9 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import check_count
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.core.limits import UNLIMITED
-from pomdp_learn.core.validation import LARGEST, check_array, require
+from pomdp_learn.core.limits import LARGEST_REWARD, UNLIMITED
+from pomdp_learn.core.pacing import at_most
+from pomdp_learn.core.validation import LARGEST, check_array, check_range, require
 from pomdp_learn.data.experience import episode_returns, episode_starts, joined, no_steps
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
@@ -26,7 +27,7 @@ from pomdp_learn.learners.rpr.auxiliary import (
 from pomdp_learn.learners.rpr.episodes import Episodes
 from pomdp_learn.learners.rpr.mixture import Mixture
 from pomdp_learn.learners.rpr.parameters import Parameters, table_shapes
-from pomdp_learn.learners.rpr.refit import jittered, refit
+from pomdp_learn.learners.rpr.refit import after_trial, challenger, jittered, refit
 from pomdp_learn.learners.rpr.variational import (
     lower_bound,
     posterior_mode,
@@ -41,7 +42,9 @@ from pomdp_learn.trust.logger import with_probabilities
 
 _FIRST_EPISODES = 4
 _GROWTH = 1 / 6
+_TRIAL_SHARE = 1 / 3
 _NEGLIGIBLE_RATIO = 3e-3
+_SETTLED = 0.01  # of a count
 _LONG_DATA = 20_000
 _REFITS_TO_A_LOG = 6
 _LEAST_COUNT = 1e-4  # below any that the least prior allows
@@ -54,6 +57,8 @@ class RPRLearner(Learner):
 
     `switch_counts` is the auxiliary policy's Beta counts, [exploit or explore, region]. The first
     `logged` of the steps came from a log. `updates` counts the random generators used so far.
+    `on_trial` holds the probabilities of a challenger, while that runs in the policy's place.
+    Challengers have been `tried` for so many episodes. The printed update keeps the `least_reward`.
     """
 
     settings: Any
@@ -64,6 +69,9 @@ class RPRLearner(Learner):
     mixture: Mixture = field(default_factory=Mixture)
     logged: int = 0
     updates: int = 0
+    on_trial: Parameters | None = None
+    tried: int = 0
+    least_reward: float = 0.0
 
     @classmethod
     def of(cls, settings: Any, task: Task) -> "RPRLearner":
@@ -74,35 +82,37 @@ class RPRLearner(Learner):
         self.settings.check(self.task.continuing)
         sizes = regions, actions, observations = _sizes(self.settings, self.task)
         self.posterior.check("posterior", sizes, _LEAST_COUNT, LARGEST)
+        if self.on_trial:
+            self.on_trial.check("the challenger", sizes, 0, 1 + 1e-9)
         check_array("switch_counts", self.switch_counts, np.float64, (2, regions), _LEAST_COUNT)
         check_steps("steps", self.steps, actions, observations)
         require(not np.isnan(self.steps["probability"]).any(), "a step has no probability")
         check_count("logged", self.logged, 0, len(self.steps) or UNLIMITED)
         check_count("updates", self.updates, 0)
+        check_count("tried", self.tried, 0)
+        check_range("least_reward", self.least_reward, -LARGEST_REWARD, 0)
         self.mixture.check(sizes, self.steps[self.logged :])
 
     def first_batch(self) -> Batch:
-        behaviour = Behaviour(self.policy(), self._switch(), asks=self.task.query_cost is not None)
+        theta, switch = self._behaviour()
+        asks = self.task.query_cost is not None
+        behaviour = Behaviour(self._controller(theta), switch, asks)
         if self.settings.update == "single-episode":
             return Batch(behaviour, episodes=1)
-        episodes = max(_FIRST_EPISODES, int(len(episode_starts(self.steps)) * _GROWTH))
+        share = _GROWTH * (_TRIAL_SHARE if self.on_trial else 1)
+        episodes = max(_FIRST_EPISODES, int(len(episode_starts(self.steps)) * share))
         return Batch(behaviour, episodes=episodes)
 
     def update(self, steps: Array, seen: Seen) -> Batch:
-        require(len(steps) and steps["time"][0] == 0, "an RPR learns only from whole episodes")
-        steps = with_probabilities(steps, self.task)
-        if self.settings.update == "single-episode":
-            for episode in np.split(steps, episode_starts(steps)[1:]):
-                self._update_as_printed(episode)
-        else:
-            self.steps = joined(self.steps, steps)
-            if len(seen.masks) > 1:  # the mixture cannot say what masks did to its behaviours
-                self.mixture = Mixture()
-            elif self.task.query_cost is None and len(self.steps) > self.logged:
-                self.mixture.add(
-                    self._acting_parameters(), self._switch(), self.steps[self.logged :]
-                )
-            self._refit()
+        is_due = not self.on_trial and self._may_start_afresh
+        self._learn(steps, seen)
+        # A trial would hardly count without the mixture, and it is a way of exploring.
+        if self.mixture.behaviours and self.settings.rate != 0 and is_due:
+            with at_most(1 / 2):
+                theta, prior = self._acting_parameters(), _prior(self.settings, self.task)
+                rounds = self.settings.iterations
+                rng = np.random.default_rng([self.task.seed, self.updates, 1])
+                self.on_trial = challenger(theta, prior, self._capped(), rounds, rng)
         return self.first_batch()
 
     def take_log(self, steps: Array, seen: Seen) -> Batch:
@@ -113,7 +123,10 @@ class RPRLearner(Learner):
         return batch
 
     def policy(self) -> Controller:
-        start, choices, transitions = self._acting_parameters()
+        return self._controller(self._acting_parameters())
+
+    def _controller(self, theta: Parameters) -> Controller:
+        start, choices, transitions = theta
         regions, actions = choices.shape
         action, seen, region, after = np.indices(transitions.shape).reshape(4, -1)
         first, begun = np.indices(start.shape).reshape(2, -1)
@@ -128,8 +141,8 @@ class RPRLearner(Learner):
 
     def conclude(self, steps: Array, seen: Seen) -> Conclusion:
         if len(steps):
-            self.update(steps, seen)
-        details: dict[str, Any] = {}
+            self._learn(steps, seen)
+        details: dict[str, Any] = {"challenger_episodes": self.tried} if self.tried else {}
         if len(self.steps):
             episodes, theta = (
                 self._episodes(with_probabilities(self.steps, self.task)),
@@ -155,31 +168,77 @@ class RPRLearner(Learner):
         learner.take_log(log, seen)
         return learner.policy()
 
-    def _refit(self) -> None:
-        episodes = self._episodes(self.steps, self.settings.cap, _NEGLIGIBLE_RATIO)
-        prior, rounds = _prior(self.settings, self.task), self.settings.iterations
-        only_log = len(self.steps) == self.logged
+    def _learn(self, steps: Array, seen: Seen) -> None:
+        require(len(steps) and steps["time"][0] == 0, "an RPR learns only from whole episodes")
+        steps = with_probabilities(steps, self.task)
+        if self.settings.update == "single-episode":
+            for episode in np.split(steps, episode_starts(steps)[1:]):
+                self._update_as_printed(episode)
+            return
+        self.steps = joined(self.steps, steps)
+        if len(seen.masks) > 1:  # the mixture cannot say what masks did to its behaviours
+            self.mixture = Mixture()
+        elif self.task.query_cost is None and len(self.steps) > self.logged:
+            self.mixture.add(*self._behaviour(), self.steps[self.logged :])
+        episodes, prior = self._capped(), _prior(self.settings, self.task)
+        if self.on_trial:
+            self.posterior = after_trial(self.posterior, self.on_trial, prior, episodes)
+            self.on_trial, self.tried = None, self.tried + len(episode_starts(steps))
+        else:
+            self._refit(episodes, prior)
+        # Eq. 7 divides its credit by the value. So must eq. 8, or the units of reward would matter.
+        value = episodes.discounted(np.abs(self.steps["reward"])).sum() / episodes.count
+        cost = (self.task.query_cost or 0.0) / value if value > 1e-290 else 0.0
+        self._update_switch(_switch_prior(self.settings), episodes, self.steps, cost)
+
+    @property
+    def _may_start_afresh(self) -> bool:
+        """Fresh starts take most of the time, so long data gets one at every third refit."""
+        return len(self.steps) < _LONG_DATA or self.updates % 3 == 0
+
+    def _refit(self, episodes: Episodes, prior: Parameters) -> None:
+        only_log, rounds = len(self.steps) == self.logged, self.settings.iterations
         for _ in range(_REFITS_TO_A_LOG if only_log else 1):
-            # Fresh starts take most of the time, so long data gets one at every third refit.
-            fresh = only_log or len(self.steps) < _LONG_DATA or self.updates % 3 == 0
-            self.posterior = refit(
-                self.posterior, prior, episodes, rounds, fresh, self._next_generator()
-            )
-        self._update_switch(_switch_prior(self.settings), episodes)
+            fresh, rng = only_log or self._may_start_afresh, self._next_generator()
+            self.posterior = refit(self.posterior, prior, episodes, rounds, fresh, rng)
+
+    def _behaviour(self) -> tuple[Parameters, Array]:
+        """The probabilities that are run, and the chance of exploring in each of their regions.
+
+        A challenger's regions are its own, so it explores as often as the policy does on average.
+        """
+        switch = self._switch()
+        if not self.on_trial:
+            return self._acting_parameters(), switch
+        usual = np.average(switch, weights=self.switch_counts[0])
+        return self.on_trial, np.full(len(switch), usual)
+
+    def _capped(self) -> Episodes:
+        return self._episodes(self.steps, self.settings.cap, _NEGLIGIBLE_RATIO)
 
     def _update_as_printed(self, episode: Array) -> None:
-        """The paper's online update: Theorem 2.4 on one episode, from the last posterior."""
-        episodes, prior, rng = self._episodes(episode), self.posterior, self._next_generator()
+        """The paper's online update: Theorem 2.4 on one episode, from the last posterior.
+
+        The theorem is for rewards that are never negative, so all are raised by the worst loss.
+        """
+        self.least_reward = min(self.least_reward, float(episode["reward"].min()))
+        raised = joined(episode)
+        raised["reward"] -= self.least_reward
+        episodes, prior, rng = self._episodes(raised), self.posterior, self._next_generator()
         if self.updates == 1:
             self.posterior = jittered(prior, rng)
-        for _ in range(max(self.settings.iterations // 5, 1)):
-            self.posterior = variational_update(self.posterior, prior, episodes, episodes.rewards)
-        self._update_switch(self.switch_counts, episodes)
+        for _ in range(self.settings.iterations):
+            before = self.posterior
+            self.posterior = variational_update(before, prior, episodes, episodes.rewards)
+            if np.abs(self.posterior.choices - before.choices).max() < _SETTLED:
+                break
+        self._update_switch(self.switch_counts, episodes, episode, self.task.query_cost or 0.0)
 
-    def _update_switch(self, prior: Array, episodes: Episodes) -> None:
+    def _update_switch(self, prior: Array, episodes: Episodes, steps: Array, cost: float) -> None:
+        """`steps` are those of the `episodes`, with their rewards as they were paid."""
         if self.settings.rate is None:
-            credits = meta_rewards(episodes.steps, self.settings.goal, self.settings.meta_reward)
-            theta, cost = under_normalised(self.posterior), self.task.query_cost or 0.0
+            credits = meta_rewards(steps, self.settings.goal, self.settings.meta_reward)
+            theta = under_normalised(self.posterior)
             self.switch_counts = updated_switch_counts(prior, theta, episodes, credits, cost)
 
     def _switch(self) -> Array:

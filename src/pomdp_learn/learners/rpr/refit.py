@@ -3,11 +3,14 @@
 import numpy as np
 
 from pomdp_learn.core.pacing import at_most, tick
+from pomdp_learn.learners.rpr.challenging import Critic
 from pomdp_learn.learners.rpr.episodes import Episodes
 from pomdp_learn.learners.rpr.parameters import Parameters
 from pomdp_learn.learners.rpr.variational import normalised, posterior_mode, variational_update
 
 _ROUNDS_PER_CRITIC = 10
+_NEGLIGIBLE = 0.004  # of a row's largest chance
+_LEAST_LEAD = 0.002  # of the spread of the critic's values
 
 
 def refit(
@@ -29,6 +32,36 @@ def refit(
             key=lambda fit: episodes.reward_weighted_likelihood(Parameters(*map(normalised, fit))),
         )
     return max(fits, key=lambda fit: episodes.value(posterior_mode(fit, prior)))
+
+
+def challenger(
+    acting: Parameters, prior: Parameters, episodes: Episodes, rounds: int, rng: np.random.Generator
+) -> Parameters | None:
+    """A fresh start, led by a critic, if that critic clearly prefers it to the `acting` policy."""
+    critic, start = Critic.of(episodes), _fresh_start(prior, episodes, rng)
+    found = critic.ascended(Parameters(*map(normalised, start)), rounds)
+    kept = (table * (table > _NEGLIGIBLE * table.max(axis=-1, keepdims=True)) for table in found)
+    found = Parameters(*map(normalised, kept))
+    return found if critic.regret(found) < critic.regret(acting) - _LEAST_LEAD else None
+
+
+def after_trial(
+    posterior: Parameters, tried: Parameters, prior: Parameters, episodes: Episodes
+) -> Parameters:
+    """The `posterior`, or one for the policy that was `tried`: whichever has more empirical value.
+
+    The rewards are shaped alike for both, so that chance in the weights hardly counts.
+    """
+    rewards = episodes.advantages(Parameters(*map(normalised, posterior)))
+    pairs = zip(prior, tried, strict=True)
+    rival = Parameters(*(base + episodes.count * table for base, table in pairs))
+
+    def value(fit: Parameters) -> float:
+        return float(
+            (episodes.importance_ratios(posterior_mode(fit, prior)).values * rewards).sum()
+        )
+
+    return max(posterior, rival, key=value)
 
 
 def jittered(counts: Parameters, rng: np.random.Generator) -> Parameters:

@@ -20,7 +20,8 @@ class RPR(Method):
     regions: the controller's number of nodes, at most 200.
     prior: the Dirichlet count given to every entry. Smaller lets the data decide sooner.
     rate: online, the fixed chance of exploring at each step.
-    update: "refit" on all episodes so far, or the paper's printed "single-episode" update.
+    update: "refit" on all episodes so far, or the paper's own "single-episode" update. With
+        `prior=1` and `meta_reward=1`, that is the whole method as it was printed.
     cap: the largest importance weight in a refit, or None for no limit.
     iterations: rounds of variational Bayes for a fresh start; a warm one gets a fifth of them.
     """
