@@ -14,7 +14,7 @@ def one_run(seed, name, u1, episodes, cost):
 
 
 def values():
-    """The column "exploring" is the last batch's rate, and "challengers" their share of episodes."""
+    """Exploring is the last batch's rate, and challengers are their share of the episodes."""
     header(
         "task",
         "u1",

@@ -82,7 +82,7 @@ def test_minimising_removes_twins_and_strays_and_keeps_the_value(seed):
     target[node == 8] = 8
     moves = build_moves(27, (node * 3 + action, seen, target, 1.0), (27, OTHER, 0, 1.0))
     large = replace(TASK.random_policy(), moves=moves, choices=choices[origin])
-    small = minimised(large)
+    small = minimised(large, np.zeros(9, bool))
     assert small.nodes == 4
     assert pl.evaluate(small, TIGER).value == pytest.approx(pl.evaluate(large, TIGER).value)
 

@@ -214,8 +214,8 @@ class HomingLearner(SurveyingLearner):
         except LimitError as error:
             return self._fall_back(error)
         cycle = self._cycle(policy, phase.exploit_repeats)
-        self.best, self.best_horizon = minimised(cycle.controller), phase.horizon
-        self.batch_means = []
+        self.best = minimised(cycle.controller, cycle.depths == NO_DEPTH)
+        self.best_horizon, self.batch_means = phase.horizon, []
         return self._run(cycle, self._batch_steps())
 
     def _rule(self) -> Rule:

@@ -186,7 +186,8 @@ class LongRunLearner(SurveyingLearner):
         controller = self._controller(self.plans[:1], phase.horizon)
         self.best_horizon, self.moments, self.cycle = phase.horizon, np.zeros((3, 3)), np.zeros(3)
         # In the long run its start hardly matters, and it reads better with the plan first.
-        self.best = minimised(replace(controller, moves=controller.moves.with_start(np.ones(1))))
+        plan_first = replace(controller, moves=controller.moves.with_start(np.ones(1)))
+        self.best = minimised(plan_first, self.owners == HOMING_NODE)
         return Batch(Behaviour(controller), int(np.clip(phase.left_in_stage, 1, CHUNK)))
 
     def _try(self, plans: list[Plan], horizon: int) -> Batch:

@@ -12,13 +12,15 @@ from pomdp_learn.policies.policy import Controller
 Edges = dict[int, int]
 
 
-def minimised(controller: Controller) -> Controller:
+def minimised(controller: Controller, is_homing: Array) -> Controller:
     """One node for each class of nodes that act alike, now and ever after (Moore's algorithm).
 
-    Nodes that cannot be reached go too. The rest keep their order, so node 0 stays node 0.
+    Nodes that cannot be reached go too. The rest keep their order, so node 0 stays node 0. Those
+    where `is_homing[node]` all stay. They count down, which would take a round for each to find.
     """
     moves, actions = controller.moves, len(controller.actions)
-    group = np.unique(controller.choices, axis=0, return_inverse=True)[1].ravel()
+    alike = np.unique(controller.choices, axis=0, return_inverse=True)[1].ravel()
+    group = grouped(alike, np.cumsum(is_homing) * is_homing)[0]
     while True:
         tick()
         row, symbol, target, weight = _distinct_moves(controller, group)
@@ -33,7 +35,7 @@ def minimised(controller: Controller) -> Controller:
         group = finer
     first = np.unique(group, return_index=True)[1]
     source = np.r_[group, -1][row // actions]
-    reached = np.isin(np.arange(len(first)), target[~inner])
+    reached = np.isin(np.arange(len(first)), np.r_[target[~inner], group[is_homing]])
     while not reached[onward := target[inner & reached[source]]].all():
         reached[onward] = True
     kept = np.sort(first[reached])

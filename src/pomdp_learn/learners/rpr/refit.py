@@ -57,9 +57,8 @@ def after_trial(
     rival = Parameters(*(base + episodes.count * table for base, table in pairs))
 
     def value(fit: Parameters) -> float:
-        return float(
-            (episodes.importance_ratios(posterior_mode(fit, prior)).values * rewards).sum()
-        )
+        ratios = episodes.importance_ratios(posterior_mode(fit, prior))
+        return float((ratios.values * rewards).sum())
 
     return max(posterior, rival, key=value)
 
