@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,6 +186,44 @@ def test_an_exception_for_one_class_of_reward_says_so():
     actor = policy.actor()
     assert [actor.reset("x"), actor.step("x", 0), actor.step("x", 2)] == ["a", "a", "b"]
     assert "x with reward > 1 -> 1" in pl.describe(policy)
+
+
+def by_hand(document):
+    Path("rule.json").write_text(json.dumps(document))
+    return pl.describe(pl.load("rule.json"))
+
+
+@pytest.mark.parametrize("declared", [{}, {"observations": ["x", "y", "z"]}])
+@pytest.mark.parametrize(
+    ("edges", "lines"),
+    [
+        ({"x": "b"}, ["x -> 1", "other -> 0"]),
+        ({"x": "b", "y": "a", "other": "a"}, ["x -> 1", "y, other -> 0"]),
+        (
+            {"x and reward < 0": "b", "y": "a"},
+            ["x with reward < 0 -> 1", "x with reward >= 0, y, other -> 0"],
+        ),
+    ],
+)
+def test_what_a_person_left_unsaid_is_shown_as_it_acts(edges, lines, declared):
+    nodes = {"a": {"action": "run", "next": edges}, "b": {"action": "fix", "next": "a"}}
+    text = by_hand({"start": "a", "nodes": nodes, **declared})
+    assert text.split("node 0: run\n    ")[1].split("\nnode 1")[0].split("\n    ") == lines
+
+
+def test_an_edge_that_was_deleted_from_an_export_is_shown_to_stay():
+    moves = (None, OTHER, 0), (0, 0, 1), (1, OTHER, 0)
+    policy = replace(controller("ab", Alphabet.of("xy"), [0, 1], *moves), discount=0.9)
+    assert "x -> 1\n    other -> 0" in pl.describe(policy)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ["reward = -1", "reward >= 0", "reward > 100000.5", "heat < 0", "20 <= heat < 80"],
+)
+def test_a_threshold_is_shown_as_it_was_written(condition):
+    text = by_hand({"rules": {condition: "fix", "other": "run"}})
+    assert any(line.strip().startswith(f"{condition} -> ") for line in text.splitlines())
 
 
 def test_show_stays_short_for_large_policies(capsys):

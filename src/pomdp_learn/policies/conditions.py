@@ -4,6 +4,9 @@ The set is covered greedily by clauses, each of which allows some bins of a few 
 takes in no symbol from outside the set. It may take in combinations of bins that never occurred.
 """
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
@@ -40,14 +43,34 @@ def bins_text(feature: Feature, allowed: Array) -> str:
         return f"{name} is present"
     if isinstance(feature, Groups):
         text = _values_text(feature, allowed[feature.groups])
-    elif present[0] == 0:
-        text = f"{name} <= {written(feature.cuts[present[-1]])}"
-    elif present[-1] == feature.size - 1:
-        text = f"{name} > {written(feature.cuts[present[0] - 1])}"
     else:
-        low, high = feature.cuts[[present[0] - 1, present[-1]]]
-        text = f"{written(low)} < {name} <= {written(high)}"
+        low = feature.cuts[present[0] - 1] if present[0] else -math.inf
+        high = feature.cuts[present[-1]] if present[-1] < feature.size - 1 else math.inf
+        text = range_text(name, low, high)
     return f"({text} or missing)" if allowed[MISSING] else text
+
+
+def range_text(name: str, low: float, high: float, spell: Callable[[float], str] = written) -> str:
+    """`low` < name <= `high`, either of which may be infinite.
+
+    A hand-written `x >= 80` is kept as a threshold just below 80, and reads as it was written.
+    """
+    (low, has_low), (high, lacks_high) = _as_meant(low), _as_meant(high)
+    upper = f"{name} {'<' if lacks_high else '<='} {spell(high)}"
+    if low == -math.inf:
+        return upper
+    if high == math.inf:
+        return f"{name} {'>=' if has_low else '>'} {spell(low)}"
+    if low == high:
+        return f"{name} = {spell(low)}"
+    return f"{spell(low)} {'<=' if has_low else '<'} {upper}"
+
+
+def _as_meant(threshold: float) -> tuple[float, bool]:
+    """The next float up if that is a far shorter number, or else the threshold; and which it is."""
+    above = math.nextafter(threshold, math.inf)
+    is_just_below = len(written(above)) + 5 < len(written(threshold))
+    return (above, True) if is_just_below else (threshold, False)
 
 
 def bin_names(feature: Feature) -> list[str]:

@@ -9,6 +9,8 @@ import numpy as np
 from pomdp_learn.core.arrays import Array, run_starts
 from pomdp_learn.data.symbols import unpack
 from pomdp_learn.models.moves import OTHER
+from pomdp_learn.policies.conditions import range_text
+from pomdp_learn.policies.features import written
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.report.phrases import (
     LEAST_CHANCE,
@@ -121,14 +123,25 @@ def _successors(controller: Controller, row: int) -> dict[int, tuple[Move, ...]]
     return found
 
 
+def _is_by_hand(controller: Controller) -> bool:
+    """A learned controller leaves out what cannot happen. A person leaves out what is the rest."""
+    has_purpose = controller.continuing or controller.discount is not None
+    return controller.observations.catch_all or not has_purpose
+
+
 def _edges(
     controller: Controller, source: int | None, row: int, prefix: str, all_listed: int = 0
 ) -> list[Edge]:
     """`all_listed` counts the symbols that any node lists."""
     successors = _successors(controller, row)
     classes = 1 if source is None else controller.reward_classes
-    is_whole = source is None or OTHER in successors or len(successors) >= all_listed
-    if len(set(successors.values())) == 1 and is_whole:
+    symbols = len(controller.observations) * classes
+    is_by_hand = _is_by_hand(controller) or (source is not None and OTHER not in successors)
+    if is_by_hand and source is not None:
+        all_listed = symbols
+        if len(successors) < symbols:  # with no edge, the node stays the same
+            successors.setdefault(OTHER, ((source, 1.0),))
+    if len(set(successors.values())) == 1:
         return [Edge(source, to, [prefix + "any"], p) for to, p in next(iter(successors.values()))]
     fallback = successors.pop(OTHER, ())
     by_observation: dict[int, dict[int, tuple[Move, ...]]] = defaultdict(dict)
@@ -137,7 +150,7 @@ def _edges(
         by_observation[observation][reward_class] = leads_to
     seen: dict[Move, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     # A row lists either all that can happen, or only the exceptions to its fallback.
-    lists_exceptions = fallback and fallback not in successors.values()
+    lists_exceptions = fallback and (is_by_hand or fallback not in successors.values())
     for observation, by_class in by_observation.items():
         if lists_exceptions:
             by_class = dict.fromkeys(range(classes), fallback) | by_class
@@ -146,7 +159,8 @@ def _edges(
 
     # The fallback goes unsaid where it only serves symbols that no node has heard of.
     is_complete = source is not None and len(successors) >= all_listed
-    is_idle = len(successors) == len(controller.observations) * classes
+    is_idle = len(successors) == symbols
+    is_idle |= is_by_hand and len(by_observation) == len(controller.observations)
     others = [] if is_idle or (is_complete and set(fallback) <= seen.keys()) else ["other"]
     reads_columns = column_view(controller)[0] is not None
     if reads_columns and len(fallback) == 1:  # the rest can be put as a condition too
@@ -162,6 +176,8 @@ def _edges(
             for rewards, observations in seen[move].items()
             for name in observation_words(controller, np.array(observations))
         ]
+        if len(controller.observations) == 1 and all(seen[move]):  # only the reward tells
+            names = [rewards.removeprefix(" with ") for rewards in seen[move]]
         if move in fallback:  # a long list says no more than that it is the rest
             names = (
                 others if others and len("".join(names)) > _LONGEST_OTHERWISE else names + others
@@ -193,6 +209,10 @@ def _by_reward(
 
 
 def _reward_range(edges: Array, low: int, high: int) -> str:
-    if high == len(edges):
-        return f"reward > {edges[low - 1]:.4g}"
-    return f"{f'{edges[low - 1]:.4g} < ' if low else ''}reward <= {edges[high]:.4g}"
+    ends = [-np.inf, *edges.tolist(), np.inf]
+    return range_text("reward", ends[low], ends[high + 1], _threshold_text)
+
+
+def _threshold_text(number: float) -> str:
+    """Exact if that is short."""
+    return text if len(text := written(number)) <= 12 else f"{number:.6g}"
