@@ -142,6 +142,14 @@ def test_an_exported_threshold_can_be_replaced_everywhere():
     assert loaded(free).actor().reset([4]) == "stop"
 
 
+def test_an_exported_encoder_of_labels_can_be_deleted():
+    policy = loaded({"rules": {"site != north and heat >= 1": "stop", "other": "go"}})
+    pl.save(policy, "policy.json")
+    document, calls = json.loads(Path("policy.json").read_text()), stream_for(policy, 60)
+    del document["encoder"]
+    assert actions_of(loaded(document).actor(), calls) == actions_of(policy.actor(), calls)
+
+
 def node(**changes):
     return {"nodes": {"a": {"action": "run", "next": "a"} | changes}}
 

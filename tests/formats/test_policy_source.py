@@ -158,6 +158,12 @@ def test_c_serves_as_its_own_header_and_refuses_bad_calls():
     subprocess.run(["./main"], check=True)
 
 
+@needs_compiler
+def test_a_c_files_name_does_not_clash_with_its_tables():
+    pl.save(EXAMPLES["belief"], "vector.c")
+    subprocess.run([*STRICT, "-fsyntax-only", "vector.c"], check=True)
+
+
 def test_source_is_never_loaded():
     Path("pump.py").write_text("raise SystemExit")
     with pytest.raises(pl.PomdpError, match="never read or run"):

@@ -93,6 +93,15 @@ def test_an_input_is_never_replaced(folder):
     for command in (pl.decode, pl.advise):
         with pytest.raises(pl.PomdpError, match="would replace the input"):
             command(folder, "log.csv", out="./log.csv")
+    pl.load(folder).save("policy.json")
+    with pytest.raises(pl.PomdpError, match="would replace the input"):
+        pl.advise("policy.json", "log.csv", out="policy.json")
+
+
+def test_parquet_can_go_in_the_runs_folder_and_hold_empty_objects(folder):
+    pumps(1, 2, 1).assign(info=[{}, {}]).to_json("log.jsonl", orient="records", lines=True)
+    pl.decode(folder, "log.jsonl", out=f"{folder}/states.parquet")
+    assert pq.read_table(f"{folder}/states.parquet")["info"].to_pylist() == ["{}", "{}"]
 
 
 def test_advice_is_for_the_open_episodes_and_is_what_an_actor_would_do(folder):

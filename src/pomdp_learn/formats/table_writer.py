@@ -20,18 +20,18 @@ _SUFFIXES = ".csv", ".tsv", ".jsonl", ".json", ".parquet"
 _CELLS_AT_ONCE = 500_000
 
 
-def check_table_path(path: PathLike, *inputs: Any) -> str:
-    """The suffix of a path that a table can be written to, which is none of the `inputs`."""
+def check_table_path(path: PathLike, log: Any = None) -> str:
+    """The suffix of a path that a table can be written to, which is no part of the input `log`."""
     target, suffix = Path(path).resolve(), Path(path).suffix.lower()
     if suffix not in _SUFFIXES:
         raise unknown("table format", suffix, _SUFFIXES)
     if not target.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-    for names in filter(None, map(file_names, inputs)):
-        for name in map(Path, [names] if isinstance(names, str) else names):
-            check_not_input(path, name)
-            if suffix == ".parquet" and name.resolve() in target.parents:
-                raise PomdpError(f"{path} would join the input {name}: choose another folder")
+    names = file_names(log) or ()
+    for name in map(Path, [names] if isinstance(names, str) else names):
+        check_not_input(path, name)
+        if suffix == ".parquet" and name.resolve() in target.parents:
+            raise PomdpError(f"{path} would join the input {name}: choose another folder")
     return suffix
 
 
@@ -46,7 +46,7 @@ def write_table(table: Any, path: PathLike, separator: str = ",") -> None:
         if suffix == ".parquet":
             from pyarrow import parquet
 
-            parquet.write_table(table, file)
+            parquet.write_table(_for_parquet(table), file)
             return
         is_array = suffix == ".json"
         file.write(b"[\n" * is_array)
@@ -59,6 +59,14 @@ def records(table: Any) -> Iterator[dict[str, Any]]:
     """An Arrow table's rows, in what JSON can hold."""
     names = table.column_names
     return (dict(zip(names, row, strict=True)) for row in _rows(table, as_text=False))
+
+
+def _for_parquet(table: Any) -> Any:
+    """Parquet has no empty object, so a column with one is written as JSON text."""
+    for at, field in enumerate(table.schema):
+        if "struct<>" in str(field.type):
+            table = table.set_column(at, field.name, [_cells(table.column(at), as_text=True)])
+    return table
 
 
 def _rows(table: Any, as_text: bool) -> Iterator[tuple[Any, ...]]:

@@ -236,6 +236,8 @@ def _members(column: Column, labels: list[str]) -> Alphabet:
     if column.labels is None:
         return with_catch_all(list(map(_whole_if_can_be, labels)))
     known, found = column.labels, dict.fromkeys(map(column.labels.find, labels))
+    if known.catch_all and known.rest in found:  # which leaves out every label that is listed
+        found = dict.fromkeys(range(known.rest))
     names, values = ([part[at] for at in found] for part in (known.names, known.values))
     rest = unused_name(OTHERWISE, known.names[:-1] if known.catch_all else known.names)
     return Alphabet((*names, rest), (*values, rest), catch_all=True)

@@ -16,6 +16,7 @@ from pomdp_learn.formats.own_rows import check_is_table
 from pomdp_learn.formats.table_writer import check_table_path
 from pomdp_learn.inference.hidden_model import HiddenModel, likeliest
 from pomdp_learn.policies.policy import Policy
+from pomdp_learn.workflows.files import check_inputs_kept
 from pomdp_learn.workflows.run import Run
 from pomdp_learn.workflows.saved_run import SavedRun, load, load_run
 
@@ -28,7 +29,8 @@ def ready_to_follow(
     A `source` that is no table is refused first, and so is an `out` that could not be written.
     """
     if out is not None:
-        check_table_path(out, source, run)
+        check_table_path(out, source)
+        check_inputs_kept(out, run)
     check_is_table(source)
     if isinstance(run, str | os.PathLike):
         run = load_run(run) if Path(run).is_dir() else load(run)
