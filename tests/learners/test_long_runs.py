@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import gymnasium
 import numpy as np
 import pytest
 from support import covers, random_controller_tables
@@ -38,6 +39,27 @@ def test_the_horizon_doubles_and_the_reward_nears_the_best(name, method, least):
     homing_shares = steps[:, 2] / steps.sum(axis=1)
     assert homing_shares[-1] < homing_shares[0] / 2
     assert run.policy.nodes < 3 * run.details["homing_time"] + 20
+
+
+def test_a_huge_offset_changes_only_the_values():
+    def estimate(offset):
+        env = gymnasium.wrappers.TransformReward(pl.make("shuttle", True), lambda r: r + offset)
+        found = pl.learn(env, pl.HomingSearch(), continuing=True, steps=4000).estimate
+        return np.array(found.interval) - offset
+
+    assert estimate(1e9) == pytest.approx(estimate(0), abs=1e-3)
+
+
+def test_the_search_tries_actions_that_a_users_homing_never_takes():
+    env = pl.make("load-unload", continuing=True)
+    blind = pl.Controller.uniform(env.model.actions, env.model.observations)
+    method = pl.HomingSearch(homing=replace(blind, choices=np.eye(2)[:1]))
+    assert pl.learn(env, method, steps=200_000).value > 0.2
+
+
+def test_a_resumed_run_that_ends_while_exploring_says_so():
+    pl.learn(TIGER, pl.HomingTree(), steps=4000, out="run")
+    assert "still exploring" in pl.resume("run", steps=4500).warnings[-1]
 
 
 def test_a_max_horizon_above_ten_caps_the_folded_tree():

@@ -173,16 +173,17 @@ def test_the_critic_finds_the_best_values_of_a_visible_problem():
     assert values[0] == pytest.approx([1 + DISCOUNT * 8, 8], abs=0.05)
 
 
-def printed(episode, query_cost=None):
-    """A learner with one region and the paper's settings, after this episode."""
+def printed(*episodes, query_cost=None):
+    """A learner with one region and the paper's settings, after these episodes."""
     model = visible_model([[[1]]] * 2, [[0], [0]])
     task = Task(model.actions, model.observations, discount=DISCOUNT, query_cost=query_cost)
     method = pl.DualRPR(update="single-episode", prior=1, meta_reward=1, regions=1, u1=20)
-    steps = np.zeros(len(episode), STEP)
-    steps["time"], steps["probability"], steps["terminated"][-1] = range(len(steps)), 1, True
-    steps["action"], steps["reward"], steps["asked"] = zip(*episode, strict=True)
     learner = method.learner(task)
-    learner.update(steps, Seen.unmasked(2))
+    for episode in episodes:
+        steps = np.zeros(len(episode), STEP)
+        steps["time"], steps["probability"], steps["terminated"][-1] = range(len(steps)), 1, True
+        steps["action"], steps["reward"], steps["asked"] = zip(*episode, strict=True)
+        learner.update(steps, Seen.unmasked(2))
     return learner
 
 
@@ -196,6 +197,11 @@ def test_the_printed_update_charges_a_query_its_whole_cost():
     """Eq. 8 charges gamma^t c for each of the steps up to t."""
     learner = printed([(0, 0, True), (1, 10, True)], query_cost=3)
     assert learner.switch_counts[1] == pytest.approx(20 - 3 - 2 * DISCOUNT * 3)
+
+
+def test_the_printed_update_gives_no_credit_for_an_end_that_is_not_the_goal():
+    won, lost = [(0, 10, False)], [(1, -100, False)]
+    assert printed(won, lost).switch_counts[0] == printed(won).switch_counts[0] > 1
 
 
 def test_the_papers_oracle_is_optimal_on_shuttle():

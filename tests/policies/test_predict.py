@@ -82,6 +82,9 @@ def test_columns_from_a_log_take_arrays_in_order():
     assert policy.predict(table.cells)[0].tolist() == ["idle", "cool"]
     assert policy.predict(table.cells[1:])[0].tolist() == ["cool"]
     assert policy.predict(table.cells[1])[0] == "cool"
+    assert policy.predict([None, 1])[0].tolist() == "cool"
+    assert policy.predict([None, [0, 1]])[0].shape == (2,)
+    assert policy.predict([None, None])[0].shape == ()
     numbered = lookup(Alphabet.of(["1", "0"]), by_sign(table), [0, 1])
     assert numbered.predict(table.cells)[0].tolist() == [1, 0]
 

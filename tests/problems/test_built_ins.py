@@ -79,6 +79,8 @@ def test_gymnasium_accepts_it(name):
 def test_a_misspelt_name_gets_the_nearest():
     with pytest.raises(pl.PomdpError, match="Did you mean 'cheese'"):
         pl.make("chese")
+    with pytest.raises(pl.PomdpError, match="Did you mean: `Tiger`"):
+        pl.make("pomdp_learn/Tigr-v0", continuing=True)
 
 
 @pytest.mark.filterwarnings("error")
@@ -90,3 +92,13 @@ def test_the_pump_shows_named_readings_with_gaps(name):
     assert np.isnan(log.table.cells).any(axis=0).tolist() == [True, False, False, False, False]
     assert log.steps["time"].max() == 250
     assert pl.simulate(pl.make(name, continuing=True), steps=300).steps["time"].max() == 299
+
+
+def test_the_pump_takes_its_actions_by_name_and_no_others():
+    env = pl.make("pump", continuing=True)
+    with pytest.raises(pl.PomdpError, match="call reset"):
+        env.step(0)
+    env.reset(seed=0)
+    assert [env.step(action)[1] for action in ("run", "service", 0, 1)] == [1, -5, 1, -5]
+    with pytest.raises(pl.PomdpError, match="unknown action 2"):
+        env.step(2)

@@ -43,7 +43,7 @@ def test_a_mask_may_be_flags_or_names(mask):
     [
         ([0, 0, 0], "allows no action"),
         ([], "allows no action"),
-        ([1, 1], "2 entries, and there are 3 actions"),
+        ([1, 1], "2 entries, and there are 3 actions.*as a set"),
         ([0, 1, 2], "true or false"),
         ([1, None, 1], "true or false"),
         ("a", "true or false"),

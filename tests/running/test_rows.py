@@ -115,6 +115,14 @@ def test_a_bad_row_is_refused_by_name(policy, seen, complaint):
         policy.actor().reset(seen)
 
 
+def test_a_gap_stands_for_a_whole_part_but_excuses_no_other_length():
+    met = GrowingSeen.empty(1, observed_in(spaces.Tuple([BOX, BOX])))
+    met.row_index((np.ones(2), None))
+    np.testing.assert_array_equal(met.table().cells, [[1, 1, np.nan, np.nan]])
+    with pytest.raises(pl.PomdpError, match="needs 2 values.*has 4"):
+        GrowingSeen.empty(1, observed_in(BOX)).row_index([0, 0, None, 5])
+
+
 def test_an_actor_warns_once_of_readings_far_outside(policy):
     actor = policy.actor()
     with pytest.warns(pl.PomdpWarning, match="'heat' reads 40, far outside") as caught:
@@ -224,6 +232,8 @@ def test_what_cannot_be_learned_is_refused_with_advice():
     ):
         with pytest.raises(pl.PomdpError, match=complaint):
             pl.learn(env, learner)
+    with pytest.raises(pl.PomdpError, match="too many columns: 2,001.*Name fewer"):
+        observed_in({f"x{at}": "number" for at in range(2001)})
     with pytest.raises(pl.PomdpError, match="column 'obs_1' must hold a finite number"):
         pl.simulate(showing(BOX, np.array([0, -np.inf])))
     with pytest.raises(pl.PomdpError, match="value of the column 'obs_0', 7"):

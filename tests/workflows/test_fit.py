@@ -23,6 +23,16 @@ def test_a_share_can_be_held_out_to_judge_the_policy():
     assert run.hidden_model.visits.sum() == pytest.approx(1500)
 
 
+def test_rows_that_are_held_out_play_no_part_in_choosing_columns():
+    """`early` tells the reward in the half that is learned from, and `late` in the other."""
+    rng = np.random.default_rng(100)
+    early, late, noise = rng.normal(size=(3, 400))
+    rewards = np.r_[early[:200], late[200:]] + noise / 3
+    log = {"early": early, "late": late, "action": rng.integers(2, size=400), "reward": rewards}
+    run = pl.fit(log, columns={"observation": ["early", "late"]}, continuing=True, holdout=0.5)
+    assert run.policy.encoder.used == ("early",)
+
+
 def test_an_action_that_was_lucky_once_is_not_relied_on():
     log = {
         "episode": range(401),

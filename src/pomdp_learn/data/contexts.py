@@ -54,7 +54,7 @@ class Contexts:
         """Those contexts, and what `locate` would give for the same steps."""
         history, levels, size = _history(steps, edges, actions), [np.zeros((4, 1), np.int64)], 1
         at, now = np.arange(len(steps)), np.zeros(len(steps), np.int64)
-        room = 2 * steps["time"] + 2  # the tokens in each step's history
+        depth = 2 * steps["time"] + 2  # the tokens in each step's history
         shorter = [now.copy(), now.copy()]  # each step's contexts of the last two lengths
         for length in range(1, longest + 1):
             tick()
@@ -67,7 +67,7 @@ class Contexts:
             at, which = at[kept[which]], which[kept[which]]
             now[at] = size + np.cumsum(kept)[which] - 1
             shorter, size = [shorter[1], now.copy()], size + len(token)
-            at = at[room[at] > length]
+            at = at[depth[at] > length]
             if not len(at):
                 break
         suffix, prefix, token, lengths = np.concatenate(levels, axis=1)

@@ -14,7 +14,8 @@ def allowed_actions(mask: Any, actions: Alphabet) -> Array:
 
     `mask` is a boolean or a 0 or 1 for each action, a list of names, or a set of names or values.
     For MultiDiscrete actions it may have a flag for each value of each part instead, in one array
-    as sb3-contrib has them or in one array a part as Gymnasium does.
+    as sb3-contrib has them or in one array a part as Gymnasium does. Two parts of two values have
+    four flags either way, and those are read by part.
     """
     if isinstance(mask, set | frozenset) or _is_names(mask):
         allowed = np.zeros(len(actions), bool)
@@ -55,5 +56,8 @@ def _from_flags(flags: Array, actions: Alphabet) -> Array:
     if actions.form is not None and len(flags) == actions.part_values.max() + 1:
         return np.logical_and.reduce(flags[actions.part_values], axis=1)
     if len(flags) != len(actions):
-        raise PomdpError(f"the mask has {len(flags)} entries, and there are {len(actions)} actions")
+        raise PomdpError(
+            f"the mask has {len(flags)} entries, and there are {len(actions)} actions: give a flag "
+            "for each action, or else the allowed ones as a set"
+        )
     return flags

@@ -16,9 +16,9 @@ from pomdp_learn.data.columns import Column, Observed
 KeyPath = tuple[Any, ...]
 """The way to a part of an observation: a name for each dict, and a number for each sequence."""
 
-_Layout = tuple[
-    tuple[KeyPath, tuple[int, ...]], ...
-]  # the path and the shape of each array or value
+_Layout = tuple[tuple[KeyPath, tuple[int, ...]], ...]
+"""The path and the shape of each array or value."""
+
 _MOST_PLANS = 1000
 
 
@@ -167,18 +167,15 @@ class RowReader:
         by_key = any(isinstance(step, str) for path, _ in layout for step in path)
         if not by_key and UNKNOWN in plan and len(values) == len(plan):
             plan = list(range(len(plan)))
-        absent = [
-            column
-            for column, at in zip(self.columns, plan, strict=True)
-            if at == UNKNOWN and column.name in self._needed
-        ]
+        unplaced = [column for column, at in zip(self.columns, plan, strict=True) if at == UNKNOWN]
+        absent = [column for column in unplaced if column.name in self._needed]
         # A log may have kept only some of an environment's columns.
         may_be_more = self.columns[0].place is None and max(plan) != UNKNOWN
         if not absent and (by_key or may_be_more or len(values) == len(plan)):
             if len(self._plans) < _MOST_PLANS:
                 self._plans[layout] = plan
             return plan
-        if self._within_gaps(absent, layout, values):
+        if unplaced and self._within_gaps(absent or unplaced, layout, values):
             return plan
         if by_key:
             raise PomdpError(

@@ -76,8 +76,11 @@ class Predictor:
         """Each environment's observation, or None if this is one and no batch."""
         if self._recogniser.is_whole(observation):
             return None
-        batch = _split(observation)
-        return batch if batch and self._recogniser.fits(batch[0]) else None
+        batch, fits = _split(observation) or [], self._recogniser.fits
+        # None may be a whole observation or one of its cells, so the others have to tell.
+        first = next((item for item in batch if item is not None), None)
+        is_batch = not fits(observation) if first is None else fits(first)
+        return batch if batch and is_batch else None
 
     def _symbol(self, observation: Any) -> int:
         symbol, warning = self._recogniser.recognise(observation)

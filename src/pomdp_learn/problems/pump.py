@@ -6,6 +6,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from pomdp_learn.core.errors import PomdpError
+from pomdp_learn.data.alphabet import Alphabet
+
 SHIFTS = ("day", "evening", "night")
 _WEAR = (0.04, 0.15, 0.3)  # the chance of getting worse: when sound, worn, and about to fail
 _VIBRATION = (2.0, 3.0, 3.8)
@@ -23,10 +26,10 @@ class Pump(gymnasium.Env[Any, Any]):
     """
 
     metadata = {"render_modes": []}
-    actions = "run", "service"
+    actions = Alphabet.numbered(["run", "service"])
 
     def __init__(self, continuing: bool = False) -> None:
-        self.continuing = continuing
+        self.continuing, self._running = continuing, False
         self.action_space = spaces.Discrete(len(self.actions))
         names = "vibration", "temperature", "pressure", "current"
         readings: list[Any] = [(name, spaces.Box(-100, 100, (), np.float64)) for name in names]
@@ -36,14 +39,18 @@ class Pump(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         super().reset(seed=seed)
-        rng = self.np_random
+        rng, self._running = self.np_random, True
         self._wear, self._weather = 0, rng.normal()
         self._duty, self._shift = rng.integers(2), rng.integers(len(SHIFTS))
         return self._readings(), {}
 
-    def step(self, action: int) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
-        rng, reward = self.np_random, _SERVICE if action else _OUTPUT
-        self._wear = 0 if action else self._wear + (rng.random() < _WEAR[self._wear])
+    def step(self, action: Any) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        """`action` is a number or, as a policy from a log gives it, a name."""
+        if not self._running:
+            raise PomdpError("call reset before step")
+        serviced = bool(self.actions.index(action, "action"))
+        rng, reward = self.np_random, _SERVICE if serviced else _OUTPUT
+        self._wear = 0 if serviced else self._wear + (rng.random() < _WEAR[self._wear])
         if self._wear == len(_WEAR):
             self._wear, reward = 0, _FAILURE
         self._weather = 0.96 * self._weather + 0.28 * rng.normal()

@@ -166,8 +166,8 @@ def _made(
         model = read_pomdp(name, ends) if is_file else built_in(name, continuing)
         return ModelEnv(model, continuing, max_steps)
     if name.startswith(_OWN_IDS) and continuing:
-        return gymnasium.make(name, continuing=True)
-    if continuing or max_steps is not None:
+        arguments = {"continuing": True}
+    elif continuing or max_steps is not None:
         arguments = arguments | {"max_episode_steps": -1 if continuing else max_steps}
     try:
         return gymnasium.make(name, **arguments)
@@ -262,7 +262,7 @@ def interface_of(env: Env, prefer_labels: bool = False) -> tuple[Alphabet, Obser
         return inner.model.actions, inner.model.observations
     actions, observed = named_interface(env, prefer_labels)
     if isinstance(inner, Pump) and actions == actions_of(inner.action_space):
-        actions = Alphabet.numbered(inner.actions)
+        actions = inner.actions
     return actions, observed
 
 

@@ -48,7 +48,11 @@ def observed_in(space: Any, prefer_labels: bool = False) -> Observed:
         if not (listed_count(space) and (prefer_labels or isinstance(space, spaces.Discrete))):
             return _columns(space)
     elif isinstance(space, Mapping):
-        check_limit("columns", len(space), limits.ROW_CELLS)
+        if len(space) > limits.ROW_CELLS:
+            raise LimitError(
+                f"too many columns: {len(space):,}, and the limit is {limits.ROW_CELLS:,}. Name "
+                "fewer, or first reduce them to a few features"
+            )
         if not space or not all(isinstance(name, str) for name in space):
             raise PomdpError("a dict of observations needs at least one column, named by text")
         return tuple(Column(name, _declared(name, kind)) for name, kind in space.items())

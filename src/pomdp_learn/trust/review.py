@@ -215,7 +215,7 @@ class Review:
             history = self.logger.contexts.words(context, task.actions, task.observations)
             if listed:
                 phrases.append(
-                    f"{', '.join(listed)} after {' > '.join(history) or 'a new observation'}"
+                    f"{', '.join(listed)} after {', then '.join(history) or 'a new observation'}"
                 )
         return tuple(phrases)
 

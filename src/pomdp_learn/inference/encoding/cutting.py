@@ -10,7 +10,7 @@ from pomdp_learn.inference.encoding.splitting import decisions, split
 from pomdp_learn.policies.task import Task
 
 _SUPPORT = 22  # a little over the tries that a log needs, to speak for an action
-_SHIFTS = 0.15, 0.3, 0.5
+_SHIFTS = 0.15, 0.3, 0.5  # in even bins: where else to try a cut that is refused
 
 
 class Cuts:

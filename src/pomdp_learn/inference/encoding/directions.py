@@ -16,8 +16,12 @@ from pomdp_learn.policies.features import LabelScores, Reading, WeightedSum
 
 MOST_DIRECTIONS = 4
 _TELLING = 3.5  # the z score from which a target helps to set the weights
+# The share of a sum's variance that may be lost by each way of making it easier to read.
 _ONE_COLUMN_LOSS, _SHORTER_LOSS, _ROUNDING_LOSS = 0.05, 0.015, 0.002
+# The share of what was explained that a closed sum must keep, and a sum without spreads.
 _KEPT_SHARE, _PLAIN_SHARE = 0.9, 0.7
+# What is worth more symbols, as a share of: what is known of that outcome, what is known of the
+# best known one, and what is not known of a smooth reading's next value.
 _NEW, _LEAST_SHARE, _CHANGE = 0.5, 0.05, 0.35
 
 

@@ -11,10 +11,12 @@ from pomdp_learn.inference.encoding.significance import Cells
 MOST_ROWS = 60_000
 _NEW_SHARE = 0.5  # of the steps, at the most, may show a row that no other does
 _TRIES = 40  # of each action with each row, where chance rules what follows
-_SMALL_TABLE = 24
-_FREE_GROWTH = 1.1
-_LEAST_CHANGES = 12
-_CLOCK = 64
+_SMALL_TABLE = 24  # rows, which are told apart however few the steps
+_FREE_GROWTH = 1.1  # columns that multiply the rows by no more than this need no test
+_LEAST_CHANGES = 12  # that chance would make, before a column can be called noise
+_CLOCK = 64  # an episode's later steps all count as this one
+# The values of a column that is tried in pairs, the pairs tried, and the share of their joint gain
+# that fewer columns must keep.
 _WIDE, _PAIRS, _ENOUGH = 5, 40, 0.7
 _ROUNDS = 6
 

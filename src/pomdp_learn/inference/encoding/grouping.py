@@ -9,8 +9,8 @@ from pomdp_learn.inference.encoding.sample import Sample, numbered, standardised
 from pomdp_learn.policies.features import Groups
 
 MOST_GROUPS = 64
-_LEAST_STEPS = 25
-_LOGGER_WEIGHT = 3
+_LEAST_STEPS = 25  # of a label that is not rare
+_LOGGER_WEIGHT = 3  # of its choices, beside a target
 
 
 def merged(sample: Sample, feature: Groups, count: int, context: Array) -> Groups:

@@ -14,7 +14,7 @@ from pomdp_learn.inference.encoding.sample import Sample, numbered
 from pomdp_learn.policies.features import Feature, Groups, WeightedSum
 from pomdp_learn.policies.task import Task
 
-_NOISY_BINS, _SMOOTH_BINS = 14, 48
+_NOISY_BINS, _SMOOTH_BINS = 14, 48  # the most for one axis
 _ONLINE_CELLS, _OFFLINE_CELLS = 2.0, 0.5  # times the root of the number of steps
 _TRIES = 25  # of each action with each symbol, below which labels are grouped
 

@@ -19,9 +19,9 @@ from pomdp_learn.policies.task import Task
 
 _LEAST_STEPS = 8
 _MOST_AXES = 6
-_GRID = 3
+_GRID = 3  # up to this many steered columns take the place of their sums
 _LOGGER_CUTS = 6
-_IDLE_WEIGHT = 0.1
+_IDLE_WEIGHT = 0.1  # of a steered column that predicts no target
 
 
 def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int = 0) -> Encoder:

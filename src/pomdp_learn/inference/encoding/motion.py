@@ -7,9 +7,9 @@ from pomdp_learn.inference.encoding.sample import Sample, curves, residuals, sta
 from pomdp_learn.inference.encoding.screening import Screen
 from pomdp_learn.inference.encoding.significance import critical_score, z_scores
 
-_SMOOTH = 0.9
-_SLOW, _TIED = 0.7, 0.1
-_REMEMBERED = 0.3
+_SMOOTH = 0.9  # the share of its next value that is foretold
+_SLOW, _TIED = 0.7, 0.1  # a slope on its last value, and a share of another's change explained
+_REMEMBERED = 0.3  # the share of a change that only the step before explains
 _MOST_STEERED = 6
 _LEAST_STEPS = 30
 

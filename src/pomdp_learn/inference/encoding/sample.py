@@ -18,7 +18,7 @@ _ACTION_GROUPS = 12
 _DECAYS = (0.7, 0.95)
 _RETURN_DECAY = 0.8
 _LONGEST_LAG = 64
-_KNOTS = (0.005, 0.03, 0.12, 0.5, 0.88, 0.97, 0.995)
+_KNOTS = (0.005, 0.03, 0.12, 0.5, 0.88, 0.97, 0.995)  # the quantiles at which curves bend
 
 
 @dataclass(frozen=True, eq=False)

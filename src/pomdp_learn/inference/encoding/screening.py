@@ -14,8 +14,8 @@ from pomdp_learn.inference.encoding.significance import critical_score, spectrum
 MOST_TERMS = 24
 _CLIP = 5.0  # robust standard deviations
 _COMMON_LABELS, _LEAST_COUNT = 24, 5
-_CANDIDATES, _PROMISING = 12, 3.0
-_PAIR_WORK = 1e10
+_CANDIDATES, _PROMISING = 12, 3.0  # the most to test at once, and their least z score
+_PAIR_WORK = 1e10  # multiplications, past which pairs are sought in fewer steps
 
 
 class Term(NamedTuple):

@@ -16,7 +16,7 @@ from pomdp_learn.inference.encoding.sample import totals_by, within
 FALSE_ALARMS = 0.004
 """The chance that one family of tests keeps any column that is mere noise."""
 _BLOCKS, _LONGEST_BLOCK = 200, 32
-_MEMORIES = 4
+_MEMORIES = 4  # how many times as long as a series persists a block lasts
 _CUT_RUNS = 0.35
 _FLIPS = 48
 

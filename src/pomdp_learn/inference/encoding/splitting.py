@@ -10,9 +10,9 @@ from pomdp_learn.inference.encoding.sample import Sample, numbered, totals_by, w
 from pomdp_learn.inference.encoding.significance import Cells
 from pomdp_learn.policies.features import binned
 
-_TRIED, _ZOOMS = 48, 4
-_LEAST_GAIN, _NEW_AXIS_GAIN = 0.03, 0.2
-_RULE = 0.25
+_TRIED, _ZOOMS = 48, 4  # cuts tried at once, and rounds of closing in on the best
+_LEAST_GAIN, _NEW_AXIS_GAIN = 0.03, 0.2  # of the error removed so far, or that left if less
+_RULE = 0.25  # the share of the error that a cut must remove, to be placed exactly
 _LEAST_TRIES, _SWEEPS = 2, 100
 
 

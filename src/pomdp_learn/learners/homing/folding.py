@@ -58,17 +58,19 @@ class FoldedTree:
             own = np.bincount(at * columns + column, amounts, len(contexts) * columns)
             return contexts.totals(own.reshape(-1, columns).astype(float))
 
-        tries, *moments = (totals(steps["action"], actions, paid**power) for power in range(3))
+        visits, *moments = (totals(steps["action"], actions, paid**power) for power in range(3))
         sums = np.hstack([totals(arc, width), *moments])
-        sizes = tries[:, np.r_[arcs[0], np.tile(np.arange(actions), 2)]]
+        sizes = visits[:, np.r_[arcs[0], np.tile(np.arange(actions), 2)]]
         means = sums / np.maximum(sizes, 1)
         for level in contexts.levels():
             means[level] = (sums[level] + _PRIOR * means[contexts.suffix[level]]) / (
                 sizes[level] + _PRIOR
             )
         chances, rewards, squares = np.split(means, [width, width + actions], axis=1)
-        errors = np.sqrt(np.maximum(squares - rewards**2, 0) / (tries + _PRIOR))
-        return cls(contexts, arcs, chances, np.where(tries[ROOT] > 0, rewards - errors, paid.min()))
+        errors = np.sqrt(np.maximum(squares - rewards**2, 0) / (visits + _PRIOR))
+        return cls(
+            contexts, arcs, chances, np.where(visits[ROOT] > 0, rewards - errors, paid.min())
+        )
 
     def cut(self, length: int) -> "FoldedTree":
         """The tree with no context of more tokens than this."""

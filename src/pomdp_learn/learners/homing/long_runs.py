@@ -11,6 +11,7 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.pacing import is_timed
 from pomdp_learn.core.validation import check_array, check_range, require
 from pomdp_learn.data.experience import joined, no_steps
 from pomdp_learn.data.seen import Seen
@@ -106,8 +107,14 @@ class LongRunLearner(SurveyingLearner):
             self._count(steps)
         if not self.best_horizon:
             return self._too_early()
-        details, warnings = self._details(), tuple(self.warnings)
-        return Conclusion(self.best, self._estimate(), details=details, warnings=warnings)
+        phase, warnings = self.phases[-1], self.warnings
+        if phase.exploring and phase.taken and self.task.steps and not is_timed():
+            warnings.append(
+                f"the policy is from before step {phase.first_step:,}, as the last phase was still "
+                f"exploring; it needs {phase.left_in_stage:,.0f} more steps to finish that"
+            )
+        details = self._details()
+        return Conclusion(self.best, self._estimate(), details=details, warnings=tuple(warnings))
 
     def as_tested(self, steps: Array, seen: Seen) -> Conclusion:
         return Conclusion(self.best, self._estimate())
@@ -123,9 +130,13 @@ class LongRunLearner(SurveyingLearner):
             return None
         weights = np.array([0, -reward / steps, 1])
         variance = max(weights @ self.moments @ weights, 0) * cycles / (cycles - 1)
-        return Estimate.around(
-            reward / steps, math.sqrt(variance) / steps, int(cycles), "homed runs"
-        )
+        value, error = self._centre + reward / steps, math.sqrt(variance) / steps
+        return Estimate.around(value, error, int(cycles), "homed runs")
+
+    @property
+    def _centre(self) -> float:
+        """Sums of squares are kept about this reward, so that an offset cannot drown them."""
+        return self.survey[1] / max(self.survey[0], 1)
 
     def _next_phase(self) -> Batch:
         """Each phase is twice as long as the one before, and the last takes all that is left."""
@@ -134,7 +145,7 @@ class LongRunLearner(SurveyingLearner):
         length = int(max(left if left < 2 * length else length, _LEAST_PHASE))
         horizon = 2 ** int(math.log2(max(length / _RUNS_A_PHASE, _LEAST_HORIZON)))
         exploring = min(EXPLORING_SHARE * length, _EXPLORING_ROOTS * math.sqrt(length))
-        self.rounds = self.settings.proposer.rounds(int(exploring), homing.steps)
+        self.rounds = self.settings.proposer.rounds(int(exploring), homing.steps, not self.plans)
         exploring = sum(some.steps for some in self.rounds)
         horizon = min(horizon, self.settings.max_horizon or horizon)
         lengths, repeats = (exploring, length - exploring), homing.repeats
@@ -152,8 +163,8 @@ class LongRunLearner(SurveyingLearner):
         else:  # the last winner always reaches the final
             self._keep([0, *(at for at in self._ranking() if at)][:size])
         homing = self._homing(self._usual_repeats).steps
-        room = steps / len(self.plans) / _RUNS_A_TRIAL - homing
-        return self._try(self.plans, int(min(max(room, homing, _LEAST_HORIZON), horizon)))
+        spare = steps / len(self.plans) / _RUNS_A_TRIAL - homing
+        return self._try(self.plans, int(min(max(spare, homing, _LEAST_HORIZON), horizon)))
 
     def _open_race(self, size: int) -> None:
         known = [self.plans[at] for at in self._ranking()]
@@ -207,19 +218,17 @@ class LongRunLearner(SurveyingLearner):
         if self.phases[-1].exploring:
             self._count_exploring(steps, owners)
         elif len(steps):
-            self._count_cycles(rewards, ~in_run)
+            self._count_cycles(rewards - self._centre, ~in_run)
         self._enter(rewards, in_run)
 
     def _count_exploring(self, steps: Array, owners: Array) -> None:
         now, *later = self.rounds
         self.rounds = [now._replace(steps=now.steps - len(steps)), *later]
         if now.field:
-            sums = (
-                np.bincount(owners + 1, steps["reward"] ** power, len(self.plans) + 1)
-                for power in range(3)
-            )
-            self.totals = self.totals + np.stack(list(sums), axis=1)[1:]
-        if self.settings.proposer.counts_steps:
+            paid, size = steps["reward"] - self._centre, len(self.plans) + 1
+            sums = [np.bincount(owners + 1, paid**power, size) for power in range(3)]
+            self.totals = self.totals + np.stack(sums, axis=1)[1:]
+        if self.settings.proposer.counts_steps or not self.plans:
             self.steps = joined(self.steps[len(steps) - _MOST_KEPT :], steps)
 
     def _count_cycles(self, rewards: Array, is_homing: Array) -> None:

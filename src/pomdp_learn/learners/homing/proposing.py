@@ -52,7 +52,7 @@ class ByFolding:
 
     counts_steps = True
 
-    def rounds(self, steps: int, homing_steps: float) -> list[Round]:
+    def rounds(self, steps: int, homing_steps: float, is_first: bool) -> list[Round]:
         return [Round(steps // 2, 0), *_race(steps // 2, _TREE_FIELDS)]
 
     def plans(self, known: list[Plan], evidence: Evidence) -> Iterator[Plan]:
@@ -70,10 +70,13 @@ class ByMutation:
 
     counts_steps = False
 
-    def rounds(self, steps: int, homing_steps: float) -> list[Round]:
+    def rounds(self, steps: int, homing_steps: float, is_first: bool) -> list[Round]:
+        """It begins by acting at random, as a user's way of homing may never show some arcs."""
+        looking = [Round(steps // 4, 0)] if is_first else []
+        steps -= sum(some.steps for some in looking)
         least = len(_SEARCH_FIELDS) * _SEARCH_FIELDS[0] * _LEAST_RUNS * 2 * homing_steps
         races = int(np.clip(steps // least, 1, _RACES))
-        return _race(steps // races, _SEARCH_FIELDS) * races
+        return looking + _race(steps // races, _SEARCH_FIELDS) * races
 
     def plans(self, known: list[Plan], evidence: Evidence) -> Iterator[Plan]:
         rng, actions = evidence.rng, evidence.actions

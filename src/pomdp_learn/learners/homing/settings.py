@@ -72,8 +72,8 @@ class HomingTree(HomingMethod):
 
     It learns from one unbroken stream, by runs of t steps with a homing strategy between them.
 
-    max_horizon: the longest run to learn. By default it doubles in each phase, and the tree is
-        folded by contexts. Up to 10, or on the theory schedule, it is the paper's plain tree.
+    max_horizon: the greatest t, a run's mean length. By default t doubles in each phase, and the
+        tree is folded by contexts. Up to 10, or on the theory schedule, the tree is plain.
     schedule: "practical", or the paper's "theory".
     homing: a list of actions or a controller; by default the random walk with stay actions.
     homing_time: K_H, the choices that halve the distance between beliefs. By default it is a

@@ -38,18 +38,18 @@ def action_values(steps: Array, actions: int, discount: float) -> Array:
         own = np.bincount(cell, amounts * is_known, len(contexts) * actions)
         return contexts.totals(own.reshape(-1, actions))
 
-    tries = totals(np.ones(len(steps)))
-    cautious = np.zeros(tries.shape)
+    visits = totals(np.ones(len(steps)))
+    cautious = np.zeros(visits.shape)
     for _ in range(_SWEEPS):
         tick()
         targets = steps["reward"] + discount * goes_on * cautious.max(axis=1)[np.roll(at, -1)]
         sums = totals(targets)
-        means = sums / np.maximum(tries, 1)
+        means = sums / np.maximum(visits, 1)
         for level in levels:
             shared = _PRIOR * means[contexts.suffix[level]]
-            means[level] = (sums[level] + shared) / (tries[level] + _PRIOR)
+            means[level] = (sums[level] + shared) / (visits[level] + _PRIOR)
         errors = (targets - means.ravel()[cell]) * is_known
-        cautious = means - errors.std() / np.sqrt(tries + _PRIOR)
+        cautious = means - errors.std() / np.sqrt(visits + _PRIOR)
     return cautious[at]
 
 

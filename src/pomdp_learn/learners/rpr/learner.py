@@ -30,6 +30,7 @@ from pomdp_learn.learners.rpr.parameters import Parameters, table_shapes
 from pomdp_learn.learners.rpr.refit import after_trial, challenger, jittered, refit
 from pomdp_learn.learners.rpr.variational import (
     lower_bound,
+    normalised,
     posterior_mode,
     under_normalised,
     variational_update,
@@ -45,6 +46,7 @@ _GROWTH = 1 / 6
 _TRIAL_SHARE = 1 / 3
 _NEGLIGIBLE_RATIO = 3e-3
 _SETTLED = 0.01  # of a count
+_LEAST_CHANCE = 1e-6  # the runner forgets far smaller ones, which the mixture would not
 _LONG_DATA = 20_000
 _REFITS_TO_A_LOG = 6
 _LEAST_COUNT = 1e-4  # below any that the least prior allows
@@ -58,7 +60,8 @@ class RPRLearner(Learner):
     `switch_counts` is the auxiliary policy's Beta counts, [exploit or explore, region]. The first
     `logged` of the steps came from a log. `updates` counts the random generators used so far.
     `on_trial` holds the probabilities of a challenger, while that runs in the policy's place.
-    Challengers have been `tried` for so many episodes. The printed update keeps the `least_reward`.
+    Challengers have been `tried` for so many episodes. The printed update keeps no steps,
+    only the `reward_range` of those so far and 0.
     """
 
     settings: Any
@@ -71,7 +74,7 @@ class RPRLearner(Learner):
     updates: int = 0
     on_trial: Parameters | None = None
     tried: int = 0
-    least_reward: float = 0.0
+    reward_range: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def of(cls, settings: Any, task: Task) -> "RPRLearner":
@@ -90,7 +93,7 @@ class RPRLearner(Learner):
         check_count("logged", self.logged, 0, len(self.steps) or UNLIMITED)
         check_count("updates", self.updates, 0)
         check_count("tried", self.tried, 0)
-        check_range("least_reward", self.least_reward, -LARGEST_REWARD, 0)
+        check_range("reward_range", self.reward_range, -LARGEST_REWARD, LARGEST_REWARD)
         self.mixture.check(sizes, self.steps[self.logged :])
 
     def first_batch(self) -> Batch:
@@ -207,11 +210,10 @@ class RPRLearner(Learner):
 
         A challenger's regions are its own, so it explores as often as the policy does on average.
         """
-        switch = self._switch()
-        if not self.on_trial:
-            return self._acting_parameters(), switch
-        usual = np.average(switch, weights=self.switch_counts[0])
-        return self.on_trial, np.full(len(switch), usual)
+        switch, theta = self._switch(), self.on_trial or self._acting_parameters()
+        if self.on_trial:
+            switch = np.full(len(switch), np.average(switch, weights=self.switch_counts[0]))
+        return Parameters(*(normalised(table + _LEAST_CHANCE) for table in theta)), switch
 
     def _capped(self) -> Episodes:
         return self._episodes(self.steps, self.settings.cap, _NEGLIGIBLE_RATIO)
@@ -219,11 +221,13 @@ class RPRLearner(Learner):
     def _update_as_printed(self, episode: Array) -> None:
         """The paper's online update: Theorem 2.4 on one episode, from the last posterior.
 
-        The theorem is for rewards that are never negative, so all are raised by the worst loss.
+        The theorem is for rewards that are never negative. So all are raised by the worst loss, and
+        so are those of the absorbing state, or it would pay never to finish.
         """
-        self.least_reward = min(self.least_reward, float(episode["reward"].min()))
-        raised = joined(episode)
-        raised["reward"] -= self.least_reward
+        rewards, discount = np.r_[episode["reward"], self.reward_range], self.task.discount
+        self.reward_range = (least := float(rewards.min())), float(rewards.max())
+        raised, after_end = joined(episode), discount / (1 - discount) if discount < 1 else 0
+        raised["reward"] -= least * (1 + after_end * episode["terminated"])
         episodes, prior, rng = self._episodes(raised), self.posterior, self._next_generator()
         if self.updates == 1:
             self.posterior = jittered(prior, rng)
@@ -237,7 +241,9 @@ class RPRLearner(Learner):
     def _update_switch(self, prior: Array, episodes: Episodes, steps: Array, cost: float) -> None:
         """`steps` are those of the `episodes`, with their rewards as they were paid."""
         if self.settings.rate is None:
-            credits = meta_rewards(steps, self.settings.goal, self.settings.meta_reward)
+            goal, most = self.settings.goal, self.reward_range[1]
+            goal = most if goal is None and most > 0 else goal
+            credits = meta_rewards(steps, goal, self.settings.meta_reward)
             theta = under_normalised(self.posterior)
             self.switch_counts = updated_switch_counts(prior, theta, episodes, credits, cost)
 
