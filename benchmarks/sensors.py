@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import sensor_worlds as worlds
-from common import FIRST_SEED, header, main, over_seeds, row, timed
+from common import FIRST_SEED, header, load_kernels, main, over_seeds, row, timed
 
 import pomdp_learn as pl
 from pomdp_learn.policies.encoder import Encoder
@@ -65,21 +65,22 @@ def passive(name, env):
     return replace(uniform, choices=chances[None])
 
 
-def true_value(policy, env, continuing, steps=50_000):
-    return pl.evaluate(policy, env, continuing=continuing, discount=0.95, steps=steps, seed=99)
+def true_value(policy, env, continuing, seed=0, steps=20_000):
+    aim = {"continuing": continuing, "discount": 0.95}
+    return pl.evaluate(policy, env, steps=steps, seed=10**6 + seed, **aim)
 
 
 def learned(name, source, steps, seed, clutter=0):
     """A run, online or on a log, with its CPU seconds and its policy's true value."""
     env, judged_in, continuing = sensor_problem(name, clutter)
-    pl.learn("shuttle", LEARNER, steps=300)  # loads the kernels
+    load_kernels()
     if source == "online":
         work = partial(pl.learn, env, steps=steps)
     else:
         log = pl.simulate(env, passive(name, env), steps=steps, continuing=continuing, seed=seed)
         work = partial(pl.fit, log)
     run, seconds = timed(work, learner=LEARNER, continuing=continuing, seed=seed)
-    return run, seconds, true_value(run.policy, judged_in, continuing)
+    return run, seconds, true_value(run.policy, judged_in, continuing, seed)
 
 
 def figures(seed, name, source, clutter=0):
@@ -118,7 +119,7 @@ def control_problem(name):
 
 
 def controlled(seed, name):
-    pl.learn("shuttle", LEARNER, steps=300)
+    load_kernels()
     run, seconds = timed(
         pl.learn, control_problem(name), LEARNER, steps=CONTROL[name][0], seed=seed
     )
@@ -159,7 +160,7 @@ def trust():
     header("problem", "rows", "interval covers", 'false "better"')
     for name in chosen(["cluttered_doors", "bearing", "ward"]):
         env, _, continuing = sensor_problem(name)
-        logger = true_value(passive(name, env), env, continuing).value
+        logger = true_value(passive(name, env), env, continuing, steps=100_000).value
         for steps in (500, 2000, 8000):
             given, covers, better, false = over_seeds(vouched, SEEDS, name, steps, logger).sum(0)
             row(name, steps, f"{covers:.0f}/{given:.0f}", f"{false:.0f}/{better:.0f}")
@@ -181,7 +182,7 @@ def write_long_log(path, rows, columns):
 
 def fit_file(path):
     """A fit's CPU seconds, peak memory, number of columns used, and estimate."""
-    pl.learn("shuttle", LEARNER, steps=300)
+    load_kernels()
     run, seconds = timed(pl.fit, path, LEARNER, columns={"observation": "x*"}, continuing=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return seconds, peak, len(run.policy.encoder.used), run.estimate.value

@@ -10,6 +10,8 @@ from pomdp_learn.data.columns import Column, ObservationTable
 from pomdp_learn.data.experience import STEP
 from pomdp_learn.inference.encoding.learning import learn_encoder
 from pomdp_learn.inference.encoding.rounding import cut_between, roundest
+from pomdp_learn.policies.encoder import Encoder
+from pomdp_learn.policies.features import Thresholds
 from pomdp_learn.policies.task import Task
 
 N = 4000
@@ -20,7 +22,7 @@ def rng():
     return np.random.default_rng(100)
 
 
-def learned(columns, actions, rewards, length=N, online=False):
+def learned(columns, actions, rewards, length=N, online=False, earlier=None):
     """An encoder and the table, from episodes of `length` steps. Integer columns are labels."""
     count = len(actions)
     steps = np.zeros(count, STEP)
@@ -35,7 +37,7 @@ def learned(columns, actions, rewards, length=N, online=False):
         np.array(list(columns.values()), float).T,
     )
     task = Task(Alphabet.of([0, 1]), Alphabet.of([0]), offline=not online)
-    return learn_encoder(steps, table, task), table
+    return learn_encoder(steps, table, task, earlier=earlier), table
 
 
 def flips(rng, chance, count=N):
@@ -229,3 +231,22 @@ def test_a_handful_of_steps_gives_a_sound_encoder(count, online, rng):
 def test_thresholds_are_as_short_as_can_be():
     assert [roundest(3.14, 3.27), roundest(-5, 80), roundest(299_120, 301_007)] == [3.2, 0, 3e5]
     assert [cut_between(2, 3), cut_between(-1, 0), cut_between(0.95, 1.3)] == [2, -0.5, 1]
+
+
+def test_online_a_reading_in_use_stays_while_it_tells_anything_and_noise_does_not(rng):
+    strong, faint, noise = rng.normal(size=(3, N))
+    columns, actions = {"strong": strong, "faint": faint, "noise": noise}, rng.integers(2, size=N)
+    paid = 4 * strong + (2 * actions - 1) * faint / 4 + rng.normal(size=N) / 2
+    fresh, table = learned(columns, actions, paid, length=1, online=True)
+    earlier = Encoder.of([Thresholds(name, np.zeros(1)) for name in columns], table)
+    kept, _ = learned(columns, actions, paid, length=1, online=True, earlier=earlier)
+    assert "faint" not in fresh.used
+    assert set(kept.used) == {"strong", "faint"}
+
+
+def test_rows_that_lack_a_reading_leave_its_range_alone():
+    known, blank = (
+        ObservationTable((Column("x"),), np.array(x)) for x in ([[5.0], [9]], [[np.nan]])
+    )
+    encoder = Encoder.of([Thresholds("x", np.array([7.0]))], known)
+    assert encoder.extended(blank).ranges.tolist() == [[5, 9]]

@@ -94,6 +94,12 @@ def test_a_tiny_sure_gap_does_not_hide_a_large_one():
     assert found.interval[0] < 6
 
 
+def test_one_wild_measurement_cannot_raise_a_value_that_another_pins_down():
+    found = corrected(Estimate(0, (-1, 1), ""), [Discrepancy(-0.4, 0.6), Discrepancy(12, 3)])
+    assert found.value == pytest.approx(0.8)
+    assert found.interval[0] == -1 and found.interval[1] > 12
+
+
 def test_logged_probabilities_overrule_a_model_that_the_logger_has_misled():
     """The logger mostly takes action 1 when a hidden coin is lucky, so it looks the better."""
     rng = np.random.default_rng(0)

@@ -181,7 +181,8 @@ class Encoder:
         new = [bins.tobytes() not in self._known for bins in met.combinations]
         combinations = np.r_[self.combinations, met.combinations[new]]
         limits.check_limit("distinct observations", len(combinations), limits.OBSERVATIONS)
-        low, high = np.stack([self.ranges, met.ranges]).T
+        is_blank = np.isnan(table.cells).all(axis=0).reshape(-1, 1)
+        low, high = np.stack([self.ranges, np.where(is_blank, self.ranges, met.ranges)]).T
         return Encoder(table.columns, features, combinations, np.c_[low.min(1), high.max(1)])
 
     def validate(self) -> None:

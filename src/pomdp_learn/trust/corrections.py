@@ -42,14 +42,17 @@ def corrected(estimate: Estimate, discrepancies: Sequence[Discrepancy]) -> Estim
     """A doubtful gap stretches the interval toward the measurement. The largest clear one moves
     the value. The far end follows it, at the distance that both errors together allow, unless
     another measurement holds it back.
+
+    One measurement is enough to show a loss, but a gain goes no further than all of them allow.
     """
     (low, high), value, method = estimate.interval, estimate.value, estimate.method
     below, above = value - low, high - value
     discrepancies = [found for found in discrepancies if abs(found.gap) > 1e-9 * abs(value)]
     moved = value
     largest = max(discrepancies, key=lambda found: abs(found.believed), default=None)
-    if largest and largest.believed:
-        moved, margin = value + largest.believed, ERRORS_IN_MARGIN * largest.error
+    allowed = min((found.gap + _CLEAR * found.error for found in discrepancies), default=0)
+    if largest and (shift := min(largest.believed, max(allowed, 0))):
+        moved, margin = value + shift, ERRORS_IN_MARGIN * largest.error
         method += ", corrected by measured rewards"
         if largest.gap < 0:
             low, high = moved - below, min(high, moved + math.hypot(above, margin))

@@ -1,5 +1,8 @@
 """From steps and their rows to an encoder. docs/sensors.md describes the method."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
@@ -12,9 +15,10 @@ from pomdp_learn.inference.encoding.layout import laid_out
 from pomdp_learn.inference.encoding.motion import is_lawful, is_smooth, needs_memory, steered
 from pomdp_learn.inference.encoding.sample import Sample, curves, numbered, residuals, standardised
 from pomdp_learn.inference.encoding.screening import Screen
-from pomdp_learn.inference.encoding.significance import Cells
+from pomdp_learn.inference.encoding.significance import Cells, critical_score, z_scores
 from pomdp_learn.inference.encoding.splitting import split
 from pomdp_learn.policies.encoder import Encoder
+from pomdp_learn.policies.features import Feature, WeightedSum
 from pomdp_learn.policies.task import Task
 
 _LEAST_STEPS = 8
@@ -24,7 +28,13 @@ _LOGGER_CUTS = 6
 _IDLE_WEIGHT = 0.1  # of a steered column that predicts no target
 
 
-def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int = 0) -> Encoder:
+def learn_encoder(
+    steps: Array,
+    table: ObservationTable,
+    task: Task,
+    logged: int = 0,
+    earlier: Encoder | None = None,
+) -> Encoder:
     """An encoder that keeps what helps to predict rewards, ends, or the columns that do.
 
     steps: whole stretches of experience, whose observations are rows of `table`.
@@ -32,6 +42,7 @@ def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int
     task: unless it is offline, columns that the actions move are kept too, to explore by.
     logged: how many of the first steps another policy chose; all of them if the task is offline.
         The columns and thresholds that it acted on are kept, or it would seem to act at random.
+    earlier: the encoder of the policy that has been acting, if any.
     """
     if len(steps) < _LEAST_STEPS:
         return Encoder.blind(table.columns)
@@ -45,6 +56,7 @@ def learn_encoder(steps: Array, table: ObservationTable, task: Task, logged: int
     axes = _predictive(sample, screen, discrete)
     if online:
         axes = _with_explorable(sample, screen, discrete, axes)
+        axes += _still_telling(sample, axes, earlier.features if earlier else ())
     if sample.logged.any():
         axes += _acted_on(sample, screen, axes)
     return Encoder.of(laid_out(sample, axes, task), shown)
@@ -159,6 +171,27 @@ def _with_explorable(
     if has_aim and moved and needs_memory(sample, amounts_of_all(sample, found))[:1].any():
         return axes  # memory is learned for each symbol, so they had better be few
     return found
+
+
+def _still_telling(sample: Sample, axes: list[Axis], earlier: Sequence[Feature]) -> list[Axis]:
+    """The `earlier` features that `axes` lack, if they are still significant, however slightly.
+
+    A policy that acts well on a reading leaves it little to explain, and would then lose it.
+    """
+    kept: list[Axis] = []
+    for feature in earlier:
+        if isinstance(feature, WeightedSum):
+            axis = Axis(replace(feature, cuts=np.zeros(0)), feature.totals(sample.table))
+        else:
+            axis = Axis.of_column(sample, sample.table.names.index(feature.column))
+        if not axis.ordered or len(axes) + len(kept) >= _MOST_AXES:
+            continue
+        basis = curves(amounts_of_all(sample, axes + kept))
+        own, errors = residuals(axis.amounts(), basis), residuals(sample.targets, basis)
+        bar = critical_score(errors.shape[1])
+        if own.var() > 1 / 2 and z_scores(standardised(own), errors).max(initial=0) > bar:
+            kept.append(replace(axis, weight=1 / 2))
+    return kept
 
 
 def _acted_on(sample: Sample, screen: Screen, axes: list[Axis]) -> list[Axis]:

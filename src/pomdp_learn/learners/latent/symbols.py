@@ -53,7 +53,7 @@ class Symbols:
         stays if the new one sorts the rows just as it does."""
         if seen.table is None:
             return self
-        encoder = learn_encoder(steps, seen.table, task, logged)
+        encoder = learn_encoder(steps, seen.table, task, logged, self.encoder)
         of_row = encoder.encode(seen.table)
         # It may have been learned from a sample. Rows that a log holds back must not shape it.
         rows = np.unique(steps["observation"]) if task.offline else np.arange(len(of_row))
