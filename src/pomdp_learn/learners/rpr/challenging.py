@@ -25,10 +25,11 @@ _RATE, _LONGEST_STRIDE, _FLOOR = 0.5, 0.7, 1e-6
 
 
 def action_values(steps: Array, actions: int, discount: float) -> Array:
-    """[step, action]: Q less its standard error, by Q-learning on the steps' contexts.
+    """[step, action]: Q, by Q-learning on the steps' contexts.
 
     Each sweep sets Q(c, a) to the mean of r + gamma max Q(c') over the steps that match c and took
-    a, shrunk toward that of c's suffix. No chances of what follows are ever estimated.
+    a, shrunk toward that of c's suffix. No chances of what follows are ever estimated. Luck makes
+    it too hopeful about rare actions, which is as it should be for a policy that will be tried.
     """
     contexts, at = Contexts.found_in(steps, _LEAST_VISITS, _LONGEST)
     goes_on, cell = np.roll(steps["time"], -1) > 0, at * actions + steps["action"]
@@ -39,18 +40,15 @@ def action_values(steps: Array, actions: int, discount: float) -> Array:
         return contexts.totals(own.reshape(-1, actions))
 
     visits = totals(np.ones(len(steps)))
-    cautious = np.zeros(visits.shape)
+    values = np.zeros(visits.shape)
     for _ in range(_SWEEPS):
         tick()
-        targets = steps["reward"] + discount * goes_on * cautious.max(axis=1)[np.roll(at, -1)]
-        sums = totals(targets)
-        means = sums / np.maximum(visits, 1)
+        sums = totals(steps["reward"] + discount * goes_on * values.max(axis=1)[np.roll(at, -1)])
+        values = sums / np.maximum(visits, 1)
         for level in levels:
-            shared = _PRIOR * means[contexts.suffix[level]]
-            means[level] = (sums[level] + shared) / (visits[level] + _PRIOR)
-        errors = (targets - means.ravel()[cell]) * is_known
-        cautious = means - errors.std() / np.sqrt(visits + _PRIOR)
-    return cautious[at]
+            shared = _PRIOR * values[contexts.suffix[level]]
+            values[level] = (sums[level] + shared) / (visits[level] + _PRIOR)
+    return values[at]
 
 
 class Critic(NamedTuple):

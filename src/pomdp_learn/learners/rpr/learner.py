@@ -185,7 +185,7 @@ class RPRLearner(Learner):
             self.mixture.add(*self._behaviour(), self.steps[self.logged :])
         episodes, prior = self._capped(), _prior(self.settings, self.task)
         if self.on_trial:
-            self.posterior = after_trial(self.posterior, self.on_trial, prior, episodes)
+            self.posterior = after_trial(self.posterior, self.on_trial, steps, prior, episodes)
             self.on_trial, self.tried = None, self.tried + len(episode_starts(steps))
         else:
             self._refit(episodes, prior)

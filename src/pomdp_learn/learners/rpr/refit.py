@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.pacing import at_most, tick
+from pomdp_learn.data.experience import episode_returns
 from pomdp_learn.learners.rpr.challenging import Critic
 from pomdp_learn.learners.rpr.episodes import Episodes
 from pomdp_learn.learners.rpr.parameters import Parameters
@@ -10,6 +12,7 @@ from pomdp_learn.learners.rpr.variational import normalised, posterior_mode, var
 
 _ROUNDS_PER_CRITIC = 10
 _NEGLIGIBLE = 0.004  # of a row's largest chance
+_LEAST_TRIAL = 4  # episodes
 _LEAST_LEAD = 0.002  # of the spread of the critic's values
 
 
@@ -31,7 +34,14 @@ def refit(
             fits,
             key=lambda fit: episodes.reward_weighted_likelihood(Parameters(*map(normalised, fit))),
         )
-    return max(fits, key=lambda fit: episodes.value(posterior_mode(fit, prior)))
+    spread = episode_returns(episodes.steps, episodes.discount).std()
+
+    def assured(fit: Parameters) -> float:
+        """A policy that few episodes followed may just have been lucky in them."""
+        theta = posterior_mode(fit, prior)
+        return episodes.value(theta) - spread / np.sqrt(1 + episodes.effective_episodes(theta))
+
+    return max(fits, key=assured)
 
 
 def challenger(
@@ -46,21 +56,26 @@ def challenger(
 
 
 def after_trial(
-    posterior: Parameters, tried: Parameters, prior: Parameters, episodes: Episodes
+    posterior: Parameters, tried: Parameters, trial: Array, prior: Parameters, episodes: Episodes
 ) -> Parameters:
-    """The `posterior`, or one for the policy that was `tried`: whichever has more empirical value.
+    """The `posterior`, unless the policy that was `tried` has more empirical value, by the standard
+    error of its `trial`. Those steps are among the `episodes`.
 
     The rewards are shaped alike for both, so that chance in the weights hardly counts.
     """
+    returns = episode_returns(trial, episodes.discount)
+    if len(returns) < _LEAST_TRIAL:
+        return posterior
     rewards = episodes.advantages(Parameters(*map(normalised, posterior)))
     pairs = zip(prior, tried, strict=True)
     rival = Parameters(*(base + episodes.count * table for base, table in pairs))
 
     def value(fit: Parameters) -> float:
         ratios = episodes.importance_ratios(posterior_mode(fit, prior))
-        return float((ratios.values * rewards).sum())
+        return float((ratios.values * rewards).sum() / episodes.count)
 
-    return max(posterior, rival, key=value)
+    error = returns.std(ddof=1) / np.sqrt(len(returns))
+    return rival if value(rival) > value(posterior) + error else posterior
 
 
 def jittered(counts: Parameters, rng: np.random.Generator) -> Parameters:
