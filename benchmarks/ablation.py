@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from common import FIRST_SEED, header, main, over_seeds, row, timed
+from common import FIRST_SEED, header, main, over_seeds, row, task, timed
 from joblib import Parallel, delayed, parallel_config
 from large_worlds import DeepSea, Raft, Room
 from logs import two_step
@@ -82,6 +82,8 @@ HOMES = [
     ("scouts", "DeepSea(20)", 20_000, 4),
     ("caution where outcomes stick", "DoorKey", 12_000, 4),
     *(("rehearsals", problem, 50_000, 2) for problem in ("MountainCar", "Acrobot", "Raft")),
+    ("lateness", "DoorKey", 50_000, 4),
+    ("an eased charge", "hallway", 40_000, 4),
 ]
 ELSEWHERE = {
     "Room(10, 6)": (Room, 0.95),
@@ -90,8 +92,13 @@ ELSEWHERE = {
     "MountainCar": (lambda: pl.make("MountainCar-v0"), 1),
     "Acrobot": (lambda: pl.make("Acrobot-v1"), 1),
     "Raft": (Raft, 1),
+    "hallway": (lambda: task("hallway"), 0.95),
 }
-ONLY_AT_HOME = {"rehearsals": lambda: returning(learner, "goal_is_far", False)}
+ONLY_AT_HOME = {
+    "rehearsals": lambda: returning(learner, "goal_is_far", False),
+    "lateness": lambda: returning(learner.Lateness, "of", None),
+    "an eased charge": lambda: patch.object(em, "_EASED_FROM", np.inf),
+}
 SWITCHES = {"online": ONLINE, "logs": FROM_LOGS}
 
 

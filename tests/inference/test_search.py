@@ -32,6 +32,20 @@ def test_splitting_finds_the_tiger_and_merging_leaves_no_more():
     assert two.evidence > one_state(data).evidence + 50
 
 
+def test_a_large_model_pays_less_for_more_states_only_while_the_data_is_ample():
+    def share_charged(steps, states):
+        data, rng = data_of(pl.simulate("random-40-1", steps=steps)), np.random.default_rng(0)
+        start = reshaping.cloned_observations(data.coding, states, 2.0, rng)
+        found = em.scored(em.run_em(start, data, rng), data)
+        likelihood = em._Estimator(found).full_pass(data)
+        charge = likelihood - found.evidence - states
+        return charge / (charge + found.excused)
+
+    assert share_charged(30_000, 2) == pytest.approx(0.6, abs=0.05)
+    assert share_charged(3000, 30) == pytest.approx(0.6, abs=0.05)
+    assert 0.3 < share_charged(30_000, 30) < 0.45
+
+
 def test_a_memory_bit_carries_a_cue_a_long_way():
     rng, length = np.random.default_rng(0), 30
     cue, guess = rng.integers(2, size=(2, 150))

@@ -167,3 +167,13 @@ def test_the_interval_covers_nine_times_in_ten_without_being_vast():
         widths.append(2 * run.estimate.margin if run.estimate else 1)
     assert covered >= 49
     assert np.mean(widths) < 0.45
+
+
+def test_a_prize_that_ends_the_episode_is_not_expected_twice():
+    rng = np.random.default_rng(0)
+    lengths = rng.geometric(0.1, 12)
+    episode = np.repeat(np.arange(12), lengths)
+    won, action = np.r_[np.diff(episode) > 0, True], rng.integers(2, size=len(episode))
+    columns = {"episode": episode, "observation": 0 * action, "action": action}
+    run = pl.fit({**columns, "reward": 1.0 * won, "terminated": won}, discount=1)
+    assert 0 <= run.estimate.interval[0] < run.estimate.interval[1] <= 1

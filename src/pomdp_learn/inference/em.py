@@ -20,6 +20,7 @@ _PASS_WORK, _LEAST_PASSES, _MOST_PASSES = 2e6, 3, 20
 _NEGLIGIBLE = 1e-4
 _MERGE_BATCHES = 6
 OCCAM_WEIGHT = 0.6
+_EASED_FROM, _EASED_A_STEP = 1500, 1 / 3
 _NO_LOSSES, _NO_OCCUPANCY = np.zeros((0, 0), np.float32), np.zeros(0, np.float32)
 
 
@@ -73,6 +74,10 @@ def scored(counts: Counts, data: Sequences) -> Counts:
     The evidence is the log likelihood less part of the Occam factor in the evidence approximation
     of Cheeseman and Stutz, "Bayesian classification (AutoClass)". The whole factor is too
     strict, as it takes the hidden states to be known.
+
+    A model that is already large most likely lacks states, and a state that is half found has
+    yet to earn its cost. So a large factor grows at half the rate, while the data is ample for it.
+    Compare Ding, Tarokh and Yang, "Bridging AIC and BIC".
     """
     estimator = _Estimator(counts)
     likelihood = estimator.full_pass(data)
@@ -84,11 +89,11 @@ def scored(counts: Counts, data: Sequences) -> Counts:
     # Any renumbering of the states in use is as good, and shares in the evidence.
     in_use = np.count_nonzero(counts.occupancy >= STEPS_A_STATE) // counts.regimes
     occam = complete - marginals[counts.sharing] - gammaln(in_use + 1)
-    evidence = float(
-        likelihood + counts.reward_evidence()[0].sum() - OCCAM_WEIGHT * occam - counts.states
-    )
-    sharing, excused = max(marginals, key=marginals.__getitem__), (1 - OCCAM_WEIGHT) * occam
-    return replace(counts, evidence=evidence, sharing=sharing, excused=float(excused))
+    eased = max(min(occam, _EASED_A_STEP * data.size) - _EASED_FROM, 0)
+    charge = OCCAM_WEIGHT * (occam - eased / 2)
+    evidence = float(likelihood + counts.reward_evidence()[0].sum() - charge - counts.states)
+    sharing = max(marginals, key=marginals.__getitem__)
+    return replace(counts, evidence=evidence, sharing=sharing, excused=float(occam - charge))
 
 
 def probabilities(counts: Counts) -> tuple[Array, Array]:

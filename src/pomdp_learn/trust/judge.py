@@ -236,7 +236,11 @@ class Judge:
                 [1.0, longest] if steps["terminated"].any() or not self.horizon else [longest]
             )
         totals = np.outer([steps["reward"].min(), steps["reward"].max()], lifetimes)
-        return totals.min(), totals.max()
+        # What only an end has paid comes at most once.
+        going, ending = (steps["reward"][steps["terminated"] == ends] for ends in (False, True))
+        least = going.min(initial=0) * max(lifetimes) + ending.min(initial=0)
+        most = going.max(initial=0) * max(lifetimes) + ending.max(initial=0)
+        return max(totals.min(), least), min(totals.max(), most)
 
     @property
     def _discount(self) -> float:

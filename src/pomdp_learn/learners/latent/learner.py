@@ -22,6 +22,7 @@ from pomdp_learn.learners.base import Batch, Conclusion, Learner
 from pomdp_learn.learners.latent.exploring import against_advice, exploring, wandering
 from pomdp_learn.learners.latent.from_log import from_log
 from pomdp_learn.learners.latent.from_trials import from_trials
+from pomdp_learn.learners.latent.lateness import Lateness
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.learners.latent.rehearsing import goal_is_far, quickest
@@ -211,7 +212,8 @@ class LatentLearner(Learner):
         work = min(_WORK_A_STEP * (LEAST_BATCH + len(steps)), _MOST_WORK)
         tables = (self.settings.max_nodes or UNLIMITED) >= len(task.actions)
         model = rivals.model(task).with_masks(steps)
-        planner = Planner(model, edges, horizon, work, rng, tables, model.stickiness(steps))
+        caution, lateness = model.stickiness(steps), Lateness.of(steps)
+        planner = Planner(model, edges, horizon, work, rng, tables, caution, lateness)
         return Refit(self.settings, planner, data, steps, self.steps, seen, symbols)
 
     def _exploration(self, steps: Array, task: Task) -> Batch:

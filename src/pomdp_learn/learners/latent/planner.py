@@ -14,6 +14,7 @@ from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.learners.latent.lateness import Lateness
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics
 from pomdp_learn.planning.horizons import LONG_DISCOUNTS, clock_matters, sufficient_discount
@@ -45,6 +46,7 @@ class Planner:
     `work` paces the planning, in the units of `LowerBound.work`. With `tables`, a plan that needs
     no memory comes as a controller. In a cloned model, `caution` is as for `action_values`, and a
     planner that is not `thorough` looks into seeking information only if much is lost without it.
+    Plans allow for any `lateness`, and `value` does not.
     """
 
     model: HiddenModel
@@ -54,12 +56,16 @@ class Planner:
     rng: np.random.Generator
     tables: bool = True
     caution: float = 0.0
+    lateness: Lateness | None = None
     thorough: bool = False
 
     @cached_property
     def dynamics(self) -> Dynamics:
         """With the discount that a policy which does not count its steps should plan for."""
         task, dynamics = self.model.task, self.model.dynamics(self.edges)
+        if self.lateness:
+            credit = self.lateness.credit(self.model)
+            dynamics = dynamics._replace(rewards=dynamics.rewards + credit)
         if task.continuing:
             dynamics = dynamics.centred()
         elif self.horizon:
