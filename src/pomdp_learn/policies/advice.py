@@ -21,6 +21,7 @@ from pomdp_learn.policies.memory import (
     advance,
     begin,
     blank_memory,
+    packed,
     weigh_actions,
 )
 from pomdp_learn.policies.policy import Policy
@@ -86,7 +87,7 @@ def _advise(machine: Machine, memory: Memory, course: _Course, found: Array, rng
         for entry in range(memory.size[0]):
             if not foreseen and seen != UNKNOWN:
                 row = memory.nodes[entry] * machine.actions + taken
-                low, high = matching(moves, row, seen * classes + course.reward_class[i])
+                low, high = matching(moves, row, packed(seen, course.reward_class[i], classes))
                 foreseen = high > low
         found[i + 1]["surprised"] = not foreseen
         advance(machine, memory, step["action"], step["next_observation"], step["reward"], rng)

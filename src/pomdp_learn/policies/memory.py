@@ -23,7 +23,7 @@ UNMASKED = np.zeros(0, bool)
 """In place of `allowed[action]`, where every action is."""
 
 _NEGLIGIBLE = 1e-12
-_pack = subkernel(pack)
+packed = subkernel(pack)
 
 
 class Machine(NamedTuple):
@@ -219,7 +219,7 @@ def advance(
     reward_class = 0
     for edge in machine.reward_edges:
         reward_class += edge < reward
-    symbol = max(_pack(observation, reward_class, len(machine.reward_edges) + 1), OTHER)
+    symbol = max(packed(observation, reward_class, len(machine.reward_edges) + 1), OTHER)
     action, count = np.int64(action), np.int64(0)
     if machine.kind == BELIEF:
         for i in range(memory.size[0]):

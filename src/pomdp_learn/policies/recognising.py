@@ -27,6 +27,8 @@ class LabelRecogniser:
                     "this policy takes one label, or a tuple in order, and has no names for columns"
                 )
             [(_, observation)] = observation.items()
+        if isinstance(observation, float | np.floating) and np.isnan(observation):
+            observation = None  # as tables give an empty cell
         if self._known.open_ended and self._known.find(observation) == UNKNOWN:
             return UNKNOWN, f"observation {observation!r} was not in the log; acting without it"
         return self._known.index(observation, "observation"), None
