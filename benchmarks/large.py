@@ -185,6 +185,10 @@ def standing(own, other):
     return "ahead" if lead > 0 else "behind"
 
 
+def rounded(number, digits):
+    return f"{float(f'{round(number, 9):.{digits}g}'):,g}"
+
+
 def has_continuous_actions(name):
     return isinstance(GYMS[name]().action_space, gym.spaces.Box)
 
@@ -195,7 +199,7 @@ def gyms():
     refused = list(filter(has_continuous_actions, names := chosen(GYMS)))
     for name, figures in by_row(one_gym, [name for name in names if name not in refused], 3):
         *peers, own = (pooled(*figures.T[at : at + 2]) for at in (0, 2, 4))
-        returns = (f"{mean:.3g} ± {margin:.2g}" for mean, margin in (*peers, own))
+        returns = (f"{rounded(mean, 3)} ± {rounded(margin, 2)}" for mean, margin in (*peers, own))
         seconds = f"{np.median(figures[:, -1]):.1f}"
         row(name, *returns, *(standing(own, peer) for peer in peers), seconds)
     for name in refused:
