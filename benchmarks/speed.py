@@ -169,7 +169,10 @@ def start():
         "learn shuttle --steps 1000",
     ):
         with tempfile.TemporaryDirectory() as folder:
-            row(command, *(wall_seconds(command, folder, NUMBA_CACHE_DIR=folder) for _ in range(2)))
+            # An installed package has its bytecode, so a checkout must be free to write it.
+            settings = {"NUMBA_CACHE_DIR": folder, "PYTHONDONTWRITEBYTECODE": ""}
+            first, *later = (wall_seconds(command, folder, **settings) for _ in range(4))
+            row(command, first, np.median(later))
 
 
 def studies():

@@ -1,5 +1,7 @@
 """The `pomdp-learn` command. Each subcommand imports what it needs, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -45,6 +47,7 @@ for _command in (
 
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for any worker processes
+    atexit.register(gc.freeze)  # collecting the libraries' objects would delay each exit by 0.2 s
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # what its encoding lacks is spelled out
             stream.reconfigure(errors="backslashreplace")

@@ -3,6 +3,7 @@
 Kernels allocate nothing and check no bounds: Python validates the input and owns the buffers.
 """
 
+import gc
 import logging
 import time
 from collections.abc import Callable
@@ -10,8 +11,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.registry import CPUDispatcher
 
 from pomdp_learn.kernels.cache import cache_folder
+from pomdp_learn.kernels.pipeline import CalleeCompiler, EntryCompiler
 
 Index = Any
 """An index in a kernel. Casting one to np.int64 keeps Numba from compiling a callee again for
@@ -24,14 +27,39 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+class _Kernel(CPUDispatcher):
+    """Python calls this, and other kernels call its `callee`, which needs no unboxing code."""
+
+    callee: CPUDispatcher
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.callee._numba_type_
+
+    def compile(self, signature: Any) -> Any:
+        """Numba makes millions of objects, and collecting meanwhile takes a tenth of its time."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile(signature)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 def kernel(function: Function, forceinline: bool = False) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
+    entry = _Kernel(
+        function, targetoptions={"nopython": True, **_OPTIONS}, pipeline_class=EntryCompiler
+    )
+    entry.callee = subkernel(function, forceinline)
     shared_setting = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_folder())
     try:
-        return cast(Function, numba.njit(cache=True, forceinline=forceinline, **_OPTIONS)(function))
+        entry.enable_caching()
     finally:
         numba.config.CACHE_DIR = shared_setting
+    return cast(Function, entry)
 
 
 def step_kernel(function: Function) -> Function:
@@ -39,10 +67,10 @@ def step_kernel(function: Function) -> Function:
     return kernel(function, forceinline=True)
 
 
-def subkernel(function: Function) -> Function:
+def subkernel(function: Function, forceinline: bool = True) -> Function:
     """Compile a function that only other kernels call."""
-    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    return cast(Function, compiled)
+    options = {"no_cpython_wrapper": True, "pipeline_class": CalleeCompiler, **_OPTIONS}
+    return cast(Function, numba.njit(forceinline=forceinline, **options)(function))
 
 
 class _RunningClock(event.Listener):

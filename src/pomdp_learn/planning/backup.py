@@ -131,9 +131,9 @@ def select(vectors: Vectors, lookahead: Lookahead, count: int) -> None:
 @kernel
 def best_vector(vectors: Vectors, beliefs: Beliefs, index: Index, lookahead: Lookahead) -> Index:
     """argmax over vectors of alpha . b, for b = beliefs[index]."""
-    copy_belief(beliefs, index, lookahead.children.beliefs, 0)
+    copy_belief(beliefs, index, lookahead.children.beliefs, np.int64(0))
     lookahead.children.mass[0] = 1.0
-    select(vectors, lookahead, 1)
+    select(vectors, lookahead, np.int64(1))
     return lookahead.best[0]
 
 

@@ -170,7 +170,7 @@ def record(
         cursor[TIME] = BETWEEN_EPISODES
     else:
         cursor[TIME] += 1
-        advance(driver.machine, driver.memory, step["action"], symbol, reward, driver.rng)
+        advance(driver.machine, driver.memory, np.int64(step["action"]), symbol, reward, driver.rng)
 
 
 @kernel
