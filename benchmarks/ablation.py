@@ -15,8 +15,9 @@ from trust import one_run
 
 import pomdp_learn as pl
 from pomdp_learn.inference import counts, dense_model, em, reshaping, search, selection, sequences
+from pomdp_learn.inference.clones import counts as clone_counts
 from pomdp_learn.inference.clones.model import ClonedModel
-from pomdp_learn.learners.latent import exploring, from_log, learner
+from pomdp_learn.learners.latent import exploring, learner
 from pomdp_learn.trust import judge, logger, review
 
 
@@ -34,13 +35,14 @@ def plain_passes(model, data, passes):
     return model
 
 
-def wandering_only(keeps_random):
-
-    def some(*arguments):
-        found = exploring.wandering(*arguments)
-        return found if found and (found.policy.nodes == 1) == keeps_random else None
-
-    return patch.object(learner, "wandering", some)
+@contextlib.contextmanager
+def rewards_as_classes():
+    no_gain = np.zeros(1), np.ones(1)
+    with (
+        returning(counts, "reward_evidence", no_gain),
+        returning(clone_counts, "reward_evidence", no_gain),
+    ):
+        yield
 
 
 ONLINE = {
@@ -53,22 +55,18 @@ ONLINE = {
     "caution where outcomes stick": lambda: returning(ClonedModel, "stickiness", 0.0),
     "regimes": lambda: returning(search.Search, "_may_drift", False),
     "momentum": lambda: patch.object(search, "full_passes", plain_passes),
-    "rewards as numbers": lambda: returning(
-        counts.Counts, "reward_evidence", (np.zeros(1), np.ones(1))
-    ),
+    "rewards as numbers": rewards_as_classes,
     "implied observations": lambda: patch.object(sequences, "_LEAST_VARIETY", np.inf),
     "optimism about the untried": lambda: returning(exploring, "optimism", 0),
     "second-best actions": lambda: patch.object(exploring, "_TEMPERATURE", 0),
     "impatience": lambda: returning(exploring, "impatience", 1.0),
     "extra turns": lambda: patch.object(search, "_LARGE_GAIN", np.inf),
-    "roaming": lambda: wandering_only(keeps_random=True),
-    "random batches": lambda: wandering_only(keeps_random=False),
+    "random batches": lambda: returning(learner, "is_stuck", False),
     "trials": lambda: patch.object(learner, "_TRIAL_SHARE", 1),
 }
 FROM_LOGS = {
     "nothing": contextlib.nullcontext,
     "the guard": lambda: patch.object(logger.Logger, "guard", None),
-    "counted plans": lambda: patch.object(from_log, "LENGTHS", ()),
     "the logger's usual actions": lambda: returning(logger.Logger, "without_noise", []),
     "the logger's memory": lambda: returning(logger, "by_hidden_states", None),
     "richer members": lambda: patch.object(dense_model, "_LEAST_TO_ADD", 0),
@@ -76,14 +74,15 @@ FROM_LOGS = {
     "doubts about the route": lambda: returning(review.Review, "ventures", False),
 }
 HOMES = [
-    ("optimism about the untried", "t-maze-10, swapped", 15_000, 4),
-    ("impatience + extra turns + roaming", "t-maze-10, swapped", 15_000, 4),
+    ("impatience", "t-maze-10, swapped", 15_000, 6),
+    ("rewards as numbers", "tiers", 3000, 4),
+    ("implied observations", "bandit", 10_000, 4),
     ("grown clones", "Room(10, 6)", 10_000, 4),
     ("scouts", "DeepSea(20)", 20_000, 4),
-    ("caution where outcomes stick", "DoorKey", 12_000, 4),
+    ("caution where outcomes stick", "DoorKey", 6000, 6),
     *(("rehearsals", problem, 50_000, 2) for problem in ("MountainCar", "Acrobot", "Raft")),
     ("lateness", "DoorKey", 50_000, 4),
-    ("an eased charge", "hallway", 40_000, 4),
+    *((name, "hallway", 40_000, 6) for name in ("an eased charge", "extra turns")),
 ]
 ELSEWHERE = {
     "Room(10, 6)": (Room, 0.95),
@@ -92,6 +91,7 @@ ELSEWHERE = {
     "MountainCar": (lambda: pl.make("MountainCar-v0"), 1),
     "Acrobot": (lambda: pl.make("Acrobot-v1"), 1),
     "Raft": (Raft, 1),
+    "bandit": (lambda: pl.make("popgym:popgym-MultiarmedBanditEasy-v0"), 1),
     "hallway": (lambda: task("hallway"), 0.95),
 }
 ONLY_AT_HOME = {
@@ -137,9 +137,7 @@ def online():
 
 def one_at_home(seed, name, problem, steps):
     make, discount = ELSEWHERE.get(problem, ((PROBLEMS | LONG_MEMORY).get(problem), None))
-    with contextlib.ExitStack() as stack:
-        for part in name.split(" + "):
-            stack.enter_context((ONLINE | ONLY_AT_HOME)[part]())
+    with (ONLINE | ONLY_AT_HOME)[name]():
         run, seconds = timed(pl.learn, make(), pl.Latent(threads=1), steps=steps, seed=seed)
     return pl.evaluate(run.policy, make(), discount=discount, steps=10_000).value, seconds
 
@@ -160,7 +158,9 @@ def regimes():
 
 
 def logs():
-    table("logs", [(problem, [(3000, 0.2)]) for problem in reversed(PROBLEMS)])
+    table(
+        "logs", [(problem, [(2000, 0), (600, 0.2), (4000, 0.05)]) for problem in reversed(PROBLEMS)]
+    )
 
 
 if __name__ == "__main__":

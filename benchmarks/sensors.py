@@ -156,6 +156,28 @@ def fooled(seed, steps):
     return bool(run.policy.encoder.used), run.verdict == "better"
 
 
+def flattered(seed, columns, effect, rows):
+    """On one-step decisions whose columns are each barely significant: the true value, the errors
+    of the estimate and of the model's own value, and whether the interval covers."""
+    rng = np.random.default_rng([seed, rows])
+    readings, action = rng.normal(size=(2 * rows, columns)), rng.integers(2, size=rows)
+    stakes, names = effect * readings.sum(axis=1), [f"x{index}" for index in range(columns)]
+    log = dict(zip(names, readings[:rows].T, strict=True)) | {"action": action}
+    log["reward"] = (action - 0.5) * stakes[:rows] + rng.normal(size=rows)
+    run = pl.fit(log, LEARNER, columns={"observation": "x*"}, one_step=True, seed=seed)
+    actor = run.policy.actor()
+    value = np.mean([int(actor.reset(new)) - 0.5 for new in readings[rows:]] * stakes[rows:])
+    error, (low, high) = run.value - value, run.interval
+    return value, error, error + run.held_out.optimism, low <= value <= high
+
+
+def leak():
+    header("columns", "rows", "value", "bias", "with no optimism taken off", "covered")
+    for columns, effect, rows in (30, 0.2, 2000), (30, 0.25, 2000), (6, 0.45, 500):
+        found = over_seeds(flattered, 4 * SEEDS, columns, effect, rows)
+        row(columns, rows, *found.mean(axis=0)[:3], f"{found[:, 3].sum():.0f}/{len(found)}")
+
+
 def trust():
     header("problem", "rows", "interval covers", 'false "better"')
     for name in chosen(["cluttered_doors", "bearing", "ward"]):
@@ -231,4 +253,4 @@ def references():
 
 
 if __name__ == "__main__":
-    main(readings, clutter, control, trust, scale, references, peer)
+    main(readings, clutter, control, trust, leak, scale, references, peer)

@@ -52,20 +52,14 @@ def test_contexts_are_the_common_histories_with_their_counts(seed, least, length
 
 
 @given(st.integers(0, 1000), st.integers(1, 8))
-def test_the_automaton_keeps_to_the_longest_context_after_pruning_and_joining(seed, least):
+def test_the_automaton_keeps_to_the_longest_context_after_pruning(seed, least):
     steps, fresh = random_steps(seed), random_steps(seed + 1)
     every = Contexts.of(steps, least, 9, EDGES)
     some, _ = every.only(np.random.default_rng(seed).random(len(every)) < 0.2)
-    both = some.joined(shallow := Contexts.of(steps, 3, 3, EDGES))
-    words = spelled(both)
-    assert set(words) == {*spelled(some), *spelled(shallow)}
-    assert [spelled(some)[at] for at in both.within(some)] == [
-        longest(w, spelled(some)) for w in words
-    ]
-    at = both.locate(fresh)
+    words, at = spelled(some), some.locate(fresh)
     assert [words[context] for context in at] == [longest(h, words) for h in histories(fresh)]
     symbols = symbols_of(fresh["observation"][1:], fresh["reward"][:-1], EDGES)
-    followed = both.successors(fresh["action"][:-1], symbols)[at[:-1], np.arange(len(symbols))]
+    followed = some.successors(fresh["action"][:-1], symbols)[at[:-1], np.arange(len(symbols))]
     assert (
-        np.where(fresh["time"][1:], followed, both.starts(fresh["observation"][1:])) == at[1:]
+        np.where(fresh["time"][1:], followed, some.starts(fresh["observation"][1:])) == at[1:]
     ).all()

@@ -84,6 +84,14 @@ def test_rewards_are_scored_as_numbers_within_their_class():
         assert search.Search(data).converge(rng).states == states
 
 
+def test_an_observation_that_repeats_the_reward_gets_no_state():
+    rng = np.random.default_rng(0)
+    taken = rng.integers(3, size=2000)
+    paid = 1 * (rng.random(2000) < (1 + taken) / 4)
+    data = data_of({"observation": np.roll(paid, 1), "action": taken, "reward": paid})
+    assert search.Search(data).converge(rng).states == 1
+
+
 def test_momentum_gets_further_than_plain_em_in_as_many_passes():
     data = data_of(pl.simulate("random-4-0", continuing=True, steps=3000))
     start = plain = reshaping.split(one_state(data), np.arange(1), np.random.default_rng(0))

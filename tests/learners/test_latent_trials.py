@@ -54,20 +54,6 @@ def test_a_last_plan_that_has_never_run_gives_way_to_one_that_has(monkeypatch):
     assert run.estimate.method == "measured"
 
 
-@pytest.mark.parametrize("alternating", [False, True])
-def test_roaming_finds_the_far_end_of_a_corridor_where_a_random_walk_would_not(alternating):
-    cells, transitions = np.arange(14), np.zeros((2, 14, 14))
-    onward = cells % 2 * alternating
-    transitions[onward, cells, np.minimum(cells + 1, 13)] = transitions[1 - onward, cells, 0] = 1
-    model = visible_model(transitions, np.tile(cells == 13, (2, 1)))
-    roaming = exploring.roaming(Task(model.actions, model.observations), np.random.default_rng(0))
-    walking = pl.Controller.uniform(model.actions, model.observations)
-    roamed, walked = (
-        pl.evaluate(policy, model, continuing=True).value for policy in (roaming.policy, walking)
-    )
-    assert roamed > 50 * walked
-
-
 def test_a_batch_that_earns_no_more_than_chance_is_followed_by_a_random_one():
     task = Task(Alphabet.of("ab"), Alphabet.of("x"), continuing=True)
     latent, steps = (

@@ -54,10 +54,10 @@ def test_after_an_impossible_observation_the_belief_starts_from_what_could_expla
     assert env.model.actions.names[second] in ("north", "south")
 
 
-@pytest.mark.parametrize("label", ["y", None, np.nan, np.float32("nan")])
+@pytest.mark.parametrize("label", ["y", None, np.nan, np.float32("nan"), ("y", np.nan)])
 def test_a_label_that_the_log_lacked_is_warned_of_and_passed_over(label):
     policy = pl.Controller.uniform(Alphabet.of(["go"]), Alphabet.of(["x"], open_ended=True))
-    with pytest.warns(pl.PomdpWarning, match="('y'|None) was not in the log"):
+    with pytest.warns(pl.PomdpWarning, match=r"('y'|None)\)? was not in the log"):
         assert policy.actor().reset(label) == "go"
 
 

@@ -123,6 +123,13 @@ def test_a_gap_stands_for_a_whole_part_but_excuses_no_other_length():
         GrowingSeen.empty(1, observed_in(BOX)).row_index([0, 0, None, 5])
 
 
+def test_a_policy_that_reads_no_column_takes_an_empty_row():
+    rng = np.random.default_rng(0)
+    log = {"x": rng.normal(size=300), "y": rng.normal(size=300), "action": ["a", "b"] * 150}
+    run = pl.fit(log | {"reward": [0, 1] * 150}, columns={"observation": ["x", "y"]}, one_step=True)
+    assert run.policy.actor().reset({}) == "b"
+
+
 def test_an_actor_warns_once_of_readings_far_outside(policy):
     actor = policy.actor()
     with pytest.warns(pl.PomdpWarning, match="'heat' reads 40, far outside") as caught:

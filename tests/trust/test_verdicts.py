@@ -42,6 +42,21 @@ def test_a_policy_is_not_flattered_by_the_log_that_it_was_fitted_to():
     assert pl.evaluate(run.policy, log=resorted).optimism == again.optimism
 
 
+def test_columns_that_were_kept_by_luck_do_not_flatter_the_policy():
+    """Thirty columns are each barely significant, so those that are kept look better than they
+    are. The best rule on k of them gains E|their effect| / 2 = effect * sqrt(k / 2 pi)."""
+    effect, errors = 0.25, []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        readings, action = rng.normal(size=(2000, 30)), rng.integers(2, size=2000)
+        log = {f"x{at}": column for at, column in enumerate(readings.T)} | {"action": action}
+        log["reward"] = (action - 0.5) * effect * readings.sum(axis=1) + rng.normal(size=2000)
+        run = pl.fit(log, columns={"observation": "x*"}, one_step=True)
+        kept = len(run.policy.encoder.used)
+        errors.append(run.gain.value - effect * np.sqrt(kept / 2 / np.pi))
+    assert abs(np.mean(errors)) < 0.03, errors
+
+
 def test_a_bad_policy_is_called_worse():
     found = pl.evaluate(pl.fit(arms(0, [1, 0])).policy, log=arms(1, [0, 1]))
     assert found.verdict == "worse"
@@ -120,7 +135,7 @@ def test_logged_probabilities_overrule_a_model_that_the_logger_has_misled():
     assert pl.fit(log).verdict != "better" or first_actions(pl.fit(log).policy, [0]) == [0]
 
 
-def test_a_gain_that_the_hidden_model_misses_is_still_taken():
+def test_a_gain_is_found_and_valued_under_noisy_rewards():
     rng = np.random.default_rng(0)
     seen, action = rng.integers(2, size=(2, 1200))
     log = {
@@ -128,7 +143,7 @@ def test_a_gain_that_the_hidden_model_misses_is_still_taken():
         "action": action,
         "reward": (seen == action) + rng.normal(size=1200),
     }
-    run = pl.fit(log, pl.Latent(max_states=1), continuing=True)
+    run = pl.fit(log, continuing=True)
     assert first_actions(run.policy, [0, 1]) == [0, 1]
     assert covers(run.gain, 0.5)
     assert run.held_out.actions_matter

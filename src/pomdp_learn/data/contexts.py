@@ -121,35 +121,6 @@ class Contexts:
         )
         return smaller, np.flatnonzero(kept)
 
-    def within(self, other: "Contexts") -> Array:
-        """[context]: the longest of each one's suffixes that `other` has."""
-        found = np.zeros(len(self), np.int64)
-        for level in self.levels():
-            shorter = found[self.suffix[level]]
-            whole = other.length[shorter] == self.length[level] - 1
-            found[level] = np.where(whole, other._extended(shorter, self.token[level]), shorter)
-        return found
-
-    def joined(self, other: "Contexts") -> "Contexts":
-        """The contexts that either has. Both must sort rewards alike."""
-        trees, levels, size = (self, other), [np.zeros((4, 1), np.int64)], 1
-        numbers = [np.zeros(len(tree), np.int64) for tree in trees]
-        for length in range(1, max(self.length[-1], other.length[-1]) + 1):
-            ats = [np.flatnonzero(tree.length == length) for tree in trees]
-            rows = [
-                np.stack(
-                    [new[tree.suffix[at]], new[tree.prefix[at]], tree.token[at], tree.length[at]]
-                )
-                for tree, new, at in zip(trees, numbers, ats, strict=True)
-            ]
-            both = np.concatenate(rows, axis=1)
-            keys = both[0] * _TOKENS + both[2]
-            _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-            numbers[0][ats[0]], numbers[1][ats[1]] = np.split(size + which, [len(ats[0])])
-            levels.append(both[:, first])
-            size += len(first)
-        return Contexts(self.edges, *np.concatenate(levels, axis=1))
-
     def starts(self, observations: Array) -> Array:
         """The context of each first observation."""
         seen = self._extended(np.zeros(len(observations), np.int64), observations)

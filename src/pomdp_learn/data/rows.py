@@ -171,7 +171,7 @@ class RowReader:
         absent = [column for column in unplaced if column.name in self._needed]
         # A log may have kept only some of an environment's columns.
         may_be_more = self.columns[0].place is None and max(plan) != UNKNOWN
-        if not absent and (by_key or may_be_more or len(values) == len(plan)):
+        if not absent and (by_key or may_be_more or len(values) in (0, len(plan))):
             if len(self._plans) < _MOST_PLANS:
                 self._plans[layout] = plan
             return plan

@@ -27,8 +27,7 @@ class LabelRecogniser:
                     "this policy takes one label, or a tuple in order, and has no names for columns"
                 )
             [(_, observation)] = observation.items()
-        if isinstance(observation, float | np.floating) and np.isnan(observation):
-            observation = None  # as tables give an empty cell
+        observation = _with_gaps(observation)
         if self._known.open_ended and self._known.find(observation) == UNKNOWN:
             return UNKNOWN, f"observation {observation!r} was not in the log; acting without it"
         return self._known.index(observation, "observation"), None
@@ -125,3 +124,10 @@ def _extent(observation: Any) -> tuple[int, int]:
 def _listed(columns: Sequence[Column]) -> str:
     names = ", ".join(column.name for column in columns[:12])
     return f"the column{'s' * (len(columns) > 1)} {names}{', ...' * (len(columns) > 12)}"
+
+
+def _with_gaps(label: Any) -> Any:
+    """The label, or each in a tuple of them, with None for the NaN that marks an empty cell."""
+    if isinstance(label, tuple | list):
+        return tuple(map(_with_gaps, label))
+    return None if isinstance(label, float | np.floating) and np.isnan(label) else label

@@ -25,10 +25,15 @@ class Proposal(NamedTuple):
     optimism: Callable[[], float] = float
 
 
-def safest(review: Review, proposals: Sequence[Proposal]) -> Appraisal:
+def safest(
+    review: Review,
+    proposals: Sequence[Proposal],
+    by_encoder: Callable[[Appraisal], float] = lambda _: 0.0,
+) -> Appraisal:
     """The proposal with the best prospect of a gain over the logger's copy, less its optimism.
 
-    If none has any, the answer is that copy.
+    If none has any, the answer is that copy. `by_encoder` gives any optimism that the proposals
+    owe to the choice of their symbols.
     """
     judge = review.judge
     assert judge
@@ -45,7 +50,7 @@ def safest(review: Review, proposals: Sequence[Proposal]) -> Appraisal:
     for gain, found, proposal in sorted(ranked, key=lambda entry: -entry[0]):
         if gain > best and not np.isclose(found.value, weighed, 1e-9, 0).any():
             weighed.append(found.value)
-            optimism = min(proposal.optimism(), judge.most_optimism(found))
+            optimism = min(proposal.optimism() + by_encoder(found), judge.most_optimism(found))
             if gain - optimism > best:
                 best, chosen = gain - optimism, found.flattered_by(optimism)
     return chosen

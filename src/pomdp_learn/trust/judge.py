@@ -206,6 +206,14 @@ class Judge:
         choices = np.bincount(grouped(pair // len(self.task.actions), state)[0], found.uses.data)
         return float(2 * error * choices.sum() / np.linalg.norm(choices))
 
+    def luck(self, found: Appraisal, chances: Array) -> Array:
+        """[step]: what the model's error there adds to a policy's value, if it acts by
+        `chances[step, action]` instead, and reaches each context as often as before."""
+        steps, context = self.steps, self._pair // len(self.task.actions)
+        reach = found.choices.sum(axis=1)[context] / np.bincount(context)[context]
+        change = (chances - found.followed.chances)[np.arange(len(steps)), steps["action"]]
+        return reach * change / steps["probability"] * found.critic.errors
+
     def doubly_robust(self, found: Appraisal, weights: EpisodeWeights | None = None) -> Estimate:
         """The model's value, plus its errors on the steps that follow the policy."""
         if self.task.continuing:

@@ -6,12 +6,9 @@ from scipy.special import ndtr
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
 from pomdp_learn.data.experience import reward_span
-from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.trials import earned, few_episodes, own_steps
-from pomdp_learn.models.moves import OTHER, build_moves
-from pomdp_learn.policies.policy import Controller
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
 from pomdp_learn.trust.improvement import prospect
@@ -20,8 +17,6 @@ _TEMPERATURE = 0.8
 _LEAST_NOISE = 1 / 12  # of the rewards' range
 _ANSWERS_A_STATE = 4
 _BLIND_ANSWERS = 200
-_ROAMING_STEPS = 20_000
-_PATTERNS, _LONGEST_REPEAT = 32, 32
 
 
 def exploring(
@@ -66,49 +61,18 @@ def impatience(steps: Array, discount: float) -> float:
     return 1 / max(discount, DEFAULT_DISCOUNT) if to_finish else 1.0
 
 
-def wandering(
-    steps: Array, length: int, task: Task, chance: float, rng: np.random.Generator
-) -> Behaviour | None:
-    """A behaviour that ignores the model, if that failed in the last `length` steps. `chance` is
-    what it expects of acting at random.
+def is_stuck(steps: Array, length: int, task: Task, chance: float) -> bool:
+    """Whether the model's behaviour earned no more in the last `length` steps than `chance`, which
+    is what it expects of acting at random.
 
     A wrong model can keep its own behaviour in a loop, where no data would ever correct it.
     """
-    batch, rewards, random = steps[-length:], steps["reward"], task.random_policy()
+    batch = steps[-length:]
     if batch["explored"].all() or batch["asked"].any():
-        return None
-    barren = np.median(batch["reward"]) == rewards.max() and not steps["terminated"].any()
-    if barren and (len(rewards) < _ROAMING_STEPS or np.ptp(rewards) == 0):
-        return roaming(task, rng)
+        return False
     recent = steps[-max(length, few_episodes(steps, task)) :]
     found = earned(own_steps(recent, task), task, steps)
-    return Behaviour(random, exploratory=True) if found and prospect(found) <= chance else None
-
-
-def roaming(task: Task, rng: np.random.Generator) -> Behaviour:
-    """Repeats a random pair of actions for a random time, and so travels much further than a
-    random walk. Half of the pairs are one action twice.
-
-    After Dabney, Ostrovski and Barreto, "Temporally-extended epsilon-greedy exploration".
-    """
-    actions, node = len(task.actions), np.arange(2 * _PATTERNS)
-    firsts = rng.permutation(max(actions, _PATTERNS))[:_PATTERNS] % actions
-    seconds = np.where(node[:_PATTERNS] % 2, firsts, rng.integers(actions, size=_PATTERNS))
-    taken = np.c_[firsts, seconds].ravel()
-    # The lengths are spread evenly in their logarithm, and short ones are chosen more often.
-    lengths = np.repeat(np.geomspace(1, _LONGEST_REPEAT, _PATTERNS), 2)
-    chances, row = 1 / np.sqrt(lengths) / (1 / np.sqrt(lengths)).sum(), node * actions + taken
-    moves = build_moves(
-        len(node) * actions,
-        (row, OTHER, node ^ 1, 1 - 1 / lengths),
-        (row[:, None], OTHER, node, chances / lengths[:, None]),
-        (len(node) * actions, OTHER, node, chances),
-    )
-    choices = np.zeros((len(node), actions))
-    choices[node, taken] = 1
-    policy = Controller(moves=moves, choices=choices, reward_edges=NO_EDGES, **task.policy_fields)
-    # A switch makes the runner weigh all the nodes, so that it records true probabilities.
-    return Behaviour(policy, np.zeros(len(node)), exploratory=True)
+    return found is not None and prospect(found) <= chance
 
 
 def against_advice(answers: Array, visits: Array) -> Array:

@@ -9,10 +9,10 @@ from pomdp_learn.data.experience import reward_span
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.hidden_model import HiddenModel, novelty
 from pomdp_learn.learners.base import Conclusion
+from pomdp_learn.learners.latent.crossfitting import CrossFit
 from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.planning.extraction import Extraction
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
-from pomdp_learn.trust.bootstrapping import LENGTHS, CountedModel
 from pomdp_learn.trust.improvement import REPLANS, Proposal, optimism_of, safest
 from pomdp_learn.trust.judge import Judge
 from pomdp_learn.trust.logger import Logger
@@ -22,22 +22,19 @@ _CHEAP_STATES = 12  # a small model is replanned more often
 
 
 def from_log(refit: Refit) -> Conclusion:
-    """Of several plans and a copy of the logger, the one that the log can best vouch for."""
+    """Of a plan and copies of the logger, the one that the log can best vouch for."""
     planner, settings, steps = refit.planner, refit.settings, refit.steps
     logger = Logger.of(steps, planner.model.task, settings.rewards_visible)
     review = Review.by(planner.model, refit.data, steps, planner.horizon, logger, planner.rng)
     judge = review.judge
     assert judge
     own, found = _planned(refit, judge, logger), None
+    by_encoder = CrossFit(refit, judge).optimism if planner.thorough else lambda _: 0.0
     if settings.cautious:
-        resamples = [member.weights[judge.block] for member in judge.members if not member.richer]
-        others = [
-            *(CountedModel(steps, logger, length).proposal(resamples) for length in LENGTHS),
-            *map(Proposal, logger.without_noise()),
-        ]
-        found = safest(review, [own, *others])
+        found = safest(review, [own, *map(Proposal, logger.without_noise())], by_encoder)
     if not found or getattr(found.policy, "nodes", UNLIMITED) > (settings.max_nodes or UNLIMITED):
-        found = judge.appraise(own.policy).flattered_by(own.optimism())
+        found = judge.appraise(own.policy)
+        found = found.flattered_by(own.optimism() + by_encoder(found))
     evaluation = review.evaluation(found.policy, found)
     conclusion = refit.conclusion(judge, found.policy, evaluation.estimate, evaluation.warnings)
     conclusion.details["copies_logger"] = found is review.copy

@@ -19,7 +19,7 @@ from pomdp_learn.inference.em import LEAST_BATCH
 from pomdp_learn.inference.selection import Rivals, Selection
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.learners.base import Batch, Conclusion, Learner
-from pomdp_learn.learners.latent.exploring import against_advice, exploring, wandering
+from pomdp_learn.learners.latent.exploring import against_advice, exploring, is_stuck
 from pomdp_learn.learners.latent.from_log import from_log
 from pomdp_learn.learners.latent.from_trials import from_trials
 from pomdp_learn.learners.latent.lateness import Lateness
@@ -125,12 +125,12 @@ class LatentLearner(Learner):
             self.incumbent = from_log(refit).policy
         else:
             self._replan(refit, answers, chance)
-        behaviour = None
-        if self.settings.exploration and len(self.steps) > self.logged:
-            behaviour = wandering(self.steps, len(steps), self.task, chance, planner.rng)
-        self.queued = behaviour or exploring(
-            planner, refit.steps, answers, self.settings.exploration, size / len(self.steps)
-        )
+        scale = self.settings.exploration
+        has_acted = len(self.steps) > self.logged
+        if scale and has_acted and is_stuck(self.steps, len(steps), self.task, chance):
+            self.queued = Behaviour(self.task.random_policy(), exploratory=True)
+        else:
+            self.queued = exploring(planner, refit.steps, answers, scale, size / len(self.steps))
         self.due, self.tried, self.wanted = len(self.steps) + size, 0, tries_wanted(planner.model)
         length = max(int(_TRIAL_SHARE * size), LEAST_STEPS, few_episodes(self.steps, task))
         # A log's policy is always tried, and so is one plan before the end, however long it takes.
