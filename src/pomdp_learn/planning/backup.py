@@ -93,7 +93,7 @@ class Lookahead(NamedTuple):
 
 
 @kernel
-def select(vectors: Vectors, lookahead: Lookahead, count: int) -> None:
+def select(vectors: Vectors, lookahead: Lookahead, count: Index) -> None:
     """Find the best vector for each of the first `count` children. The last of equals wins."""
     beliefs, scored = lookahead.children.beliefs, lookahead.scored
     scores, top_scores, top_blocks = lookahead.scores, lookahead.top_scores, lookahead.top_blocks

@@ -43,7 +43,10 @@ def distil(
         )
     if max_nodes is not None:
         check_count("max_nodes", max_nodes, 1, 1000)
-    dynamics = policy.dynamics().centred() if policy.continuing else policy.dynamics()
+    dynamics = policy.dynamics()
+    # Where a guard ends a stream at a forbidden action, an offset would change what is best.
+    if policy.continuing and np.allclose(dynamics.state_transitions().sum(axis=1), 1, atol=1e-3):
+        dynamics = dynamics.centred()
     reference = roll_out(policy, dynamics, policy.continuing, _SIMULATED_STEPS, 0).value()
     _, chances, beliefs = dynamics.start_beliefs()
     planned = float(chances @ (beliefs @ policy.vectors).max(axis=1))
