@@ -197,7 +197,7 @@ def gyms():
     """Undiscounted returns after the same steps, with 90% intervals."""
     header("task", "random", "Q-learning", "Latent", "against random", "against Q", "CPU s")
     refused = list(filter(has_continuous_actions, names := chosen(GYMS)))
-    for name, figures in by_row(one_gym, [name for name in names if name not in refused], 3):
+    for name, figures in by_row(one_gym, [name for name in names if name not in refused], 6):
         *peers, own = (pooled(*figures.T[at : at + 2]) for at in (0, 2, 4))
         returns = (f"{rounded(mean, 3)} ± {rounded(margin, 2)}" for mean, margin in (*peers, own))
         seconds = f"{np.median(figures[:, -1]):.1f}"

@@ -6,15 +6,20 @@ from common import header, main, over_seeds, row, task, timed
 import pomdp_learn as pl
 
 
+def covers(run):
+    """An interval may end at what a trial earned, which is the exact value but for rounding."""
+    low, high = run.estimate.interval if run.estimate else (np.nan, np.nan)
+    return low - 1e-9 <= run.value <= high + 1e-9
+
+
 def one_run(seed, name, continuing, steps, options):
     env = task(name, continuing)
     run, seconds = timed(pl.learn, env, pl.Latent(threads=1), steps=steps, seed=seed, **options)
-    low, high = run.estimate.interval if run.estimate else (np.nan, np.nan)
     nodes = getattr(run.policy, "nodes", np.nan)
     return (
         run.value,
-        low <= run.value <= high,
-        high - low,
+        covers(run),
+        np.ptp(run.estimate.interval) if run.estimate else np.nan,
         nodes,
         seconds,
         run.lifetime_reward,
@@ -108,11 +113,10 @@ def one_generated(seed):
     low, high = (
         pl.evaluate(policy, env, steps=200_000).value for policy in (chance, planned.policy)
     )
-    covered = run.estimate and run.estimate.interval[0] <= run.value <= run.estimate.interval[1]
     return (
         (run.value - low) / (high - low),
         run.details["hidden_states"] - len(env.model.states),
-        bool(covered),
+        covers(run),
     )
 
 
