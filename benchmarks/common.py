@@ -32,6 +32,11 @@ def timed(function, *arguments, **options):
     return function(*arguments, **options), time.process_time() - began
 
 
+def interval_of(run):
+    """Both ends are NaN if the run gave no value, so that it covers nothing."""
+    return run.estimate.interval if run.estimate else (np.nan, np.nan)
+
+
 @functools.cache
 def load_kernels():
     """So that a process's first run is timed like the rest."""

@@ -13,7 +13,7 @@ from itertools import islice
 import gymnasium as gym
 import numpy as np
 import popgym.envs
-from common import FIRST_SEED, header, load_kernels, main, row, task, timed
+from common import FIRST_SEED, header, interval_of, load_kernels, main, row, task, timed
 from joblib import Parallel, delayed
 from large_worlds import DeepSea, Echo, Plain, RockSample, Room
 from q_learning import NumberedActions, QLearning, allowed_in, transitions
@@ -116,7 +116,7 @@ def learned(make, discount, steps, seed):
 def one_target(name, seed):
     """An estimate covers a simulated value if it is within that value's own standard error."""
     run, value, seconds = learned(*TARGETS[name][:3], seed)
-    low, high = run.estimate.interval if run.estimate else (np.nan, np.nan)
+    low, high = interval_of(run)
     slack = error_of(value) + 1e-9
     return value.value, low - slack <= value.value <= high + slack, seconds
 

@@ -1,14 +1,14 @@
 """Latent with its default settings: values, intervals, lifetime reward and generality."""
 
 import numpy as np
-from common import header, main, over_seeds, row, task, timed
+from common import header, interval_of, main, over_seeds, row, task, timed
 
 import pomdp_learn as pl
 
 
 def covers(run):
     """An interval may end at what a trial earned, which is the exact value but for rounding."""
-    low, high = run.estimate.interval if run.estimate else (np.nan, np.nan)
+    low, high = interval_of(run)
     return low - 1e-9 <= run.value <= high + 1e-9
 
 
@@ -19,7 +19,7 @@ def one_run(seed, name, continuing, steps, options):
     return (
         run.value,
         covers(run),
-        np.ptp(run.estimate.interval) if run.estimate else np.nan,
+        np.ptp(interval_of(run)),
         nodes,
         seconds,
         run.lifetime_reward,

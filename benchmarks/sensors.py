@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import sensor_worlds as worlds
-from common import FIRST_SEED, header, load_kernels, main, over_seeds, row, timed
+from common import FIRST_SEED, header, interval_of, load_kernels, main, over_seeds, row, timed
 
 import pomdp_learn as pl
 from pomdp_learn.policies.encoder import Encoder
@@ -139,7 +139,7 @@ def control():
 def vouched(seed, name, steps, logger):
     """Whether there is an interval, it covers, "better" is said, and that is false."""
     run, _, truth = learned(name, "log", steps, seed)
-    low, high = run.estimate.interval if run.estimate else (np.nan, np.nan)
+    low, high = interval_of(run)
     better = run.verdict == "better"
     covers = low - truth.margin <= truth.value <= high + truth.margin
     return bool(run.estimate), covers, better, better and truth.value <= logger

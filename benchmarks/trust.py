@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
-from common import FIRST_SEED, header, main, over_seeds, row, timed
+from common import FIRST_SEED, header, interval_of, main, over_seeds, row, timed
 from joblib import Parallel, delayed
 from suite import PROBLEMS, case_of
 
@@ -25,7 +25,7 @@ def one_run(name, steps, explore, seed):
             log.steps["probability"] = np.nan
         run, seconds = timed(pl.fit, log, learner, seed=seed, **case.aim)
     truth, rival = case.value(run.policy), case.logger_value(1 if explore is None else explore)
-    low, high = run.estimate.interval if run.estimate else (np.nan, np.nan)
+    low, high = interval_of(run)
     # Where no policy beats another, the value itself gives the scale.
     scale = case.best.value - case.chance.value
     scale = scale if scale > 1e-6 else case.best.value
