@@ -13,6 +13,8 @@ from pomdp_learn.core.errors import PomdpError, unknown
 from pomdp_learn.core.validation import require
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, name_of
 
+_UNLISTED = Alphabet.of(["(not used)"], open_ended=True)
+
 
 @storable("column")
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Column:
             return [None if x != x else int(x) if x.is_integer() else x for x in cells.tolist()]
         known = self.labels.values
         return [None if cell != cell else known[int(cell)] for cell in cells.tolist()]
+
+    def unlisted(self) -> "Column":
+        """With its name and kind, but none of its labels."""
+        return replace(self, labels=_UNLISTED) if self.labels else self
 
 
 Observed = Alphabet | tuple[Column, ...]

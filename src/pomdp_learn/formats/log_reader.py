@@ -12,6 +12,7 @@ from pomdp_learn.data.alphabet import UNKNOWN, Alphabet, name_of
 from pomdp_learn.data.experience import STEP, Log, joined
 from pomdp_learn.formats import cells
 from pomdp_learn.formats.expected import Expected
+from pomdp_learn.formats.identifiers import without_identifiers
 from pomdp_learn.formats.masks import read_masks
 from pomdp_learn.formats.minari_logs import is_minari, read_minari
 from pomdp_learn.formats.numerals import is_gap
@@ -182,6 +183,8 @@ def read_rows(source: Any, options: Options) -> Rows:
     reading = {"columns": table.headers, "label_case": label_case, "one_step": options.one_step}
     notes = (*table.notes, *_absences(table, options))
     log = Log(steps, actions, observed, notes, costs, order, masks, heading, reading)
+    if options.expected.actions is None:  # or a policy or a task has settled the columns
+        log = without_identifiers(log, options.wanted.given)
     log = options.expected.met_by(log)
     if stray_end:  # only now, as a log of another problem is better told by what it lacks
         raise stray_end

@@ -69,6 +69,10 @@ class HiddenModel(Displayed, ABC):
     reading: dict[str, Any] = field(default_factory=dict)
     availability: Availability | None = None
 
+    def __post_init__(self) -> None:
+        if self.task.encoder:  # whose columns list no labels that go unused
+            object.__setattr__(self, "task", replace(self.task, columns=self.task.encoder.columns))
+
     def validate(self) -> None:
         coding, last = self.counts.coding, len(self.task.observations) - 1
         require(coding.actions == len(self.task.actions), "it is for other actions")

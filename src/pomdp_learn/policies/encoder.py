@@ -43,9 +43,10 @@ NAMED_FEATURES = 8
 class Encoder:
     """Each of `features` sorts a row into a bin, and each combination of bins is a symbol.
 
-    `columns` are those of the rows that it was learned on. `combinations` [symbol, feature] has
-    the bins that occurred together. `ranges` [column, 2] has the least and the greatest number
-    seen in each column that is compared with thresholds.
+    `columns` are those of the rows that it was learned on, with labels only for those that it
+    reads. `combinations` [symbol, feature] has the bins that occurred together. `ranges`
+    [column, 2] has the least and the greatest number seen in each column that is compared with
+    thresholds.
 
     Any other combination gives the nearest symbol among those with the same bins of every Groups
     feature, or UNKNOWN if there is none. The distance is the sum, over the other features, of the
@@ -56,6 +57,12 @@ class Encoder:
     features: tuple[Feature, ...]
     combinations: Array
     ranges: Array
+
+    def __post_init__(self) -> None:
+        # A policy is shipped, and a column that it ignores may hold addresses or notes.
+        used = set(self.used)
+        columns = tuple(c if c.name in used else c.unlisted() for c in self.columns)
+        object.__setattr__(self, "columns", columns)
 
     @classmethod
     def blind(cls, columns: tuple[Column, ...]) -> "Encoder":
