@@ -4,10 +4,9 @@ from support import uniform_policy
 
 import pomdp_learn as pl
 from pomdp_learn.data.experience import episode_returns, joined
+from pomdp_learn.offpolicy.evaluator import with_probabilities
+from pomdp_learn.offpolicy.importance import EpisodeWeights
 from pomdp_learn.policies.task import Task
-from pomdp_learn.running.environment import interface_of
-from pomdp_learn.trust.importance import EpisodeWeights
-from pomdp_learn.trust.logger import with_probabilities
 
 
 def test_weighted_importance_sampling_by_hand():
@@ -19,9 +18,8 @@ def test_weighted_importance_sampling_by_hand():
         "probability": [0.5] * 5,
     }
     steps = pl.read_log(columns).steps
-    estimate = EpisodeWeights(steps, np.tile([0.75, 0.25], (5, 1)), 0.5).estimate(
-        steps["reward"], ""
-    )
+    ratios = np.where(steps["action"] == 0, 0.75, 0.25) / 0.5
+    estimate = EpisodeWeights(steps, ratios, 0.5).estimate(steps["reward"], "", 4)
     first = (1.5 * 1 + 0.5 * 3 + 0.5 * 4) / 2.5
     second = (2.25 * 2 + 0.75 * 5) / (2.25 + 0.5 + 0.75)  # the finished episode keeps its weight
     assert estimate.value == pytest.approx(first + 0.5 * second)
@@ -66,15 +64,9 @@ def test_actions_that_the_log_never_tried_give_no_value():
 
 
 def test_missing_probabilities_are_estimated_from_the_history():
-    steps = pl.simulate(
-        "tiger", pl.distil(pl.solve("tiger").policy, 5).controller, explore=0.2, steps=20_000
-    ).steps
-    labels = interface_of(pl.make("tiger"))
-    blank = joined(steps)
+    controller = pl.distil(pl.solve("tiger").policy, 5).controller
+    log = pl.simulate("tiger", controller, explore=0.2, steps=20_000)
+    blank = joined(log.steps)
     blank["probability"] = np.nan
-    assert (
-        np.median(
-            np.abs(with_probabilities(blank, Task(*labels))["probability"] - steps["probability"])
-        )
-        < 0.02
-    )
+    filled = with_probabilities(blank, log.seen, Task(log.actions, log.observations))
+    assert np.median(np.abs(filled["probability"] - log.steps["probability"])) < 0.02

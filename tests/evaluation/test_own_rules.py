@@ -13,8 +13,6 @@ from support import ROOT, covers, decisions
 import pomdp_learn as pl
 from pomdp_learn.cli.main import main
 from pomdp_learn.data.provenance import Provenance
-from pomdp_learn.evaluation.copying.copy import Copy
-from pomdp_learn.running.own_rules import OwnRule
 
 ON_DEFECT = {"defect": "service", "other": "run"}
 TWICE = {
@@ -51,10 +49,6 @@ def offers(count=600):
     table = {"size": size, "age": rng.uniform(0, 10, count), "site": rng.choice([*"nesw"], count)}
     table |= {"action": np.where(taken, "take", "pass"), "reward": taken * (size - 5)}
     return pl.read_log(table, columns={"observation": ["size", "age", "site"]}, one_step=True)
-
-
-def copy_of(function, log):
-    return Copy.of(OwnRule(function, log.actions, log.columns or log.observations), log, 0)
 
 
 def test_names_and_dicts_have_exact_values():
@@ -145,8 +139,6 @@ def test_a_faulty_rule_gets_a_clear_error(rule, message, on_log, log):
 def test_other_faults_are_named(log):
     with pytest.raises(pl.PomdpError, match="chose 'service' when history.allowed was"):
         pl.simulate(OnlyFirst(pl.make("maintenance")), lambda _: "service")
-    with pytest.raises(pl.PomdpError, match="two answers to one history"):
-        pl.evaluate(lambda _: random.choice(["run", "service"]), log=log)
     with pytest.raises(pl.PomdpError, match="'defcet'. Did you mean 'defect'"):
         pl.evaluate({"defcet": "service", "other": "run"}, "maintenance")
     with pytest.raises(pl.PomdpError, match="needs the column 'sise'"):
@@ -155,59 +147,62 @@ def test_other_faults_are_named(log):
         pl.simulate("maintenance", lambda h: ON_DEFECT.get(h[-1].observation, "run"), steps=50)
 
 
-@pytest.mark.parametrize(
-    ("function", "nodes"), [(twice, 3), (every_seventh, 7), (after_losses, 15)]
-)
-def test_a_copy_acts_as_its_function_does(function, nodes, log):
-    copy = copy_of(function, log).controller
-    own, copied = (pl.simulate("maintenance", rule, steps=1500) for rule in (function, copy))
-    assert np.array_equal(own.steps["action"], copied.steps["action"])
-    assert copy.nodes <= nodes and own.steps["action"].any()
+def test_a_function_is_judged_as_the_same_controller_is(log):
+    one, same = (
+        pl.evaluate(rule, log=log)
+        for rule in (lambda h: ON_DEFECT.get(h[-1].observation, "run"), ON_DEFECT)
+    )
+    assert one.effect.interval == pytest.approx(same.effect.interval)
+    assert one.value == pytest.approx(same.value, abs=1)
 
 
-def test_a_copy_finds_thresholds_and_groups_and_ignores_the_rest():
-    def rule(history):
-        row = history[-1].observation
-        return "take" if 3.25 < row["size"] <= (7 if row["site"] in "ns" else 9) else "pass"
-
-    log = offers()
-    copy = copy_of(rule, log)
-    assert copy.unsettled == 0 and copy.controller.encoder.used == ("size", "site")
-    assert copy.controller.encoder.features[0].cuts == pytest.approx([3.25, 7, 9], abs=0.05)
-    assert copy.controller.encoder.features[1].size == 2
+def test_a_function_is_shown_the_logged_actions_and_rewards():
+    table = {"episode": np.arange(120) // 3, "observation": ["x", "y", "z"] * 40}
+    table |= {"action": ["b", "a", "a"] * 40, "reward": [1, 2, 3] * 40}
+    shown = []
+    pl.evaluate(lambda history: shown.append(list(history)) or "a", log=table)
+    assert shown[2] == [(None, "x", None), ("b", "y", 1), ("a", "z", 2)]
 
 
-def test_a_copy_keeps_second_choices_for_masks():
-    allowed = ["a|b|c", "b|c"] * 10
-    table = decisions(["x"] * 20, ["a", "b", "c", "c"] * 5, np.arange(20), allowed=allowed)
-    copy = copy_of(lambda history: "a" if "a" in history.allowed else "c", pl.read_log(table))
-    actor = copy.controller.actor()
-    assert {(actor.reset("x"), actor.reset("x", ["b", "c"])) for _ in range(20)} == {("a", "c")}
+def test_a_function_that_averages_has_a_value(log):
+    truth = pl.evaluate(after_losses, pl.make("maintenance", max_steps=60), steps=30_000)
+    assert covers(pl.evaluate(after_losses, log=log), truth.value)
 
 
-def test_a_comparison_on_a_log_covers_the_truth_and_takes_off_optimism(log):
+def test_a_function_is_told_what_is_allowed():
+    rng = np.random.default_rng(0)
+    is_open, coin = rng.random((2, 2000)) < 0.5
+    action = np.where(coin, "c", np.where(is_open, "a", "b"))
+    table = decisions(["x"] * 2000, action, action != "c", allowed=np.where(is_open, "a|c", "b|c"))
+    found = pl.evaluate(
+        lambda history: min(history.allowed), log=table | {"probability": [0.5] * 2000}
+    )
+    assert found.value == pytest.approx(1, abs=0.02) and found.verdict == "better"
+
+
+def test_a_comparison_on_a_log_covers_the_truth(log):
     found = pl.evaluate(twice, log=log, against={"rules": ON_DEFECT})  # in another order of actions
-    assert not any("acts otherwise" in note for note in found.warnings)
     truth = pl.evaluate(TWICE, pl.make("maintenance", max_steps=60), against=ON_DEFECT)
     assert covers(found.policy, truth.value) and covers(found.gain, truth.gain.value)
-    assert found.verdict == "worse" and found.gain.margin < found.policy.estimate.margin
-
-    Path("rule.json").write_text(json.dumps({"rules": ON_DEFECT}))
-    pl.save(replace(pl.load("rule.json"), provenance=Provenance.of(log, 3.0)), "fitted.json")
-    flattered = pl.evaluate(TWICE, log=log, against="fitted.json")
-    assert flattered.gain.value == pytest.approx(found.gain.value + 3, abs=0.2)
-    assert flattered.gain.interval[1] > found.gain.interval[1] + 3
+    assert found.verdict == "worse"
 
 
-def test_a_function_that_cannot_be_copied_gets_no_value():
-    log = offers(400)
+def test_a_lead_that_fitting_could_have_made_is_not_shown():
+    log, rule = offers(), {"size > 5": "take", "other": "pass"}
+    assert pl.evaluate(rule, log=log, against="take", complete=True).verdict == "better"
+    Path("rule.json").write_text(json.dumps({"rules": rule}))
+    pl.save(replace(pl.load("rule.json"), provenance=Provenance(600, 3.0)), "fitted.json")
+    assert pl.evaluate("fitted.json", log=log, against="take", complete=True).verdict == "not shown"
+
+
+def test_any_function_of_a_row_has_a_value():
     found = pl.evaluate(
         lambda h: "take" if round(h[-1].observation["age"] * 1e6) % 2 else "pass",
-        log=log,
+        log=offers(1000),
         against=lambda h: "take" if h[-1].observation["size"] > 5 else "pass",
     )
-    assert found.value is None and found.gain is None and found.verdict == "not shown"
-    assert "acts otherwise" in found.warnings[0] and covers(found.against, 1.25)
+    assert [found.policy.value, found.against.value] == pytest.approx([0, 1.25], abs=0.25)
+    assert found.verdict == "worse"
 
 
 def test_the_log_does_not_speak_for_what_it_never_tried(capsys):
@@ -216,7 +211,7 @@ def test_the_log_does_not_speak_for_what_it_never_tried(capsys):
     rule = '{"defect": "service", "quite": "run", "other": "run"}'
     main(["evaluate", rule, "--log", "log.csv", "--against", "run"])
     printed = capsys.readouterr()
-    assert printed.out.startswith("Not shown: the log cannot speak for the rule")
+    assert printed.out.startswith("Not shown: the log cannot give a value for the rule")
     assert "never shows: unknown observation 'quite'" in printed.err
 
 

@@ -11,7 +11,6 @@ from gymnasium import spaces
 
 import pomdp_learn as pl
 from pomdp_learn.data.alphabet import Alphabet
-from pomdp_learn.data.provenance import Provenance
 from pomdp_learn.formats import delimited
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.spaces import observed_in
@@ -271,14 +270,6 @@ def test_rows_and_masks_are_written_so_that_they_read_back(suffix):
         again = pl.read_log(f"log.{suffix}")
         assert str(by_step(again)).replace("'", "") == str(by_step(log)).replace("'", "")
         assert (kinds(again), allowed_names(again)) == (kinds(log), allowed_names(log))
-        assert Provenance.of(log, 0).share_of(again) == 1
-
-
-def test_a_log_of_rows_is_known_by_the_columns_that_matter():
-    origin = Provenance.of(pl.read_log(PUMPS, columns=ROLES), 0, ["sensor1"])
-    assert origin.share_of(pl.read_log(PUMPS, columns={"observation": "sensor1"})) == 1
-    assert origin.share_of(pl.read_log(pd.concat([PUMPS] * 2), columns=ROLES)) == 0.5
-    assert origin.share_of(pl.read_log(PUMPS.assign(sensor1=HEAT + 1), columns=ROLES)) == 0
 
 
 def test_taxis_codes_and_masks_read_back():

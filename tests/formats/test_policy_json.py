@@ -52,12 +52,11 @@ def test_every_policy_comes_back(name):
 
 def test_arrays_as_actions_and_the_log_it_was_fitted_to_come_back():
     actions = alphabet_of(spaces.Tuple([spaces.MultiDiscrete([2, 2]), spaces.Discrete(2)]))
-    log = pl.read_log(ROOT / "examples" / "maintenance.csv")
-    policy = random_policy(pl.Controller, actions, actions, provenance=Provenance.of(log, 1.5))
+    origin = Provenance(4000, 1.5, pl.read_log(ROOT / "examples" / "maintenance.csv").reading)
+    policy = random_policy(pl.Controller, actions, actions, provenance=origin)
     back = round_trip(policy)
     assert (back.actions, back.observations) == (actions, actions) and same_policy(back, policy)
-    assert back.provenance.optimism == 1.5 and back.provenance.share_of(log) == 1
-    assert np.array_equal(back.provenance.sketch, policy.provenance.sketch)
+    assert vars(back.provenance) == vars(origin)
 
 
 @pytest.mark.parametrize(

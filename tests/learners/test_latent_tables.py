@@ -12,10 +12,10 @@ from pomdp_learn.data.experience import renumbered
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.learners.latent.scouting import Frontier
 from pomdp_learn.learners.latent.trials import at_random
+from pomdp_learn.offpolicy.evaluator import with_probabilities
 from pomdp_learn.policies.scout import Scout
 from pomdp_learn.policies.task import Task
 from pomdp_learn.policies.translating import commonest, translated
-from pomdp_learn.trust.logger import Logger
 
 
 class Sea(gymnasium.Env):
@@ -129,9 +129,9 @@ def test_a_loggers_chances_are_estimated_among_the_allowed_actions():
     steps, liking = log.steps.copy(), log.masks[log.steps["mask"]] * [0.6, 0.3, 0.1]
     liking /= liking.sum(axis=1, keepdims=True)
     steps["action"], steps["probability"] = rng.multinomial(1, liking).argmax(axis=1), np.nan
-    logger = Logger.of(steps, Task(log.actions, log.observations, masks=log.masks))
+    filled = with_probabilities(steps, log.seen, Task(log.actions, log.observations))
     truth = liking[np.arange(len(steps)), steps["action"]]
-    assert logger.with_probabilities(steps)["probability"] == pytest.approx(truth, abs=0.04)
+    assert filled["probability"] == pytest.approx(truth, abs=0.04)
 
 
 def test_a_translated_policy_acts_as_the_original():

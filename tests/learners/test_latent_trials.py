@@ -54,6 +54,17 @@ def test_a_last_plan_that_has_never_run_gives_way_to_one_that_has(monkeypatch):
     assert run.estimate.method == "measured"
 
 
+@pytest.mark.parametrize(("low", "is_random"), [(3, True), (9, False)])
+def test_after_a_trial_lost_to_chance_a_forecast_must_rule_that_out(monkeypatch, low, is_random):
+    def hopeful(refit, data, plan, offer, trial):
+        assert trial.earned(data.steps, data.task).interval[1] < 6.5
+        return offer._replace(value=pl.Estimate(12, (low, 12), "forecast"), objection=None)
+
+    monkeypatch.setattr("pomdp_learn.learners.latent.from_trials._checked", hopeful)
+    run = pl.learn(Boxes(), steps=2500, discount=1, seed=1)
+    assert any("at random" in note for note in run.warnings) == is_random
+
+
 def test_a_batch_that_earns_no_more_than_chance_is_followed_by_a_random_one():
     task = Task(Alphabet.of("ab"), Alphabet.of("x"), continuing=True)
     latent, steps = (
@@ -140,3 +151,12 @@ def test_a_plan_has_a_trial_before_the_end_however_long_the_episodes(monkeypatch
     monkeypatch.setattr(learner, "from_trials", noting)
     pl.learn(Lanes(), steps=5000, discount=1)
     assert tried[0].value == pytest.approx(400)
+
+
+def test_a_last_plan_that_has_lost_its_memory_gives_way_to_one_that_had_it(monkeypatch):
+    def forgetful(refit, _, trials):
+        return from_trials(refit, refit.planner.memoryless(refit.steps), trials)
+
+    monkeypatch.setattr(learner, "from_trials", forgetful)
+    run = pl.learn("t-maze-3", steps=4000)
+    assert run.value == pytest.approx(4 * 0.95**3) and covers(run.estimate, run.value)

@@ -99,11 +99,6 @@ def test_far_readings_and_new_labels_are_outside():
     assert encoder.outside(new).tolist() == [False, True, True, True, True]
 
 
-def test_a_slow_reading_lingers_in_its_range_and_a_noisy_one_does_not(table, plain):
-    rising = table.take(np.argsort(table.cells[:, 1]))
-    assert plain.lingers(plain.encode(rising)) and not plain.lingers(plain.encode(table))
-
-
 def test_conditions_are_short(table, plain):
     site, vibration = table.cells.T[:2]
     symbols = plain.encode(table)

@@ -211,4 +211,4 @@ def test_what_does_not_fit_is_named(folder, planner):
 
 
 def test_evaluate_reads_a_log_as_the_policys_own_was_read(folder):
-    assert pl.evaluate(pl.load(folder), log=pumps(30, 25, 3)).verdict == "better"
+    assert pl.evaluate(pl.load(folder), log=pumps(30, 25, 3), complete=True).verdict == "better"

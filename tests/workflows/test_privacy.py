@@ -41,9 +41,10 @@ def test_no_file_holds_the_labels_of_an_ignored_column():
     assert len(pl.decode("run", log)) == 1200
 
 
-@pytest.mark.parametrize("owner", [np.arange(1200), np.arange(1200) // 20], ids=["row", "episode"])
+@pytest.mark.parametrize("rows_each", [1, 20, 40])
 @pytest.mark.parametrize("alone", [False, True])
-def test_ids_that_a_pattern_offers_are_not_listed_even_if_they_predict(owner, alone):
+def test_ids_that_a_pattern_offers_are_not_listed_even_if_they_predict(rows_each, alone):
+    owner = np.arange(1200) // rows_each
     log = trial() | {"email": addresses(owner)}
     log["reward"] = log["reward"] + 5 * np.sin(owner)
     if alone:
@@ -54,8 +55,16 @@ def test_ids_that_a_pattern_offers_are_not_listed_even_if_they_predict(owner, al
     assert any("near-unique" in note and "email" in note for note in run.warnings)
 
 
+def test_a_policy_that_reads_whole_rows_acts_without_the_ids():
+    log = trial() | {"email": addresses(np.arange(1200) // 20)}
+    log["x"] = np.where(log["x"] > 0, "high", "low")
+    run = pl.fit(log, "rpr", columns=EVERY)
+    assert set(run.policy.observations.names) == {"high", "low"}
+    assert pl.evaluate(run.policy, log=log).effect is not None
+
+
 def test_labels_that_recur_or_are_named_outright_are_kept():
     log = trial() | {"store": addresses(np.arange(1200) % 50), "id": addresses(range(1200))}
-    for columns, sizes in ((EVERY, [50, 1]), ({"observation": "*,id"}, [50, 1200])):
+    for columns, sizes in ((EVERY, [50]), ({"observation": "*,id"}, [50, 1200])):
         read = pl.read_log(log, columns=columns)
         assert [len(column.labels) for column in read.columns[1:]] == sizes

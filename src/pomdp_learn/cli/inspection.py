@@ -26,6 +26,7 @@ _QUICK_STATES, _QUICK_ENTRIES = 300, 100_000  # beyond which distilling is slow
 @click.option("--log", metavar="LOG", help="Judge the policy on this log, in place of a problem.")
 @click.option("--against", metavar="POLICY", help="Compare it with this one, by a paired interval.")
 @options.log_reading
+@options.complete
 @options.continuing
 @options.discount
 @options.ends
@@ -92,6 +93,7 @@ def _comparison_facts(found: Any, first: str, second: str) -> list[tuple[str, An
     sides = (first, found.policy), (second, found.against)
     return [
         *((name, getattr(side, "estimate", side) or "unknown") for name, side in sides),
+        ("difference in effect", found.effect),
         ("logging policy", getattr(found.policy, "logging_policy", None)),
     ]
 

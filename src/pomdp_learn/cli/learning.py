@@ -105,6 +105,7 @@ def learn(
 @options.continuing
 @click.option("--discount", type=float, default=0.95, show_default=True)
 @options.log_reading
+@options.complete
 @click.option(
     "--holdout",
     type=float,

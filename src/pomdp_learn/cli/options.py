@@ -130,6 +130,11 @@ log_reading = _together(
     ),
     click.option("--one-step", is_flag=True, help="Each row of the log is an episode of its own."),
 )
+complete = click.option(
+    "--complete",
+    is_flag=True,
+    help="Your word that the log holds all that its decisions were based on.",
+)
 overwrite_file = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 run_folder = _together(
     click.option("--out", metavar="DIR", help="The run's folder; by default a new one in runs/."),

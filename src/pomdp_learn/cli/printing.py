@@ -59,7 +59,8 @@ def progress_bar(title: str, wanted: bool = True) -> Iterator[Callable[..., None
 
 def log_evaluation_facts(found: Any) -> list[tuple[str, Any]]:
     return [
-        ("value", found.estimate or "unknown: the log is too thin"),
+        ("effect", found.effect),
+        ("value", found.estimate or "unknown"),
         ("  model-based", found.model_based),
         ("  doubly robust", found.doubly_robust),
         ("  importance sampling", found.importance_sampling),

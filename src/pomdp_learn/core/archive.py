@@ -21,7 +21,7 @@ from pomdp_learn.core.errors import PomdpError, check_count
 from pomdp_learn.core.migrations import upgraded
 from pomdp_learn.core.validation import conformed
 
-VERSION = 2
+VERSION = 3
 PathLike = str | os.PathLike[str]
 Class = TypeVar("Class", bound=type)
 

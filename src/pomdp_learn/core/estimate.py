@@ -9,6 +9,9 @@ from scipy.special import stdtrit
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 
+ERRORS_IN_MARGIN = 1.645
+"""A 90% interval reaches this many standard errors to each side."""
+
 
 @storable("estimate")
 @dataclass(frozen=True)
@@ -37,6 +40,22 @@ class Estimate:
     @property
     def margin(self) -> float:
         return (self.interval[1] - self.interval[0]) / 2
+
+    @property
+    def error(self) -> float:
+        return self.margin / ERRORS_IN_MARGIN
+
+    def covering(self, *others: "Estimate") -> "Estimate":
+        """With an interval that holds the others' too."""
+        lows, highs = zip(self.interval, *(other.interval for other in others), strict=True)
+        return Estimate(self.value, (min(lows), max(highs)), self.method)
+
+    def less(self, other: "Estimate") -> "Estimate":
+        """The difference, where the two errors are independent."""
+        value = self.value - other.value
+        below = np.hypot(self.value - self.interval[0], other.interval[1] - other.value)
+        above = np.hypot(self.interval[1] - self.value, other.value - other.interval[0])
+        return Estimate(value, (value - float(below), value + float(above)), self.method)
 
     def shifted(self, amount: float) -> "Estimate":
         low, high = self.interval

@@ -54,16 +54,28 @@ _FIELDS: dict[str, dict[str, str | None]] = {
         "forecasts": None,
     },
 }
+_DROPPED_IN_3 = {"provenance": ("sketch", "digest", "hashed"), "task": ("binned", "drifting")}
 
 
 def upgraded(content: Any, arrays: dict[str, Array], version: int) -> Any:
     """A header's content in the current version. Arrays that change are replaced in `arrays`."""
-    if version > 1:
-        return content
-    for name, array in arrays.items():
-        if array.dtype.names:  # its only records were steps
-            arrays[name] = _with_masks(array)
-    return _from_version_1(content, arrays)
+    if version == 1:
+        for name, array in arrays.items():
+            if array.dtype.names:  # its only records were steps
+                arrays[name] = _with_masks(array)
+        content = _from_version_1(content, arrays)
+    if version <= 2:
+        _from_version_2(content)
+    return content
+
+
+def _from_version_2(value: Any) -> None:
+    if isinstance(value, dict):
+        for name in _DROPPED_IN_3.get(str(value.get("tag")), ()) if "fields" in value else ():
+            value["fields"].pop(name, None)
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        _from_version_2(item)
 
 
 def _with_masks(steps: Array) -> Array:

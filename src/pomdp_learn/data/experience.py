@@ -44,6 +44,9 @@ class Log:
     each reward is minus a cost. `source_rows` [step] is each step's row in the user's table,
     counted from 0, or None if step i is row i. `skipped_rows` of the table's rows have no action,
     and so no step. `reading` has the `columns`, `label_case` and `one_step` that it was read with.
+
+    `groups` [row] numbers the values of the group column. `unread` does the same for each column
+    that plays no role and whose values recur, in case it marks groups that nobody named.
     """
 
     steps: Array
@@ -56,6 +59,8 @@ class Log:
     heading: str = "observation"
     reading: dict[str, Any] = field(default_factory=dict)
     skipped_rows: int = 0
+    groups: Array | None = None
+    unread: dict[str, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.masks is not None and self.masks.shape[1:] != (len(self.actions),):
@@ -109,6 +114,10 @@ class Log:
         by_row = np.full(shape, np.nan if values.dtype.kind == "f" else UNKNOWN, values.dtype)
         by_row[self.source_rows] = values
         return by_row
+
+    def in_step_order(self, values: Array) -> Array:
+        """The reverse of `in_source_order`."""
+        return values if self.source_rows is None else values[self.source_rows]
 
     def as_single_steps(self) -> "Log":
         """The same steps, each a whole episode."""
@@ -188,6 +197,11 @@ def episode_starts(steps: Array) -> Array:
 
 def episode_numbers(steps: Array) -> Array:
     return np.cumsum(steps["time"] == 0) - 1
+
+
+def goes_on(steps: Array) -> Array:
+    """[step]: whether the next step is of the same episode."""
+    return np.r_[steps["time"][1:] > 0, False]
 
 
 def episodes_ended(steps: Array) -> int:

@@ -81,3 +81,9 @@ def _holds_numbers(form: Any) -> bool:
     if isinstance(form, tuple):
         return all(map(_holds_numbers, form))
     return form is None or (isinstance(form, str) and np.dtype(form).kind in "biuf")
+
+
+def check_groups(groups: Array | None, logged: int) -> None:
+    """Refuse stored groups that are not one for each of the `logged` steps."""
+    if groups is not None:
+        check_array("groups", groups, np.int64, (logged,), 0, logged)

@@ -1,117 +1,96 @@
-"""A policy's value from a log of another policy's decisions."""
+"""Any policies or users' rules, judged by a log of another policy's decisions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.data.alphabet import UNKNOWN, Alphabet
 from pomdp_learn.data.columns import extended
-from pomdp_learn.data.experience import Log, renumbered
-from pomdp_learn.data.symbols import NO_EDGES
-from pomdp_learn.inference.encoding.learning import learn_encoder
+from pomdp_learn.data.experience import Log
+from pomdp_learn.evaluation.comparison import Comparison
+from pomdp_learn.evaluation.rule_player import RulePlayer
+from pomdp_learn.offpolicy.assessment import Assessment
+from pomdp_learn.offpolicy.contrast import Contrast
+from pomdp_learn.offpolicy.dataset import FOLDS, Dataset
+from pomdp_learn.offpolicy.evaluator import Evaluator
+from pomdp_learn.offpolicy.log_evaluation import LogEvaluation
+from pomdp_learn.offpolicy.reporting import evaluation_of, thin_evaluation
+from pomdp_learn.offpolicy.simulation import Simulator
 from pomdp_learn.policies.policy import Policy
-from pomdp_learn.policies.task import Task
-from pomdp_learn.policies.translating import commonest, translated
-from pomdp_learn.trust.judge import MOST_UNTRIED
-from pomdp_learn.trust.log_evaluation import LogEvaluation
-from pomdp_learn.trust.logger import SUPPORT
-from pomdp_learn.trust.review import Review
+from pomdp_learn.running.own_rules import OwnRule
+
+Rule = Policy | OwnRule
+
+
+def with_actions_of(rules: Sequence[Rule], log: Log) -> Log:
+    """The log, with any actions that only the policies have. Raises if one is for other labels."""
+    actions = log.actions
+    for policy in (rule for rule in rules if isinstance(rule, Policy)):
+        _check_shared(policy.actions, log.actions, "action")
+        actions = extended(policy.actions, actions)
+        if log.columns or policy.encoder:
+            if (policy.symbols_in(log.table)[log.steps["observation"]] == UNKNOWN).all():
+                raise PomdpError(
+                    "this policy is for another problem: it knows none of the log's rows"
+                )
+        elif named := policy.observations.without_catch_all():
+            _check_shared(named, log.observations, "observation")
+    return log.with_actions(actions)
 
 
 def evaluate_on_log(
-    policy: Policy, log: Log, discount: float, continuing: bool, seed: int
-) -> LogEvaluation:
-    """As far as the policy was fitted to this log, the optimism measured then is taken off."""
-    review, (judged,) = review_for([policy], log, discount, continuing, seed)
-    appraisal = review.judge.appraise(judged) if review.judge else None
-    found = review.evaluation(judged, appraisal, optimism_on(log, policy))
-    return with_remarks(found, policy, log)
-
-
-def with_remarks(found: LogEvaluation, policy: Policy, log: Log) -> LogEvaluation:
-    """With the log's remarks, and with no value if much of it is unlike what the policy knows."""
-    found = replace(found, warnings=(*log.remarks, *found.warnings))
-    if not (policy.encoder and policy.provenance):
-        return found
-    share = policy.encoder.outside(log.table)[log.steps["observation"]].mean()
-    note = f"{share:.1%} of the rows are far outside those that the policy was fitted to"
-    if share > MOST_UNTRIED:  # what it does there rests on no data, whatever this log shows
-        return replace(found, estimate=None, gain=None, warnings=(*found.warnings, note))
-    return replace(found, warnings=(*found.warnings, note)) if share else found
-
-
-def optimism_on(log: Log, policy: Policy) -> float:
-    """How much the log flatters a policy that was fitted to it, or to part of it."""
-    origin = policy.provenance
-    return origin.optimism * origin.share_of(log) if origin else 0.0
-
-
-def review_for(
-    policies: Sequence[Policy], log: Log, discount: float, continuing: bool, seed: int
-) -> tuple[Review, list[Policy]]:
-    """A review of the log that tells apart all that the policies do, and them in its numbering."""
-    actions = log.actions
-    for policy in policies:
-        actions = _extended(policy.actions, actions, "action")
-    log = log.with_actions(actions)
-    policies = [policy.relabelled(actions, policy.observations) for policy in policies]
-    observed, aim = log.columns or log.observations, (discount, continuing)
-    task = Task.of(actions, observed, *aim, offline=True, seed=seed, masks=log.masks)
-    if log.columns is None and not any(policy.encoder for policy in policies):
-        observations = log.observations
-        for named in filter(None, (policy.observations.without_catch_all() for policy in policies)):
-            observations = _extended(named, observations, "observation")
-        task, steps = (
-            replace(task, observations=observations),
-            log.relabelled(actions, observations).steps,
-        )
-        own = [observations.positions_in(policy.observations) for policy in policies]
-    else:
-        task, steps, own = _in_joint_symbols(policies, log, task)
-    edges = np.unique(np.concatenate([NO_EDGES, *(policy.reward_edges for policy in policies)]))
-    judged = [translated(policy, found, task) for policy, found in zip(policies, own, strict=True)]
-    return Review.of(steps, task, edges), judged
-
-
-def _in_joint_symbols(
-    policies: Sequence[Policy], log: Log, task: Task
-) -> tuple[Task, Array, list[Array]]:
-    """A task whose symbols combine those of the policies with those that the log itself asks for,
-    the steps in them, and each policy's own symbol for each.
-
-    The log's own keep whatever its logger acted on, which a policy may overlook.
-    """
-    table, rows = log.table, log.steps["observation"]
-    theirs = [policy.symbols_in(table) for policy in policies]
-    if any((symbols[rows] == UNKNOWN).all() for symbols in theirs):
-        raise PomdpError("this policy is for another problem: it knows none of the log's rows")
-    encoder = learn_encoder(log.steps, table, task)
-    own, (cell, _) = encoder.encode(table), grouped(*theirs)
-    joint = grouped(cell, own)[0]
-    # Where two thresholds nearly agree, the sliver between them is no situation of its own.
-    sizes, own_sizes = (
-        np.bincount(part[rows], minlength=part.max() + 1)[part] for part in (joint, own + 1)
+    rules: Sequence[Rule],
+    data: Dataset,
+    simulators: Callable[[Dataset, Dataset], Sequence[Simulator]],
+) -> LogEvaluation | Comparison:
+    """One rule's evaluation, or the comparison of two. `simulators` fits more judges to a
+    fold, and tests them on the other."""
+    evaluator = Evaluator(
+        data, lambda: [simulators(data.parts[k], data.parts[1 - k]) for k in FOLDS]
     )
-    is_sliver = (sizes < SUPPORT) & (SUPPORT * sizes < own_sizes)
-    own = np.where(is_sliver, commonest(cell[rows], own[rows], cell.max() + 1)[cell], own)
-    joint, first = grouped(cell, own)
-    names, repeats = [encoder.symbols.names[symbol] for symbol in own[first]], dict[str, int]()
-    for at, name in enumerate(names):
-        repeats[name] = repeats.get(name, 0) + 1
-        names[at] = name if repeats[name] == 1 else f"{name} (part {repeats[name]})"
-    binning = encoder.binning(own[log.steps["observation"]])
-    task = replace(task, observations=Alphabet.numbered(names), columns=None, **binning)
-    return task, renumbered(log.steps, joint), [symbols[first] for symbols in theirs]
+    policies = [rule if isinstance(rule, Policy) else None for rule in rules]
+    found = [_assessment(evaluator, rule) for rule in rules]
+    sides = []
+    for one, policy in zip(found, policies, strict=True):
+        side = (
+            thin_evaluation(data, one.player, policy)
+            if data.too_thin
+            else evaluation_of(one, policy)
+        )
+        sides.append(replace(side, warnings=(*side.warnings, *_strangeness(policy, data))))
+    if len(sides) == 1:
+        return sides[0]
+    if data.too_thin:
+        return Comparison(sides[0], sides[1], None, "not shown")
+    contrast = Contrast(*found)
+    effect = contrast.evidence if all(side.effect for side in sides) else None
+    return Comparison(sides[0], sides[1], contrast.gain, contrast.verdict, effect)
 
 
-def _extended(own: Alphabet, logged: Alphabet, kind: str) -> Alphabet:
-    """The policy's labels, and after them those that only the log has."""
+def _assessment(evaluator: Evaluator, rule: Rule) -> Assessment:
+    data = evaluator.data
+    if isinstance(rule, OwnRule):
+        return Assessment(
+            evaluator, RulePlayer(rule._replace(actions=data.task.actions), data.observed)
+        )
+    player = rule.relabelled(data.task.actions, rule.observations).player(data.observed)
+    if not (origin := rule.provenance):
+        return Assessment(evaluator, player)
+    optimism, is_own = origin.optimism_on(len(data.steps)), origin.is_of(data.steps["reward"])
+    return Assessment(evaluator, player, optimism=optimism, is_own_log=is_own)
+
+
+def _strangeness(policy: Policy | None, data: Dataset) -> list[str]:
+    if not (policy and policy.encoder and policy.provenance and data.seen.table):
+        return []
+    share = policy.encoder.outside(data.seen.table)[data.steps["observation"]].mean()
+    note = f"{share:.1%} of the rows are far outside those that the policy was fitted to"
+    return [note] * bool(share)
+
+
+def _check_shared(own: Alphabet, logged: Alphabet, kind: str) -> None:
     if (logged.positions_in(own) == UNKNOWN).all():
         raise PomdpError(
             f"this policy is for another problem: it knows none of the log's {kind}s, "
             f"such as {logged.names[0]!r}"
         )
-    return extended(own, logged)

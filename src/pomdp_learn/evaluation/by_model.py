@@ -104,10 +104,10 @@ class Measure:
         """Of two rules: exact if both values are, and otherwise by common random numbers."""
         one, other = map(self._exact, rules)
         if one and other:
-            return Comparison(one, other, Estimate.exact(one.value - other.value))
+            return Comparison.on_problem(one, other, Estimate.exact(one.value - other.value))
         first, second = (self._returns(rule, Reseeded(self.env, self.seed)) for rule in rules)
         pairs = min(len(first), len(second))
-        return Comparison(
+        return Comparison.on_problem(
             one or Estimate.of_mean(first, "simulated"),
             other or Estimate.of_mean(second, "simulated"),
             Estimate.of_mean(first[:pairs] - second[:pairs], "simulated, paired"),

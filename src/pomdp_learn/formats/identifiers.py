@@ -11,11 +11,12 @@ from pomdp_learn.data.experience import Log, episode_numbers
 from pomdp_learn.formats.roles import LABEL, header_key
 
 _FEW = 16  # so few labels are categories, however short the log
+_LEAST_USES = 4
 
 
 def without_identifiers(log: Log, given: Mapping[str, Sequence[str]]) -> Log:
-    """The log with one stand-in for all the labels of each column that identifies its rows or its
-    episodes. They say nothing of a new one, and a policy that read them would have to list them.
+    """The log without each column that identifies its rows or its episodes. Such labels say nothing
+    of a new one, and a policy that read them would have to list them.
 
     `given` has the user's columns for each role. One that is named outright is kept.
     """
@@ -34,19 +35,24 @@ def without_identifiers(log: Log, given: Mapping[str, Sequence[str]]) -> Log:
     ]
     if not found:
         return log
-    columns = tuple(c.unlisted() if at in found else c for at, c in enumerate(table.columns))
-    table.cells[:, found] = 0
-    names = ", ".join(table.names[at] for at in found[:20])
-    note = f"columns of near-unique labels, such as ids, which were not learned from: {names}"
-    blanked = log.with_table(ObservationTable(columns, table.cells))
-    return replace(blanked, notes=(*log.notes, note))
+    names = [table.names[at] for at in found]
+    note = "columns of near-unique labels, such as ids, which were not learned from: "
+    log = replace(log, notes=(*log.notes, note + ", ".join(names[:20])))
+    if len(found) == len(table.columns):
+        columns = tuple(column.unlisted() for column in table.columns)
+        return log.with_table(ObservationTable(columns, np.zeros_like(table.cells)))
+    kept = np.setdiff1d(np.arange(len(table.columns)), found)
+    roles = dict(log.reading["columns"])
+    roles["observation"] = [name for name in roles["observation"] if name not in names]
+    narrowed = ObservationTable(tuple(table.columns[at] for at in kept), table.cells[:, kept])
+    return replace(log.with_table(narrowed), reading={**log.reading, "columns": roles})
 
 
 def _identifies(cells: Array, episodes: Array) -> bool:
-    """Whether most of the labels that an episode shows are shown by no other, and hardly change or
-    hardly recur within it."""
+    """Whether a label is, on average, that of only a few episodes, or if it changes within them,
+    of only a few rows."""
     filled = ~np.isnan(cells)
     labels, episodes = cells[filled].astype(np.int64), episodes[filled]
     distinct, pairs = len(np.unique(labels)), len(grouped(labels, episodes)[1])
     is_fixed = pairs < 2 * len(np.unique(episodes))
-    return 2 * distinct > (pairs if is_fixed else len(labels))
+    return _LEAST_USES * distinct > (pairs if is_fixed else len(labels))

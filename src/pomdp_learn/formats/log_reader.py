@@ -91,7 +91,7 @@ class Options:
         if one_step and continuing:
             raise PomdpError("a log of one-step episodes cannot also be continuing")
         one_step = one_step or (expected.reading.get("one_step", False) and not continuing)
-        wanted = expected.wanted(given_columns(columns))
+        wanted = replace(expected.wanted(given_columns(columns)), unread=True)
         return cls(expected, wanted, continuing, label_case, one_step)
 
     @classmethod
@@ -158,6 +158,7 @@ def read_rows(source: Any, options: Options) -> Rows:
     del acted
     heading, episodes = table.observed[0][0].name, table.columns.get("episode", [None])[0]
     stray_end = _stray_end(table, terminated, order) if options.continuing else None
+    groups, unread = _groups(table, options)
     table.release()  # before the rows and the steps, which are larger, are made
     is_named = "observation" in options.wanted.given
     observed, seen = read_observations(
@@ -183,12 +184,22 @@ def read_rows(source: Any, options: Options) -> Rows:
     reading = {"columns": table.headers, "label_case": label_case, "one_step": options.one_step}
     notes = (*table.notes, *_absences(table, options))
     log = Log(steps, actions, observed, notes, costs, order, masks, heading, reading)
+    log = replace(log, groups=groups, unread=unread)
     if options.expected.actions is None:  # or a policy or a task has settled the columns
         log = without_identifiers(log, options.wanted.given)
     log = options.expected.met_by(log)
     if stray_end:  # only now, as a log of another problem is better told by what it lacks
         raise stray_end
     return Rows(log, waiting[moved], episodes, payoffs)
+
+
+def _groups(table: Table, options: Options) -> tuple[Array | None, dict[str, Array]]:
+    """A log's `groups`, and its `unread` columns. Episodes may share a step, as shops do a day."""
+    if "group" in table.columns and not options.advising:
+        return cells.episode_keys(table.columns["group"][0], options.label_case), {}
+    roles = ("step", "episode")[: 1 + options.one_step]
+    columns = [*table.unread.values(), *(table.columns[r][0] for r in roles if r in table.columns)]
+    return None, {column.name: column.numbered() for column in columns if not options.advising}
 
 
 def _stray_end(table: Table, terminated: Array, order: Array | None) -> PomdpError | None:

@@ -43,6 +43,8 @@ def write_log(log: Log, path: PathLike) -> None:
     }
     if np.isnan(steps["probability"]).any():
         del columns["probability"]
+    if log.groups is not None:
+        columns["decision_group"] = log.in_step_order(log.groups)
     if log.masks is not None:
         allowed = [json.dumps(list(compress(log.actions.names, row))) for row in log.masks]
         columns["allowed"] = _named(allowed, steps["mask"])

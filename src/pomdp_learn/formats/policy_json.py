@@ -1,6 +1,5 @@
 """Policies as JSON. A controller is one that a person can write; docs/export.md has the format."""
 
-import base64
 from typing import Any
 
 import numpy as np
@@ -60,10 +59,7 @@ def write_policy_json(policy: Policy, path: PathLike) -> None:
         document["fitted_to"] = {
             "steps": int(origin.steps),
             "optimism": float(origin.optimism),
-            "hashes": base64.b64encode(
-                np.r_[np.uint64(origin.digest), origin.sketch].astype("<u8").tobytes()
-            ).decode(),
-            **({"hashed_columns": list(origin.hashed)} if origin.hashed else {}),
+            **({} if origin.mean_reward is None else {"mean_reward": origin.mean_reward}),
             **({"reading": origin.reading} if origin.reading else {}),
         }
     write_text(path, laid_out({k: v for k, v in document.items() if v is not None}) + "\n")
@@ -135,16 +131,12 @@ def _purpose(fields: dict[str, Part]) -> dict[str, Any]:
     if "discount" in fields:
         purpose["discount"] = fields["discount"].number(0, 1)
     if "fitted_to" in fields:
-        required, optional = ["steps", "optimism", "hashes"], ["hashed_columns", "reading"]
-        origin = fields["fitted_to"].fields(required, optional)
-        try:
-            digest, *sketch = np.frombuffer(base64.b64decode(origin["hashes"].of(str)), "<u8")
-        except ValueError:
-            raise origin["hashes"].error("this is damaged") from None
+        # Format 2 also wrote hashes of the log, which are of no more use.
+        optional = ["reading", "mean_reward", "hashes", "hashed_columns"]
+        origin = fields["fitted_to"].fields(["steps", "optimism"], optional)
         amounts = int(origin["steps"].number(0)), origin["optimism"].number(0)
-        hashed = tuple(part.of(str) for part in origin.get("hashed_columns", Part([])).items())
-        reading = origin.get("reading", Part({})).of(dict)
-        found = Provenance(np.array(sketch, np.uint64), int(digest), *amounts, hashed, reading)
+        mean = origin["mean_reward"].number() if "mean_reward" in origin else None
+        found = Provenance(*amounts, origin.get("reading", Part({})).of(dict), None, mean)
         with fields["fitted_to"].blamed():
             found.validate()
         purpose["provenance"] = found

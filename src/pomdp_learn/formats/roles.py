@@ -15,13 +15,27 @@ TITLE_LINES = 100
 NUMBER, LABEL = "number", "label"
 
 _REQUIRED = "observation", "action", "reward"
-_ROLES = "episode", "step", *_REQUIRED, "cost", "probability", "terminated", "truncated", "allowed"
+_ROLES = (
+    "episode",
+    "step",
+    *_REQUIRED,
+    "cost",
+    "probability",
+    "terminated",
+    "truncated",
+    "allowed",
+    "group",
+)
+_MOST_UNREAD = 32
 _SEVERAL = "observation", NUMBER, LABEL, "allowed"
 _ALIASES = {
     "episodeid": "episode",
     "obs": "observation",
-    "prob": "probability",
+    **dict.fromkeys(["prob", "propensity", "propensityscore", "pscore"], "probability"),
+    **dict.fromkeys(["actionprob", "actionprobability"], "probability"),
     "truncations": "truncated",
+    "decisiongroup": "group",
+    "group": "",  # under that header it is more often an observation, such as an age group
     **dict.fromkeys(["done", "dones", "terminals", "terminations"], "terminated"),
     **dict.fromkeys(["actionmask", "actionmasks"], "allowed"),
     **{f"{word}actions": "allowed" for word in ("allowed", "available", "legal", "valid")},
@@ -39,6 +53,7 @@ class Wanted:
     labels: the names of observation columns that are known to hold labels; None if all do.
     optional: the roles that may be absent, of those that a log needs.
     everything: whether to keep the columns that play no role.
+    unread: whether to keep some of those, to look for groups in.
     """
 
     given: dict[str, list[str]]
@@ -46,6 +61,7 @@ class Wanted:
     labels: frozenset[str] | None = frozenset()
     optional: tuple[str, ...] = ()
     everything: bool = False
+    unread: bool = False
 
 
 class Header:
@@ -79,7 +95,13 @@ class Header:
             where = f"{source}, line {line}" if line else source
             raise type(error)(f"{where}: {error}{hint}") from None
         playing = set(chain(*self.roles.values()))
-        self.used = list(range(len(headers))) if wanted.everything else sorted(playing)
+        spare = [
+            at for at in range(len(headers)) if at not in playing and str(self.cells[at]).strip()
+        ]
+        self.unread = spare[: _MOST_UNREAD * wanted.unread]
+        self.used = (
+            list(range(len(headers))) if wanted.everything else sorted({*playing, *self.unread})
+        )
         self._take_notes(playing)
 
     def _assign(self) -> None:
@@ -99,7 +121,7 @@ class Header:
             if role in given or role in roles or has_payoff:
                 continue
             free = [at for at in range(len(self.names)) if at not in taken]
-            found = [at for at in free if self._keys[at] == role]
+            found = [at for at in free if self._keys[at] == role != "group"]
             found = found or [at for at in free if self._role(at) == role]
             if role == "observation" and (tagged := [at for at in free if at in self._tags]):
                 roles[role] = tagged

@@ -110,6 +110,11 @@ class CodedColumn:
         merged = [code_of.setdefault(value, len(code_of)) for value in column.convert(_built_in)]
         return replace(self, values=list(code_of), codes=np.array(merged, np.int32)[column.codes])
 
+    def numbered(self) -> Array:
+        """[row]: a number that equal cells share, whatever they hold."""
+        codes = _encoded(self.values)[1]
+        return codes[self.codes]
+
     def first(self) -> Any:
         return replace(self, values=self.values[:1], codes=np.zeros(1, int)).listed().values[0]
 
@@ -167,6 +172,7 @@ class Table:
     """Each role's `columns` and their `headers`, but for the observation's, which are `observed`.
 
     Each of those is in pieces, one under another. `files` has the number of rows from each file.
+    `unread` has, by name, the columns with no role whose values recur.
     """
 
     source: str
@@ -175,18 +181,20 @@ class Table:
     headers: dict[str, list[str]]
     notes: list[str]
     files: list[int]
+    unread: dict[str, CodedColumn]
 
     def release(self) -> None:
         """Give back the columns' memory, which Arrow would keep for itself."""
         import pyarrow as pa
 
         self.columns.clear()
+        self.unread.clear()
         pa.default_memory_pool().release_unused()
 
 
 def table_of(block: Block) -> Table:
     header, cells, lines = block
-    if len(lengths := set(map(len, cells.values()))) > 1:
+    if len(lengths := {len(own) for at, own in cells.items() if at not in header.unread}) > 1:
         cause = f"the columns differ in length, from {min(lengths)} to {max(lengths)}"
         raise PomdpError(f"{header.source}: {cause}")
 
@@ -200,7 +208,9 @@ def table_of(block: Block) -> Table:
     columns = {role: list(map(column, used)) for role, used in roles.items()}
     headers = {role: [header.names[at] for at in used] for role, used in header.roles.items()}
     observed = [[piece] for piece in _observed(block, place)]
-    return Table(header.source, columns, observed, headers, header.notes, list(lengths))
+    spare = (column(at) for at in header.unread if at in cells and len(cells[at]) in lengths)
+    unread = {c.name: c for c in spare if len(c.values) <= max(0.75 * len(c), FEW)}
+    return Table(header.source, columns, observed, headers, header.notes, list(lengths), unread)
 
 
 def _observed(block: Block, place: Callable[[int], str]) -> list[Piece]:
@@ -261,7 +271,9 @@ def stacked(source: str, tables: Iterable[Table]) -> Table:
     each = (aligned(p.observed, own, names, p) for p, own in zip(parts, each_names, strict=True))
     observed = [list(chain(*pieces)) for pieces in zip(*each, strict=True)]
     notes = dict.fromkeys(note for part in parts for note in part.notes)
-    return Table(source, columns, observed, first.headers, list(notes), [rows])
+    shared = (name for name in first.unread if all(name in part.unread for part in parts))
+    unread = {name: stack([part.unread[name] for part in parts]) for name in shared}
+    return Table(source, columns, observed, first.headers, list(notes), [rows], unread)
 
 
 def stack(parts: Sequence[Piece]) -> CodedColumn:

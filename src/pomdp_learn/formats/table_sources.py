@@ -196,8 +196,14 @@ def _from_memory(name: str, source: Any, wanted: Wanted, lines: Any = ()) -> Blo
     )
     header, row_labels = Header(name, keys, wanted), None
     columns = {at: source[header.cells[at]] for at in header.used}
-    for at, cells in columns.items():
-        if isinstance(cells, Mapping):  # by row label, as a data frame's to_dict gives
+    for at, cells in list(columns.items()):
+        if at in header.unread and (
+            isinstance(cells, str | set | Mapping)
+            or not hasattr(cells, "__len__")
+            or getattr(cells, "ndim", 1) != 1
+        ):
+            del columns[at]
+        elif isinstance(cells, Mapping):  # by row label, as a data frame's to_dict gives
             row_labels = row_labels or list(cells)
             columns[at] = list(
                 map(cells.get, row_labels if len(cells) == len(row_labels) else cells)

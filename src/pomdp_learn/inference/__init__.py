@@ -1,1 +1,1 @@
-"""The hidden-state model: its messages, EM, the search for its structure, and an ensemble."""
+"""The hidden-state model: its messages, EM, and the search for its structure."""

@@ -1,6 +1,6 @@
 """A hidden-state model as expected counts, and what it costs to describe."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import gammaln
@@ -67,11 +67,6 @@ class Counts:
     @property
     def occupancy(self) -> Array:
         return self.transitions[OPENING + 1 :].sum(axis=(0, 2))
-
-    def scaled(self, factor: float) -> "Counts":
-        """As if there were `factor` times the data, against which the priors count for less."""
-        parts = "transitions", "emissions", "residuals"
-        return replace(self, **{name: factor * getattr(self, name) for name in parts})
 
     def reward_evidence(self) -> tuple[Array, Array]:
         """See `reward_evidence`."""

@@ -13,19 +13,16 @@ from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.data.experience import episode_starts
 from pomdp_learn.data.symbols import symbols_of
 from pomdp_learn.inference.counts import Counts
-from pomdp_learn.inference.em import affordable_passes, full_passes, probabilities, run_em
+from pomdp_learn.inference.em import affordable_passes, full_passes, probabilities
 from pomdp_learn.inference.export import from_tables
 from pomdp_learn.inference.filtering import backward, forward
-from pomdp_learn.inference.hidden_model import SHARPER, HiddenModel
+from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.inference.messages import PRIOR
-from pomdp_learn.inference.reshaping import recoded, split
-from pomdp_learn.inference.search import GROWTH
+from pomdp_learn.inference.reshaping import recoded
 from pomdp_learn.inference.sequences import OPENING, Sequences, emission_codes, events_of, observed
 from pomdp_learn.models.model import Model
 from pomdp_learn.models.moves import Moves, build_moves
 
-_LEAST_TO_ADD = 2
-_UPDATES = 60
 _LEAST_CHANCE = 1e-3
 
 
@@ -96,14 +93,6 @@ class DenseModel(HiddenModel):
     def refitted(self, data: Sequences) -> Self:
         counts = recoded(self.counts, data.coding)
         return replace(self, counts=full_passes(counts, data, affordable_passes(counts, data)))
-
-    def resampled(self, data: Sequences, richer: bool, rng: np.random.Generator) -> Self:
-        counts = self.counts
-        while richer and counts.states < self.size + _LEAST_TO_ADD:
-            busiest = np.argsort(-counts.occupancy, kind="stable")[:GROWTH]
-            counts = run_em(split(counts, busiest, rng), data, rng, _UPDATES)
-        passes = affordable_passes(self.counts, data)
-        return replace(self, counts=full_passes(counts, data, passes).scaled(SHARPER))
 
     def as_pomdp(self, show_rewards: bool) -> Model:
         tables = self.counts.coding, self.pruned, self.start(), self.rewards

@@ -155,17 +155,17 @@ class HiddenModel(Displayed, ABC):
         reading: options for `read_log`, such as `columns`; by default those of the fitted log.
         """
         read = self._read(log, reading)
-        return read.in_source_order(_dense(self._along(read, smooth=False)))
+        return read.in_source_order(_dense(self.along(read.steps, smooth=False)))
 
     def smooth(self, log: Any, **reading: Any) -> Array:
         """[row, state]: each row's belief, given its whole episode. See `filter`'s arguments."""
         read = self._read(log, reading)
-        return read.in_source_order(_dense(self._along(read, smooth=True)))
+        return read.in_source_order(_dense(self.along(read.steps, smooth=True)))
 
     def decode(self, log: Any, **reading: Any) -> tuple[Array, Array]:
         """[row] each: the likeliest state by `smooth`, and its chance. See `filter`'s arguments."""
         read = self._read(log, reading)
-        beliefs = self._along(read, smooth=True)
+        beliefs = self.along(read.steps, smooth=True)
         states = likeliest(beliefs)
         chances = beliefs[np.arange(len(states)), states]
         return read.in_source_order(states), read.in_source_order(chances)
@@ -182,6 +182,10 @@ class HiddenModel(Displayed, ABC):
         """`filter` for step records, in single precision and passing over states that are all but
         ruled out."""
         return self._passed(self._clocked(steps), False, _RULED_OUT)[0][_before_actions(steps)]
+
+    def along(self, steps: Array, smooth: bool) -> Beliefs:
+        """`filter`, or `smooth`, for step records."""
+        return self._passed(self._clocked(steps), smooth, 0.0)[0][_before_actions(steps)]
 
     def dynamics(self, edges: Array) -> Dynamics:
         """The model as it is met by a policy that sorts rewards into classes at `edges`."""
@@ -208,10 +212,6 @@ class HiddenModel(Displayed, ABC):
     @abstractmethod
     def refitted(self, data: Sequences) -> Self:
         """The same states, with parameters fitted to `data` and its weights."""
-
-    @abstractmethod
-    def resampled(self, data: Sequences, richer: bool, rng: np.random.Generator) -> Self:
-        """A member of an ensemble: refitted with little smoothing, and more states if `richer`."""
 
     @abstractmethod
     def as_pomdp(self, show_rewards: bool) -> Model | None:
@@ -245,10 +245,6 @@ class HiddenModel(Displayed, ABC):
 
     def _clocked(self, steps: Array) -> Array:
         return with_clock(steps, self.task.discount, self.task.continuing)[0]
-
-    def _along(self, log: Log, smooth: bool) -> Beliefs:
-        beliefs, _ = self._passed(self._clocked(log.steps), smooth, 0.0)
-        return beliefs[_before_actions(log.steps)]
 
 
 def _dense(beliefs: Beliefs) -> Array:

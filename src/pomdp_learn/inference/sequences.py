@@ -13,11 +13,11 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.validation import check_array, require
 from pomdp_learn.data.experience import episode_starts
-from pomdp_learn.data.symbols import NO_EDGES, choose_edges, symbols_of
+from pomdp_learn.data.symbols import choose_edges, symbols_of
 
 OPENING = 0
 _STRETCH = 500
-BLOCKS = 40
+_LEAST_PIECES = 40**0.5  # an episode is kept whole only if the data holds so many of its length
 _LEAST_VARIETY = 10
 _SINGLE_PRECISION_STEPS = 30_000  # the most whose counts can be summed without losing small ones
 
@@ -76,13 +76,12 @@ class CodedSteps(NamedTuple):
 
 
 class Sequences:
-    """Coded experience. `block[step]` groups it into the units that are resampled together, and
-    `shown[step]` is the observation after each coded step, or -1."""
+    """Coded experience. `shown[step]` is the observation after each coded step, or -1."""
 
-    def __init__(self, steps: Array, actions: int, needed_edges: Array = NO_EDGES) -> None:
-        """`needed_edges` are those of a policy that is to be judged on the data."""
+    def __init__(self, steps: Array, actions: int, edges: Array | None = None) -> None:
+        """Rewards are sorted into classes at any `edges`, or else at ones chosen to fit them."""
         rewards, taken = steps["reward"], steps["action"].astype(np.int64)
-        edges = np.union1d(choose_edges(rewards), needed_edges)
+        edges = choose_edges(rewards) if edges is None else edges
         kinds = event_kinds(taken, rewards, steps["terminated"], edges)
         _, example, event, counts = np.unique(
             kinds, return_index=True, return_inverse=True, return_counts=True
@@ -120,7 +119,7 @@ class Sequences:
         )
         self.shown = observed(steps, True).astype(np.int64)
         self.size, self.openings = len(seen), opens + np.arange(len(opens))
-        self.block, self._stretches = self._blocks(), self.pieces(_STRETCH)
+        self._stretches = self.pieces(_STRETCH)
         self.whole = self.pieces(_SINGLE_PRECISION_STEPS)[:, None]
         self.coded = CodedSteps(
             np.insert(event + 1, opens, OPENING).astype(np.int32),
@@ -128,10 +127,6 @@ class Sequences:
             np.insert(residuals, opens, 0).astype(np.float32),
             np.ones(self.size, np.float32),
         )
-
-    def by_step(self, coded: Array) -> Array:
-        """An array over the coded steps, without the entries that open episodes."""
-        return np.delete(coded, self.openings, axis=0)
 
     def pieces(self, length: int) -> Array:
         """[piece, (begin, end)] for all the data."""
@@ -151,17 +146,12 @@ class Sequences:
         other.coded = self.coded._replace(weight=weights.astype(np.float32))
         return other
 
-    def _blocks(self) -> Array:
-        begins = np.zeros(self.size, np.int32)
-        begins[self.pieces(int(np.clip(self.size // BLOCKS, 1, _STRETCH)))[1:, 0]] = 1
-        return np.cumsum(begins)
-
     def _to_openings(self, cuts: Array) -> Array:
         """Move each cut back to its episode's opening, unless the episode is a long one."""
         episode = np.searchsorted(self.openings, cuts, side="right") - 1
         lengths = np.diff(np.r_[self.openings, self.size])[episode]
         return np.where(
-            lengths < min(_STRETCH, self.size / np.sqrt(BLOCKS)), self.openings[episode], cuts
+            lengths < min(_STRETCH, self.size / _LEAST_PIECES), self.openings[episode], cuts
         )
 
 

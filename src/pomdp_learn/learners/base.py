@@ -14,10 +14,10 @@ from pomdp_learn.data.columns import Observed
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.models.model import Model
+from pomdp_learn.offpolicy.log_evaluation import LogEvaluation
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
-from pomdp_learn.trust.log_evaluation import LogEvaluation
 
 
 class Batch(NamedTuple):
@@ -72,8 +72,11 @@ class Learner(ABC):
         a learner does not store it.
         """
 
-    def take_log(self, steps: Array, seen: Seen) -> Batch:
-        """Learn from experience that another behaviour made, before any of its own."""
+    def take_log(self, steps: Array, seen: Seen, groups: Array | None = None) -> Batch:
+        """Learn from experience that another behaviour made, before any of its own.
+
+        `groups` [step] numbers the steps that were decided together, if not by episode.
+        """
         return self.update(steps, seen)
 
     @abstractmethod

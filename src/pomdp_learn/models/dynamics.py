@@ -24,16 +24,9 @@ class Availability(NamedTuple):
     masks: Array
 
     @classmethod
-    def of(
-        cls,
-        beliefs: Array | sparse.csr_array,
-        mask: Array,
-        masks: Array,
-        weights: Array | float = 1.0,
-    ) -> "Availability":
-        """From the `mask[step]` that was met with each of `beliefs[step, state]`, in steps that
-        count for `weights[step]`."""
-        steps = np.full(len(mask), weights, np.float32), (mask, np.arange(len(mask)))
+    def of(cls, beliefs: Array | sparse.csr_array, mask: Array, masks: Array) -> "Availability":
+        """From the `mask[step]` that was met with each of `beliefs[step, state]`."""
+        steps = np.ones(len(mask), np.float32), (mask, np.arange(len(mask)))
         met = sparse.csr_array((sparse.csr_array(steps, (len(masks), len(mask))) @ beliefs).T)
         totals, draws = np.r_[0, np.cumsum(met.data, dtype=float)], _SAMPLED_MASKS
         low, high = totals[met.indptr[:-1], None], totals[met.indptr[1:], None]

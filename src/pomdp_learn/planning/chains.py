@@ -15,17 +15,6 @@ def discounted_values(chain: sparse.csr_array, rewards: Array, discount: float) 
     return _solve(discount * chain, rewards)
 
 
-def policy_values(
-    transitions: sparse.csr_array, rewards: Array, weights: Array, discount: float
-) -> Array:
-    """[state], where actions are taken in proportion to `weights[state, action]`. `transitions`
-    has a row, and `rewards` an entry, for each state and action."""
-    shares = weights / (weights.sum(axis=1, keepdims=True) + 1e-300)
-    layout = np.arange(shares.size), np.arange(len(shares) + 1) * shares.shape[1]
-    chosen = sparse.csr_array((shares.ravel(), *layout))
-    return discounted_values(chosen @ transitions, chosen @ rewards.ravel(), discount)
-
-
 def closed_classes(chain: sparse.csr_array) -> list[Array]:
     """The sets of states that reach each other and nothing else."""
     count, label = csgraph.connected_components(chain, connection="strong")

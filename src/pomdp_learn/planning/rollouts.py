@@ -54,12 +54,8 @@ def roll_out(
     steps: int,
     seed: int,
     horizon: int | None = None,
-    edges: Array | None = None,
 ) -> Rollout:
-    """About `steps` steps of whole episodes, cut at any `horizon`, or of one stream.
-
-    `edges` are those of the dynamics' reward classes, if they are finer than the policy's.
-    """
+    """About `steps` steps of whole episodes, cut at any `horizon`, or of one stream."""
     spent = int(9 / max(1 - dynamics.discount, 9 / _LONGEST_EPISODE))
     limit = UNLIMITED if continuing else min(horizon or spent, max(spent, _LONGEST_EPISODE))
     least = steps - steps % (_BATCHES + 1) if continuing else max(steps, 2 * min(limit, steps))
@@ -69,7 +65,7 @@ def roll_out(
     machine = policy.machine(
         recovers=isinstance(policy, BeliefPolicy) and policy.moves is not dynamics.moves
     )
-    examples = class_examples(policy.reward_edges if edges is None else edges)
+    examples = class_examples(policy.reward_edges)
     player = (
         machine,
         blank_memory(machine),

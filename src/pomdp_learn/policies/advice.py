@@ -112,8 +112,8 @@ def with_provenance(policy: Policy, log: Log, optimism: float) -> Policy:
         counts(nodes, _size(policy)),
         counts(steps["observation"], len(policy.observations)),
     )
-    origin = Provenance.of(log, optimism, policy.encoder.used if policy.encoder else ())
-    return replace(policy, provenance=replace(origin, support=support))
+    origin = Provenance(len(steps), optimism, log.reading, support, float(steps["reward"].mean()))
+    return replace(policy, provenance=origin)
 
 
 def times_taken(policy: Policy, advice: Array, observations: Array) -> Array | None:

@@ -4,7 +4,6 @@ from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -150,22 +149,6 @@ class Encoder:
                 numbers, margin = numbers_in(table, part.column), FAR * high - FAR * low
                 strange |= (numbers < low - margin) | (numbers > high + margin)
         return strange
-
-    def binning(self, symbols: Array) -> dict[str, Any]:
-        """The `binned` and `drifting` of a task whose steps have these `symbols`."""
-        binned = not all(isinstance(feature, Groups) for feature in self.features)
-        return {"binned": binned, "drifting": self.lingers(symbols)}
-
-    def lingers(self, symbols: Array) -> bool:
-        """Whether a reading tends to stay in its range along `symbols` [step], and so may drift
-        within it unseen. A noisy one changes range at least half as often as by chance."""
-        for feature, own in zip(self.features, self.combinations.T, strict=True):
-            bins = own[symbols[symbols != UNKNOWN]]
-            if not isinstance(feature, Groups) and len(bins := bins[bins != MISSING]):
-                by_chance = 1 - ((np.bincount(bins) / len(bins)) ** 2).sum()
-                if np.count_nonzero(np.diff(bins)) <= by_chance * len(bins) / 2:
-                    return True
-        return False
 
     def condition(self, symbols: Iterable[int], most: int = 6) -> str:
         """What the rows of these `symbols` have in common, as `most` alternatives at the most."""

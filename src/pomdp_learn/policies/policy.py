@@ -23,20 +23,13 @@ from pomdp_learn.data.provenance import Provenance
 from pomdp_learn.data.rows import as_columns
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES, pack, unpack
-from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.moves import OTHER, Moves, build_moves
 from pomdp_learn.models.relabelling import observing
 from pomdp_learn.policies.actor import Actor
 from pomdp_learn.policies.encoder import Encoder
-from pomdp_learn.policies.memory import (
-    BELIEF,
-    FILTERED,
-    SAMPLED,
-    Machine,
-    blank_memory,
-    follow,
-)
+from pomdp_learn.policies.memory import BELIEF, FILTERED, SAMPLED, Machine
+from pomdp_learn.policies.playing import MachinePlayer, Player, allowed_at
 from pomdp_learn.policies.predicting import Predictor, State
 from pomdp_learn.policies.recognising import LabelRecogniser, Recogniser, RowRecogniser
 from pomdp_learn.policies.recovery import no_recovery, recovery_moves
@@ -176,15 +169,20 @@ class Policy(Displayed, ABC):
         steps: in this policy's symbols (see `coded`).
         masks: [mask, action], which the steps' `mask` indexes. By default every action is allowed.
         """
-        machine = self.machine(filtered=True)
-        chances = np.zeros((len(steps), machine.actions))
-        if masks is None or len(masks) == 1:
-            allowed = np.zeros((len(steps), 0), bool)
+        if masks is not None:
+            check_array("masks", masks, bool, (None, len(self.actions)))
+        player = MachinePlayer(self.machine(filtered=True), np.arange(len(self.observations)))
+        return player.along(steps, allowed_at(masks, steps["mask"]))
+
+    def player(self, observed: Alphabet | ObservationTable) -> Player:
+        """The policy at work on many episodes, whose observations index the labels or the rows."""
+        if isinstance(observed, Alphabet) and not self.encoder:
+            symbols = observed.positions_in(self.observations)
+        elif isinstance(observed, Alphabet):
+            symbols = self.symbols_in(ObservationTable.of_labels(observed))
         else:
-            check_array("masks", masks, bool, (None, machine.actions))
-            allowed = masks[steps["mask"]]
-        follow(machine, blank_memory(machine), steps, allowed, chances, chances[:0], stream(0))
-        return chances
+            symbols = self.symbols_in(observed)
+        return MachinePlayer(self.machine(filtered=True), symbols)
 
     def for_problem(self, actions: Alphabet, observed: Observed) -> Self:
         """The same policy with a problem's actions, and with its labels if both have labels."""
@@ -272,12 +270,19 @@ class Controller(Policy):
     @classmethod
     def uniform(cls, actions: Alphabet, observations: Alphabet, **purpose: Any) -> "Controller":
         """The policy that picks every action equally often."""
+        return cls.blind(np.full(len(actions), 1 / len(actions)), actions, observations, **purpose)
+
+    @classmethod
+    def blind(
+        cls, chances: Array, actions: Alphabet, observations: Alphabet, **purpose: Any
+    ) -> "Controller":
+        """The policy that picks each action by its chance [action], whatever it sees."""
         return cls(
             actions=actions,
             observations=observations,
             moves=build_moves(len(actions), (np.arange(len(actions) + 1), OTHER, 0, 1.0)),
             reward_edges=NO_EDGES,
-            choices=np.full((1, len(actions)), 1 / len(actions)),
+            choices=chances[None].astype(float),
             **purpose,
         )
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
@@ -22,12 +24,12 @@ class Task:
     """All that a learner knows in advance.
 
     `query_cost` is None without an oracle, `steps` is the budget if there is one, and `offline`
-    says that no experience will follow the log.
+    says that no experience will follow the log. `complete` is the user's word that the log holds
+    everything that its decisions were based on.
 
     Where observations are rows, `columns` is set and steps hold the indices of rows in a table.
     `observations` then has the symbols of `encoder`, or one symbol if there is none. `encoder` and
     `masks` [mask, action] are set only on the task that a learner makes for its encoded steps.
-    So are `binned`, if symbols stand for ranges of readings, and `drifting`, if those are slow.
     """
 
     actions: Alphabet
@@ -41,8 +43,7 @@ class Task:
     columns: tuple[Column, ...] | None = None
     encoder: Encoder | None = None
     masks: Array | None = field(default=None, compare=False)
-    binned: bool = False
-    drifting: bool = False
+    complete: bool = False
 
     @classmethod
     def of(cls, actions: Alphabet, observed: Observed, *rest: Any, **more: Any) -> "Task":
@@ -86,3 +87,6 @@ class Task:
 
     def random_policy(self) -> Controller:
         return Controller.uniform(**self.policy_fields)
+
+    def constant_policy(self, action: int) -> Controller:
+        return Controller.blind(np.arange(len(self.actions)) == action, **self.policy_fields)

@@ -12,11 +12,11 @@ from pomdp_learn.core.validation import check_array
 from pomdp_learn.data.experience import cut_into_episodes
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.base import Experience
+from pomdp_learn.offpolicy.lacking import SUPPORT
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 from pomdp_learn.report.phrases import action_names, joined_words, observation_words
 from pomdp_learn.report.timeline import Timeline
 from pomdp_learn.report.usage import is_traceable, nodes_along, shares_symbols
-from pomdp_learn.trust.logger import SUPPORT
 
 _MOST_STEPS, _LEAST_STEPS = 100_000, 5_000
 _WORK = 1e8  # steps times the entries of a table that each one reads

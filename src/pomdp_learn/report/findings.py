@@ -7,6 +7,7 @@ from typing import Any
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.validation import check_range
+from pomdp_learn.offpolicy.log_evaluation import constant_sentence
 from pomdp_learn.report.evidence import Evidence
 
 
@@ -15,7 +16,8 @@ from pomdp_learn.report.evidence import Evidence
 class Findings:
     """`baseline` is the logging policy's value if the run `is_log`, and else the random one's.
 
-    `verdict` is that of a log, and None from release 0.1.0. Other fields are as in `Run`.
+    `verdict` is that of a log, and None from release 0.1.0. Other fields are as in `Run` and
+    `LogEvaluation`.
     """
 
     is_log: bool
@@ -33,6 +35,8 @@ class Findings:
     episodes: int
     curve: list[dict[str, float | None]]
     evidence: Evidence | None
+    basis: str | None = None
+    against_constant: str | None = None
 
     def validate(self) -> None:
         for found in self.gain, self.estimate, self.true_value, self.baseline, self.memoryless:
@@ -64,6 +68,10 @@ class Findings:
             episodes=int(summary["episodes"]),
             curve=[dict(point) for point in curve],
             evidence=evidence,
+            basis=str(logged["basis"]) if "basis" in logged else None,
+            against_constant=constant_sentence(
+                logged.get("best_constant"), bool(logged.get("beats_constant"))
+            ),
         )
 
 

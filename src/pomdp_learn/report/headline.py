@@ -5,8 +5,15 @@ from typing import NamedTuple
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.report.findings import Findings
-from pomdp_learn.report.verdict import beats_chance
+from pomdp_learn.report.verdict import ACTIONS_ALIKE, ADVICE, COPIES, beats_chance
 from pomdp_learn.report.words import figures_of
+
+_TITLES = {
+    "better": ("Better than what you do now", "good"),
+    "promising": ("Promising, but not yet shown to be better", "unsure"),
+    "not shown": ("Not shown to be better than what you do now", "unsure"),
+    "worse": ("Worse than what you do now", "bad"),
+}
 
 
 class Headline(NamedTuple):
@@ -38,20 +45,16 @@ def _of_log(found: Findings, unit: str) -> Headline:
         how = "Release 0.1.0 gave none. For one, evaluate the policy on its log."
         return Headline("No verdict", "unsure", [how, worth] if worth else [how])
     if found.gain is None:
-        sentences = ["The log is too thin to say what this policy would earn."]
+        sentences = ["The log cannot say what this policy would earn."]
     else:
         gain = with_range(found.gain, unit)
         sentences = [f"Compared with the decisions in the log, this policy gains {gain}."]
-    if found.copies_logger:
-        sentences.append("Nothing better was found that the log can vouch for, so it copies them.")
-    if not found.actions_matter:
-        sentences.append("Actions seem not to matter: acting at random does about as well.")
-    if found.verdict == "better":
-        return Headline("Better than what you do now", "good", sentences)
-    sentences.append("Keep what you do now.")
-    if found.verdict == "worse":
-        return Headline("Worse than what you do now", "bad", sentences)
-    return Headline("Not shown to be better than what you do now", "unsure", sentences)
+    sentences += filter(None, [found.basis])
+    sentences += [COPIES] * found.copies_logger + [ACTIONS_ALIKE] * (not found.actions_matter)
+    if found.actions_matter and not found.copies_logger:
+        sentences += filter(None, [found.against_constant])
+    verdict = found.verdict if found.verdict in _TITLES else "not shown"
+    return Headline(*_TITLES[verdict], [*sentences, *filter(None, [ADVICE[verdict]])])
 
 
 def _of_acting(found: Findings, unit: str) -> Headline:

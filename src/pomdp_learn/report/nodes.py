@@ -9,13 +9,13 @@ from pomdp_learn.core.arrays import Array, spans
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.inference.naming import LEAST_TRIES
 from pomdp_learn.models.dynamics import Dynamics
+from pomdp_learn.offpolicy.lacking import SUPPORT
 from pomdp_learn.planning.values import values_everywhere
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.report.findings import Findings
 from pomdp_learn.report.phrases import LEAST_CHANCE, action_names, choice_words
 from pomdp_learn.report.states import Shares, likeliest
 from pomdp_learn.report.words import counted, number
-from pomdp_learn.trust.logger import SUPPORT
 
 MOST_NODES = 10
 _MOST_PAIRS, _MOST_ENTRIES = 2_000, 600_000

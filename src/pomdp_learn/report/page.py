@@ -8,6 +8,7 @@ from typing import Any
 
 from pomdp_learn.core.text import shortened
 from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.offpolicy.lacking import SUPPORT
 from pomdp_learn.policies.policy import Controller, Policy
 from pomdp_learn.report import words
 from pomdp_learn.report.card import card_of
@@ -20,7 +21,6 @@ from pomdp_learn.report.lookup import lookup_of
 from pomdp_learn.report.states import state_accounts, states_overview
 from pomdp_learn.report.text import definitions, outline
 from pomdp_learn.report.usage import Usage
-from pomdp_learn.trust.logger import SUPPORT
 
 _LONGEST_TEXT = 2000
 _RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"

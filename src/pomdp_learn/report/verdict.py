@@ -1,26 +1,31 @@
 """What a result means for its user, in sentences. The first is the one to act on."""
 
 from pomdp_learn.core.estimate import Estimate
-from pomdp_learn.trust.log_evaluation import LogEvaluation
+from pomdp_learn.offpolicy.log_evaluation import LogEvaluation
+
+ADVICE = {
+    "better": "",
+    "promising": "Try it in a pilot first.",
+    "not shown": "Keep what you do now.",
+    "worse": "Keep what you do now.",
+}
+COPIES = "Nothing better was found that the log supports, so this policy copies it."
+ACTIONS_ALIKE = "Actions seem not to matter: any sizeable effect is ruled out."
+_CLAIMS = {
+    "better": "Better than the logging policy",
+    "promising": "Promising, but not shown to be better than the logging policy",
+    "not shown": "Not shown to be better than the logging policy",
+    "worse": "Worse than the logging policy",
+}
 
 
 def log_verdict(found: LogEvaluation, copies_logger: bool = False) -> list[str]:
     """How a policy compares with the one that made the log."""
-    if found.gain is None:
-        first = "Not shown to be better: the log is too thin to judge this policy."
-    else:
-        first = {
-            "better": "Better than the logging policy",
-            "worse": "Worse than the logging policy",
-            "not shown": "Not shown to be better than the logging policy",
-        }[found.verdict] + f": the gain is {found.gain.with_interval()}."
-    lines = [first if found.verdict == "better" else f"{first} Keep what you do now."]
-    if copies_logger:
-        lines.append(
-            "Nothing better was found that the log can vouch for, so this policy copies it."
-        )
-    if not found.actions_matter:
-        lines.append("Actions seem not to matter: acting at random does about as well in this log.")
+    gain = f"the gain is {found.gain.with_interval()}" if found.gain else "the log gives no value"
+    lines = [f"{_CLAIMS[found.verdict]}: {gain}. {ADVICE[found.verdict]}".strip(), found.basis]
+    lines += [COPIES] * copies_logger + [ACTIONS_ALIKE] * (not found.actions_matter)
+    if found.actions_matter and not copies_logger:
+        lines += filter(None, [found.against_constant])
     if found.lacking:
         lines.append(f"The log has too little of: {'; '.join(found.lacking)}.")
     return lines

@@ -14,9 +14,9 @@ from pomdp_learn.formats.log_reader import Options, Rows, read_rows
 from pomdp_learn.formats.own_rows import OwnRows, own_cells
 from pomdp_learn.formats.table import Columns
 from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.offpolicy.lacking import SUPPORT
 from pomdp_learn.policies.advice import advice_along, times_taken
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
-from pomdp_learn.trust.logger import SUPPORT
 from pomdp_learn.workflows.following import (
     check_same_problem,
     in_numbering_of,

@@ -1,19 +1,23 @@
 """One door to every way of evaluating a policy."""
 
+from dataclasses import replace
 from typing import Any
 
 from pomdp_learn.core.discounts import chosen_discount
 from pomdp_learn.core.errors import PomdpError, check_count
 from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.evaluation.by_log import evaluate_on_log, with_actions_of
 from pomdp_learn.evaluation.by_model import Measure
 from pomdp_learn.evaluation.comparison import Comparison
-from pomdp_learn.evaluation.rules_by_log import evaluate_rules_on_log
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.table import Columns
+from pomdp_learn.learners.latent.judging import simulators_of
+from pomdp_learn.offpolicy.log_evaluation import LogEvaluation
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.running.environment import Problem
-from pomdp_learn.trust.log_evaluation import LogEvaluation
+from pomdp_learn.workflows.datasets import dataset_of
 from pomdp_learn.workflows.rules import Rule, Stage, read_rule
+from pomdp_learn.workflows.session import one_blas_thread
 
 
 def evaluate(
@@ -29,13 +33,14 @@ def evaluate(
     columns: Columns | None = None,
     label_case: str | None = None,
     one_step: bool = False,
+    complete: bool = False,
     seed: int = 0,
 ) -> Estimate | LogEvaluation | Comparison:
     """The policy's discounted return from the start or, if continuing, its average reward.
 
     On a problem the value is exact where it can be, and otherwise simulated. On a log it is
-    estimated, and the result also has the `verdict` and `gain` against the logging policy. Both
-    results have `value` and `interval`.
+    estimated, and the result also has the `verdict`, `effect` and `gain` against the logging
+    policy. Both results have `value` and `interval`.
 
     policy: a policy, a run or the path of one, or your own rule: an action to take always, a dict
         from observations or conditions to actions, or a function of the history. "random" chooses
@@ -49,6 +54,8 @@ def evaluate(
     steps: how long to simulate, where the value cannot be exact.
     episodes: in place of `steps`, exactly how many episodes to simulate.
     columns, label_case, one_step: how to read the log, as for `read_log`.
+    complete: your word that a log without probabilities holds everything that its decisions were
+        based on, or that they were random. Without it such a log cannot show a policy "better".
     seed: the same seed gives the same result.
     """
     if (problem is None) == (log is None):
@@ -72,7 +79,19 @@ def evaluate(
         like=_learned_one(rules),
     )
     cast = list(map(Stage.of(read).cast, rules))
-    return evaluate_rules_on_log(cast, read, discount, continuing, seed)
+    aim = {"discount": discount, "continuing": continuing, "seed": seed}
+    data, notes = dataset_of(with_actions_of(cast, read), complete, **aim)
+    with one_blas_thread():
+        found = evaluate_on_log(cast, data, simulators_of)
+    if isinstance(found, Comparison):
+        return replace(
+            found, policy=_noting(found.policy, notes), against=_noting(found.against, notes)
+        )
+    return _noting(found, notes)
+
+
+def _noting(found: Any, notes: tuple[str, ...]) -> LogEvaluation:
+    return replace(found, warnings=(*notes, *found.warnings))
 
 
 def _learned_one(rules: list[Rule]) -> Policy | None:

@@ -10,13 +10,13 @@ from pomdp_learn.evaluation.by_model import evaluate_on_problem
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.base import Conclusion, Experience
 from pomdp_learn.models.model import Model
+from pomdp_learn.offpolicy.log_evaluation import LogEvaluation
 from pomdp_learn.policies.policy import Controller, Policy
 from pomdp_learn.report.evidence import Evidence
 from pomdp_learn.report.explanation import Explanation
 from pomdp_learn.report.findings import Findings
 from pomdp_learn.report.page import run_fragment
 from pomdp_learn.running.environment import ModelEnv
-from pomdp_learn.trust.log_evaluation import LogEvaluation
 from pomdp_learn.workflows.curve import Curve
 from pomdp_learn.workflows.session import one_blas_thread
 
@@ -99,8 +99,13 @@ class Run:
         return self.held_out.gain if self.held_out else None
 
     @property
+    def effect(self) -> Estimate | None:
+        """For `fit`, the excursion effect: the log's own evidence for the policy."""
+        return self.held_out.effect if self.held_out else None
+
+    @property
     def verdict(self) -> str | None:
-        """For `fit`: "better", "not shown" or "worse", by the interval of `gain`."""
+        """For `fit`: "better", "promising", "not shown" or "worse"."""
         return self.held_out.verdict if self.held_out else None
 
     @cached_property
@@ -114,8 +119,9 @@ class Run:
 
     def summary(self) -> dict[str, Any]:
         """Everything but the policy, model and curve, as JSON can carry it."""
+        logged = self.held_out.summary() if self.held_out else None
         return {
-            **({"verdict": self.verdict, "gain": summary_of(self.gain)} if self.held_out else {}),
+            **{name: logged[name] for name in ("verdict", "gain", "effect") if logged},
             "value": self.value,
             "interval": self.interval,
             "steps": self.steps,
@@ -126,7 +132,7 @@ class Run:
             "estimate": summary_of(self.estimate),
             "memoryless": summary_of(self.memoryless),
             "random": summary_of(self.random),
-            "held_out": self.held_out.summary() if self.held_out else None,
+            "held_out": logged,
             "details": self.details,
             "warnings": list(self.warnings),
         }

@@ -17,6 +17,7 @@ from pomdp_learn.data.experience import Log
 from pomdp_learn.data.validation import check_alphabet, check_same_labels
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Method, Task
+from pomdp_learn.offpolicy.groups import groups_in
 from pomdp_learn.running.growing import GrowingSeen
 from pomdp_learn.running.runner import Behaviour, Runner
 from pomdp_learn.workflows.curve import Curve
@@ -76,7 +77,10 @@ class Session:
         session = cls(method, learner, runner, Curve(task.discount, task.continuing))
         session._begin(learner.first_batch())
         if log is not None:
-            session._begin(learner.take_log(log.steps, met.seen()))
+            groups, notes = groups_in(log)
+            for note in notes:
+                warnings.warn(note, PomdpWarning, stacklevel=3)
+            session._begin(learner.take_log(log.steps, met.seen(), groups))
         return session
 
     def validate(self) -> None:

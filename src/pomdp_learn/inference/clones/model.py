@@ -126,10 +126,6 @@ class ClonedModel(HiddenModel):
             clones = fitting.counted(clones)
         return replace(self, counts=clones)
 
-    def resampled(self, data: Sequences, richer: bool, rng: np.random.Generator) -> Self:
-        """No state stands for two observations, so there is no merging for `richer` to undo."""
-        return replace(self, counts=Fitting(data).counted(self.counts))
-
     def as_pomdp(self, show_rewards: bool) -> Model | None:
         edges = self.counts.coding.edges if show_rewards else NO_EDGES
         return from_dynamics(self.dynamics(edges), self.task, len(edges) + 1)

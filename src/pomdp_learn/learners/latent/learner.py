@@ -1,6 +1,7 @@
 """The default learner's loop: refit the model as the data grows, replan, test, and explore."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from pomdp_learn.data.clock import with_clock
 from pomdp_learn.data.experience import joined, no_steps, reward_span
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
-from pomdp_learn.data.validation import check_same_labels, check_seen, check_steps
+from pomdp_learn.data.validation import check_groups, check_same_labels, check_seen, check_steps
 from pomdp_learn.inference.clones.windows import visible
 from pomdp_learn.inference.em import LEAST_BATCH
 from pomdp_learn.inference.selection import Rivals, Selection
@@ -28,14 +29,12 @@ from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.learners.latent.rehearsing import goal_is_far, quickest
 from pomdp_learn.learners.latent.scouting import Frontier, tries_wanted
 from pomdp_learn.learners.latent.symbols import Symbols
-from pomdp_learn.learners.latent.trials import Trial, few_episodes
+from pomdp_learn.learners.latent.trials import Trial, cautiously, few_episodes
+from pomdp_learn.offpolicy.dataset import LEAST_STEPS, Dataset
 from pomdp_learn.planning.distilling import distil
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
-from pomdp_learn.trust.improvement import prospect
-from pomdp_learn.trust.judge import LEAST_STEPS
-from pomdp_learn.trust.logger import with_probabilities
 
 _GROWTH = 0.25
 _TRIAL_SHARE = 0.25
@@ -50,7 +49,7 @@ _MOST_WORK = 3e8
 @storable("latent-learner")
 @dataclass(eq=False)
 class LatentLearner(Learner):
-    """`settings` is a Latent, and the first `logged` of the steps came from a log.
+    """`settings` is a Latent, and the first `logged` of the steps came from a log, in any `groups`.
 
     From one refit to the next, which is `due` at that many steps, come a trial, then scouts, then
     the exploring behaviour that is `queued`. Scouts seek the `wanted` tries of each action at each
@@ -74,6 +73,7 @@ class LatentLearner(Learner):
     due: int = 0
     wanted: int = 1
     tried: int = 0
+    groups: Array | None = None
 
     def validate(self) -> None:
         task, size = self.task, len(self.steps)
@@ -84,6 +84,7 @@ class LatentLearner(Learner):
         counters = self.turns, self.steady, self.steady_since, self.due, self.wanted, self.tried
         check_range("its counters", counters, 0, UNLIMITED)
         check_range("logged", self.logged, 0, size)
+        check_groups(self.groups, self.logged)
         check_same_labels(self.incumbent, task)
         for trial in self.trials:
             check_same_labels(trial.policy, task)
@@ -101,8 +102,8 @@ class LatentLearner(Learner):
     def first_batch(self) -> Batch:
         return Batch(Behaviour(self.incumbent, exploratory=True), LEAST_STEPS)
 
-    def take_log(self, steps: Array, seen: Seen) -> Batch:
-        self.logged = len(steps)
+    def take_log(self, steps: Array, seen: Seen, groups: Array | None = None) -> Batch:
+        self.logged, self.groups = len(steps), groups
         if self.task.offline:  # there is no batch to choose, so the work can wait for `conclude`
             self.steps = steps
             return self.first_batch()
@@ -122,7 +123,7 @@ class LatentLearner(Learner):
         planner, task = refit.planner, refit.planner.model.task
         answers, chance = _answers(refit), planner.value(task.random_policy()).value
         if self._leans_on_log:
-            self.incumbent = from_log(refit).policy
+            self.incumbent = self._from_log(refit).policy
         else:
             self._replan(refit, answers, chance)
         scale = self.settings.exploration
@@ -170,9 +171,9 @@ class LatentLearner(Learner):
         refit = self._refit(seen, 2, None if self.trials else True)
         refit.planner = planner = replace(refit.planner, work=3 * refit.planner.work, thorough=True)
         if self.task.offline:
-            return from_log(refit)
+            return self._from_log(refit)
         if self._leans_on_log:
-            conclusion = replace(from_log(refit), held_out=None)
+            conclusion = replace(self._from_log(refit), held_out=None)
         else:
             task = planner.model.task
             chance = planner.value(task.random_policy()).value
@@ -186,6 +187,10 @@ class LatentLearner(Learner):
         """While most of the experience is another policy's, a plan needs its support."""
         return 2 * self.logged > len(self.steps)
 
+    def _from_log(self, refit: Refit) -> Conclusion:
+        data = Dataset.of(self.steps, refit.seen, replace(self.task, offline=True), self.groups)
+        return from_log(refit, data, partial(refit_to, self.settings))
+
     def _refit(self, seen: Seen, turns: int, relearn: bool | None) -> Refit:
         """The encoder is learned again if `relearn`, or if it is due and that is not None."""
         rng, rivals = np.random.default_rng([self.task.seed, self.turns]), self.rivals
@@ -195,9 +200,6 @@ class LatentLearner(Learner):
             if (overlap := symbols.overlap(before, self.steps)) is not None:
                 rivals, turns = rivals.for_other_symbols(overlap), turns + 1
         steps, task = symbols.coded(self.steps, seen, self.task)
-        if not task.offline:
-            steps = with_probabilities(steps, task)
-            self.steps["probability"] = steps["probability"]  # in an array that was just joined
         steps, horizon = with_clock(steps, task.discount, task.continuing)
         data = Sequences(steps, len(task.actions))
         selection = Selection(data, steps, self.settings.max_states, self.settings.threads)
@@ -214,7 +216,7 @@ class LatentLearner(Learner):
         model = rivals.model(task).with_masks(steps)
         caution, lateness = model.stickiness(steps), Lateness.of(steps)
         planner = Planner(model, edges, horizon, work, rng, tables, caution, lateness)
-        return Refit(self.settings, planner, data, steps, self.steps, seen, symbols)
+        return Refit(self.settings, self.task, planner, data, steps, self.steps, seen, symbols)
 
     def _exploration(self, steps: Array, task: Task) -> Batch:
         """A scout for as long as it finds something new, and then the behaviour that is queued."""
@@ -260,7 +262,7 @@ class LatentLearner(Learner):
         length, latest = later[-1].length, later[-1].earned(self.steps, self.task)
         if not latest or 2 * best.length > length or length > self.due - len(self.steps):
             return None
-        if best.assured(self.steps, self.task) <= prospect(latest):
+        if best.assured(self.steps, self.task) <= cautiously(latest):
             return None
         self.trials = [Trial(best.policy, len(self.steps), length), *later]
         return Batch(Behaviour(best.policy), length)
@@ -272,6 +274,12 @@ class LatentLearner(Learner):
             *self.trials[-1:],
             Trial(self.incumbent, len(self.steps), length),
         ]
+
+
+def refit_to(settings: Any, data: Dataset) -> Refit:
+    """A model of a log, found from nothing."""
+    learner = LatentLearner(settings, data.task, data.task.random_policy(), data.steps)
+    return learner._refit(data.seen, 2, True)
 
 
 def _answers(refit: Refit) -> Array:

@@ -14,6 +14,7 @@ from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.learners.cloning.guarding import forbids_nothing, guarded_dynamics
 from pomdp_learn.learners.latent.lateness import Lateness
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.planning.beliefs import Beliefs, CompactDynamics
@@ -25,7 +26,6 @@ from pomdp_learn.planning.simple_bounds import informed_bound
 from pomdp_learn.planning.tabular import action_values
 from pomdp_learn.policies.context_controllers import lookup_table
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
-from pomdp_learn.trust.guarding import forbids_nothing, guarded_dynamics
 
 _BELIEFS = 150
 _FIRST_SWEEPS = 10

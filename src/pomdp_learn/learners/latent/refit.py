@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,19 @@ from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.pacing import at_most
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.inference.clones.model import ClonedModel
+from pomdp_learn.inference.sampling import states_around
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.learners.base import Conclusion, Experience
 from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.symbols import Symbols
+from pomdp_learn.offpolicy.bounds import within_reach
+from pomdp_learn.offpolicy.dataset import Dataset
+from pomdp_learn.offpolicy.simulation import MOST_UNSUPPORTED, Rollout, simulate
+from pomdp_learn.offpolicy.state_simulator import StateSimulator
 from pomdp_learn.planning.distilling import distil
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
+from pomdp_learn.policies.task import Task
 from pomdp_learn.policies.translating import commonest, translated
-from pomdp_learn.trust.judge import Judge
 
 _MOST_TO_DISTIL = 100
 _STEPS_TO_SHOW = 50_000
@@ -28,12 +34,13 @@ _STEPS_TO_SHOW = 50_000
 @dataclass
 class Refit:
     """`settings` is a Latent. `data` codes the `steps`, and `planner` holds their model. They are
-    the `raw` steps, with `symbols` in place of any rows that were `seen`.
+    the `task`'s `raw` steps, with `symbols` in place of any rows that were `seen`.
 
     `losses` notes what each controller lost by being made readable.
     """
 
     settings: Any
+    task: Task
     planner: Planner
     data: Sequences
     steps: Array
@@ -66,11 +73,36 @@ class Refit:
         self.losses[distilled.controller] = max(distilled.loss.value, 0.0)
         return distilled.controller
 
+    def simulator(self, data: Dataset, among: Array | None = None) -> StateSimulator:
+        """The model as a simulator of `data`, which has the raw steps, or of some `among` them."""
+        before, after = self._states
+        if among is None:
+            return StateSimulator(data, before, after)
+        return StateSimulator(data.only(among), before[:, among], after[:, among])
+
+    def judge(self, data: Dataset, other: Dataset) -> StateSimulator:
+        """The `simulator`, knowing how well the model predicts the rewards of `other` steps."""
+        model = self.planner.model
+        steps = model.task.random_policy().coded(other.steps, other.seen)
+        steps["observation"][steps["observation"] < 0] = len(model.task.observations)
+        usual = self.steps["reward"].mean()  # beliefs are in single precision
+        predicted = model.beliefs(steps) @ (model.rewards - usual)
+        errors = steps["reward"] - usual - predicted[np.arange(len(steps)), steps["action"]]
+        return StateSimulator(data, *self._states, float(np.mean(errors**2)))
+
+    def forecast(self, data: Dataset, policy: Policy) -> Rollout:
+        return simulate(self.simulator(data), policy.player(data.observed))
+
+    @cached_property
+    def _states(self) -> tuple[Array, Array]:
+        rng = np.random.default_rng([self.task.seed, 5])
+        return states_around(self.planner.model, self.steps, rng)
+
     def conclusion(
-        self, judge: Judge, policy: Policy, estimate: Estimate | None, warnings: Sequence[str]
+        self, data: Dataset, policy: Policy, estimate: Estimate | None, warnings: Sequence[str]
     ) -> Conclusion:
         """The policy, with the model and the best that can be done without memory."""
-        model, states = judge.model, judge.model.size
+        model, states = self.planner.model, self.planner.model.size
         details: dict[str, Any] = {"hidden_states": states}
         if policy in self.losses:
             details["value_lost_by_controller"] = self.losses[policy]
@@ -82,9 +114,12 @@ class Refit:
         elif estimate:
             with at_most(1 / 2):
                 if plain := self.planner.memoryless(self.steps):
-                    found = judge.appraise(plain)
-                    baseline = found.policy
-                    memoryless = None if judge.objection(found) else judge.estimate(found)
+                    baseline, found = plain, self.forecast(data, plain)
+                    if found.unsupported <= MOST_UNSUPPORTED:
+                        # The estimate may be another model's, so only the difference carries over.
+                        lost = self.forecast(data, policy).value.value - found.value.value
+                        beside = replace(estimate.shifted(-lost), method=found.value.method)
+                        memoryless = within_reach(beside.covering(found.value), data)
         exported = model.as_pomdp(len(self.planner.edges) > 0)
         return Conclusion(
             policy,
@@ -95,7 +130,7 @@ class Refit:
             details,
             tuple(warnings),
             model,
-            experience=Experience(self.steps, model.task.masks, judge.horizon),
+            experience=Experience(self.steps, model.task.masks, self.planner.horizon),
         )
 
     def _shows_memory(self, policy: Policy) -> bool:

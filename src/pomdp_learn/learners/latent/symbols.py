@@ -81,5 +81,4 @@ class Symbols:
         if not self.encoder:
             return steps, task
         encoder, steps = self.encoder, renumbered(steps, np.maximum(self.of_row, 0))
-        binning = encoder.binning(steps["observation"])
-        return steps, replace(task, observations=encoder.symbols, encoder=encoder, **binning)
+        return steps, replace(task, observations=encoder.symbols, encoder=encoder)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.core.estimate import Estimate
+from pomdp_learn.core.estimate import ERRORS_IN_MARGIN, Estimate
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.data.experience import (
     cut_into_episodes,
@@ -19,11 +19,10 @@ from pomdp_learn.data.experience import (
     episode_starts,
     episodes_ended,
 )
+from pomdp_learn.offpolicy.dataset import LEAST_STEPS
+from pomdp_learn.offpolicy.importance import UNSEEN_EVENTS, measured, span_of
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.task import Task
-from pomdp_learn.trust.corrections import ERRORS_IN_MARGIN
-from pomdp_learn.trust.importance import measured
-from pomdp_learn.trust.judge import LEAST_STEPS, UNSEEN_EVENTS
 
 _BEST_OF_MANY = 2  # margins: the best of many trials has had some luck
 
@@ -61,6 +60,11 @@ class Trial(NamedTuple):
         return found.value - _BEST_OF_MANY * found.margin if found else -np.inf
 
 
+def cautiously(estimate: Estimate) -> float:
+    """What choices go by: half way from the value down to its lower bound."""
+    return (estimate.value + estimate.interval[0]) / 2
+
+
 def few_episodes(steps: Array, task: Task) -> int:
     """The steps in which two whole episodes can be expected, or 0 in a stream."""
     return 0 if task.continuing else int(3 * len(steps) / len(episode_starts(steps)))
@@ -79,7 +83,7 @@ def earned(ran: Array, task: Task, everything: Array) -> Estimate | None:
     """
     if len(ran) < LEAST_STEPS // 2 or not (task.continuing or episodes_ended(ran) > 1):
         return None
-    found = measured(ran, task, "measured", float(np.ptp(everything["reward"])))
+    found = measured(ran, task, "measured", span_of(everything["reward"]))
     ends = (part["time"][part["terminated"]].min(initial=UNLIMITED) for part in (everything, ran))
     if operator.lt(*ends) and found.value > 0:  # an early end would forfeit the whole return
         return found.reaching_down(found.value * UNSEEN_EVENTS / (2 + episodes_ended(ran)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
-from pomdp_learn.data.experience import episode_starts, running_totals
+from pomdp_learn.data.experience import episode_starts, goes_on, running_totals
 from pomdp_learn.learners.histories import Histories
 from pomdp_learn.learners.rpr.messages import Messages, forward
 from pomdp_learn.learners.rpr.parameters import Parameters
@@ -124,14 +124,13 @@ class Episodes:
         beliefs = messages.beliefs[:, : len(theta.choices)]
         ratios = messages.action_probabilities.ravel()[self._cells] / steps["probability"]
         weights = np.minimum(ratios, 3) * self._discounts
-        goes_on = np.r_[steps["time"][1:] > 0, False]
         # Least-squares temporal differences, with the belief over regions as the features:
         #   [sum w alpha (alpha - gamma alpha')^T] v = sum w alpha r,  and  V(h) = alpha(h) . v
         here = np.bincount(self.history, weights, len(beliefs))
-        onward = np.bincount(self.history[1:], (weights * goes_on)[:-1], len(beliefs))
+        onward = np.bincount(self.history[1:], (weights * goes_on(steps))[:-1], len(beliefs))
         parents = beliefs[self.histories.parent]
         system = (beliefs.T * here - self.discount * parents.T * onward) @ beliefs
         paid = np.bincount(self.history, weights * steps["reward"], len(beliefs)) @ beliefs
         values = (beliefs @ np.linalg.solve(system + 0.01 * np.eye(len(paid)), paid))[self.history]
-        onward = self.discount * np.roll(values, -1) * goes_on
+        onward = self.discount * np.roll(values, -1) * goes_on(steps)
         return self.weighted(steps["reward"] + onward - values)

@@ -1,7 +1,6 @@
 """The RPR learners' loop: gather episodes, refit, and say how to explore next."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from pomdp_learn.core.validation import LARGEST, check_array, check_range, requi
 from pomdp_learn.data.experience import episode_returns, episode_starts, joined, no_steps
 from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
-from pomdp_learn.data.validation import check_steps
+from pomdp_learn.data.validation import check_groups, check_steps
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
 from pomdp_learn.learners.rpr.auxiliary import (
     exploration_probabilities,
@@ -25,6 +24,7 @@ from pomdp_learn.learners.rpr.auxiliary import (
     updated_switch_counts,
 )
 from pomdp_learn.learners.rpr.episodes import Episodes
+from pomdp_learn.learners.rpr.from_log import from_log
 from pomdp_learn.learners.rpr.mixture import Mixture
 from pomdp_learn.learners.rpr.parameters import Parameters, table_shapes
 from pomdp_learn.learners.rpr.refit import after_trial, challenger, jittered, refit
@@ -35,11 +35,11 @@ from pomdp_learn.learners.rpr.variational import (
     under_normalised,
     variational_update,
 )
-from pomdp_learn.learners.rpr.vouching import vouched
 from pomdp_learn.models.moves import build_moves
+from pomdp_learn.offpolicy.dataset import Dataset
+from pomdp_learn.offpolicy.evaluator import with_probabilities
 from pomdp_learn.policies.policy import Controller
 from pomdp_learn.running.runner import Behaviour
-from pomdp_learn.trust.logger import with_probabilities
 
 _FIRST_EPISODES = 4
 _GROWTH = 1 / 6
@@ -58,7 +58,8 @@ class RPRLearner(Learner):
     """`settings` is an RPR or a DualRPR, and `posterior` holds Dirichlet counts.
 
     `switch_counts` is the auxiliary policy's Beta counts, [exploit or explore, region]. The first
-    `logged` of the steps came from a log. `updates` counts the random generators used so far.
+    `logged` of the steps came from a log, in any `groups`, and their probabilities may have been
+    `estimated`. `updates` counts the random generators used so far.
     `on_trial` holds the probabilities of a challenger, while that runs in the policy's place.
     Challengers have been `tried` for so many episodes. The printed update keeps no steps,
     only the `reward_range` of those so far and 0.
@@ -75,6 +76,8 @@ class RPRLearner(Learner):
     on_trial: Parameters | None = None
     tried: int = 0
     reward_range: tuple[float, float] = (0.0, 0.0)
+    groups: Array | None = None
+    estimated: bool = False
 
     @classmethod
     def of(cls, settings: Any, task: Task) -> "RPRLearner":
@@ -91,6 +94,7 @@ class RPRLearner(Learner):
         check_steps("steps", self.steps, actions, observations)
         require(not np.isnan(self.steps["probability"]).any(), "a step has no probability")
         check_count("logged", self.logged, 0, len(self.steps) or UNLIMITED)
+        check_groups(self.groups, self.logged)
         check_count("updates", self.updates, 0)
         check_count("tried", self.tried, 0)
         check_range("reward_range", self.reward_range, -LARGEST_REWARD, LARGEST_REWARD)
@@ -118,8 +122,10 @@ class RPRLearner(Learner):
                 self.on_trial = challenger(theta, prior, self._capped(), rounds, rng)
         return self.first_batch()
 
-    def take_log(self, steps: Array, seen: Seen) -> Batch:
-        self.logged = len(steps)
+    def take_log(self, steps: Array, seen: Seen, groups: Array | None = None) -> Batch:
+        self.logged, self.groups = len(steps), groups
+        self.estimated = bool(np.isnan(steps["probability"]).any())
+        steps = with_probabilities(steps, seen, self.task) if self.estimated else steps
         batch = self.update(steps, seen)
         if self.task.offline:  # `conclude` needs the log as it was, whatever the update keeps
             self.steps = steps
@@ -147,10 +153,7 @@ class RPRLearner(Learner):
             self._learn(steps, seen)
         details: dict[str, Any] = {"challenger_episodes": self.tried} if self.tried else {}
         if len(self.steps):
-            episodes, theta = (
-                self._episodes(with_probabilities(self.steps, self.task)),
-                self._acting_parameters(),
-            )
+            episodes, theta = self._episodes(self.steps), self._acting_parameters()
             bound = lower_bound(self.posterior, _prior(self.settings, self.task), episodes)
             details["lower_bound"] = bound if np.isfinite(bound) else None
             details["effective_episodes"] = episodes.effective_episodes(theta)
@@ -159,21 +162,23 @@ class RPRLearner(Learner):
         if not 0 < len(self.steps) < 2 * self.logged:
             return Conclusion(self.policy(), self._recent_return(), details=details)
         # While most of the experience is another policy's, this one needs its support.
-        found = vouched(partial(self._fitted_to, seen), self.policy(), self.steps, self.task)
+        steps = joined(self.steps)
+        steps["probability"][: self.logged * self.estimated] = np.nan
+        data = Dataset.of(steps, seen, replace(self.task, offline=True), self.groups)
+        found = from_log(self.policy(), data, self._fitted_to)
         held_out = found.held_out if self.task.offline else None
         return replace(found, details=details | found.details, held_out=held_out)
 
     def as_tested(self, steps: Array, seen: Seen) -> Conclusion:
         return Conclusion(self.policy(), self._recent_return())
 
-    def _fitted_to(self, seen: Seen, log: Array) -> Controller:
+    def _fitted_to(self, data: Dataset) -> Controller:
         learner = RPRLearner.of(self.settings, self.task)
-        learner.take_log(log, seen)
+        learner.take_log(data.steps, data.seen)
         return learner.policy()
 
     def _learn(self, steps: Array, seen: Seen) -> None:
         require(len(steps) and steps["time"][0] == 0, "an RPR learns only from whole episodes")
-        steps = with_probabilities(steps, self.task)
         if self.settings.update == "single-episode":
             for episode in np.split(steps, episode_starts(steps)[1:]):
                 self._update_as_printed(episode)

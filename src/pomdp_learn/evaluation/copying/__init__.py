@@ -1,1 +1,0 @@
-"""A user's function of the history, copied as a controller so that a log can judge it."""

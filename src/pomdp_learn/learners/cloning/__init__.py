@@ -1,0 +1,1 @@
+"""A controller that imitates the behaviour policy, and plans kept to what it tried."""

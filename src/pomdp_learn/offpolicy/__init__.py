@@ -1,0 +1,1 @@
+"""Off-policy evaluation: what a log shows of any policy. Nothing here knows a learner."""

@@ -1,1 +1,0 @@
-"""What experience can vouch for: its support, a policy's value, and safe improvement."""
