@@ -14,11 +14,12 @@ from suite import LONG_MEMORY, PROBLEMS
 from trust import one_run
 
 import pomdp_learn as pl
-from pomdp_learn.inference import counts, dense_model, em, reshaping, search, selection, sequences
+from pomdp_learn.inference import counts, em, reshaping, search, selection, sequences
 from pomdp_learn.inference.clones import counts as clone_counts
 from pomdp_learn.inference.clones.model import ClonedModel
+from pomdp_learn.learners.cloning import clone
 from pomdp_learn.learners.latent import exploring, learner
-from pomdp_learn.trust import judge, logger, review
+from pomdp_learn.offpolicy import assessment, evaluator, improvement
 
 
 def returning(owner, name, value):
@@ -66,12 +67,13 @@ ONLINE = {
 }
 FROM_LOGS = {
     "nothing": contextlib.nullcontext,
-    "the guard": lambda: patch.object(logger.Logger, "guard", None),
-    "the logger's usual actions": lambda: returning(logger.Logger, "without_noise", []),
-    "the logger's memory": lambda: returning(logger, "by_hidden_states", None),
-    "richer members": lambda: patch.object(dense_model, "_LEAST_TO_ADD", 0),
-    "corrections": lambda: patch.object(judge, "corrected", lambda estimate, _: estimate),
-    "doubts about the route": lambda: returning(review.Review, "ventures", False),
+    "the guard": lambda: patch.object(clone.BehaviourClone, "guard", None),
+    "the usual actions": lambda: patch.object(
+        clone.BehaviourClone, "policies", property(lambda own: {improvement.CLONE: own.controller})
+    ),
+    "the clone's memory": lambda: returning(clone, "by_hidden_states", None),
+    "the judges": lambda: patch.object(evaluator.Evaluator, "judges", []),
+    "doubts about persisting": lambda: returning(assessment, "persistence", 0.0),
 }
 HOMES = [
     ("impatience", "t-maze-10, swapped", 15_000, 6),

@@ -152,13 +152,14 @@ def fooled(seed, steps):
     for index in range(100):
         log[f"x{index}"] = np.convolve(log[f"x{index}"], np.ones(25), "same")
     log |= {"action": rng.integers(2, size=steps), "reward": rng.normal(size=steps)}
-    run = pl.fit(pa.table(log), LEARNER, columns={"observation": "x*"}, continuing=True, seed=seed)
+    options = {"columns": {"observation": "x*"}, "continuing": True, "complete": True}
+    run = pl.fit(pa.table(log), LEARNER, seed=seed, **options)
     return bool(run.policy.encoder.used), run.verdict == "better"
 
 
 def flattered(seed, columns, effect, rows):
     """On one-step decisions whose columns are each barely significant: the true value, the errors
-    of the estimate and of the model's own value, and whether the interval covers."""
+    of the estimate and of the same without cross-fitting, and whether the interval covers."""
     rng = np.random.default_rng([seed, rows])
     readings, action = rng.normal(size=(2 * rows, columns)), rng.integers(2, size=rows)
     stakes, names = effect * readings.sum(axis=1), [f"x{index}" for index in range(columns)]
@@ -172,7 +173,7 @@ def flattered(seed, columns, effect, rows):
 
 
 def leak():
-    header("columns", "rows", "value", "bias", "with no optimism taken off", "covered")
+    header("columns", "rows", "value", "bias", "without cross-fitting", "covered")
     for columns, effect, rows in (30, 0.2, 2000), (30, 0.25, 2000), (6, 0.45, 500):
         found = over_seeds(flattered, 4 * SEEDS, columns, effect, rows)
         row(columns, rows, *found.mean(axis=0)[:3], f"{found[:, 3].sum():.0f}/{len(found)}")

@@ -10,10 +10,10 @@ from scipy.stats import binom
 import pomdp_learn as pl
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.models.moves import OTHER, build_moves
+from pomdp_learn.offpolicy.importance import measured
 from pomdp_learn.policies.task import Task
 from pomdp_learn.problems.rules import evenly, from_rules
 from pomdp_learn.running.environment import interface_of
-from pomdp_learn.trust.importance import measured
 
 
 def rock_sample(rocks=((3, 1), (2, 1), (1, 3), (1, 0))):

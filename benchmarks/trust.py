@@ -21,9 +21,9 @@ def one_run(name, steps, explore, seed):
         run, seconds = timed(pl.learn, case.env, learner, steps=steps, seed=seed, **case.aim)
     else:
         log = pl.simulate(case.env, case.good, steps=steps, explore=explore, seed=seed)
-        if seed % 2:  # half of the logs have no probabilities
+        if seed % 2:  # half of the logs have no probabilities, but are complete
             log.steps["probability"] = np.nan
-        run, seconds = timed(pl.fit, log, learner, seed=seed, **case.aim)
+        run, seconds = timed(pl.fit, log, learner, complete=True, seed=seed, **case.aim)
     truth, rival = case.value(run.policy), case.logger_value(1 if explore is None else explore)
     low, high = interval_of(run)
     # Where no policy beats another, the value itself gives the scale.
@@ -44,6 +44,7 @@ def one_run(name, steps, explore, seed):
         "covered": float(low - slack <= truth.value <= high + slack) if run.estimate else np.nan,
         "width": (high - low) / scale,
         "better": run.verdict == "better",
+        "promising": run.verdict == "promising",
         "false": run.verdict == "better" and truth.value <= rival.value + 1e-9,
         "worse": case.clearly_below(truth, rival),
         "seconds": seconds,
@@ -72,6 +73,7 @@ def summary(title, runs):
         f"{runs.covered.sum():.0f}/{runs.covered.count()}",
         f"{runs.width.median():.2f}",
         f"{logs.false.sum()}/{logs.better.sum()}",
+        logs.promising.sum(),
         f"{logs.worse.sum()}/{len(logs)}",
         f"{online.worse.sum()}/{len(online)}",
     )
@@ -88,6 +90,7 @@ def wide():
         "covered",
         "width",
         'false "better"',
+        '"promising"',
         "below logger",
         "below random",
     )
