@@ -1,8 +1,6 @@
 """What each heuristic of the default learner earns: the wide suite, with it switched off."""
 
-import contextlib
 import functools
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,6 +9,7 @@ from joblib import Parallel, delayed, parallel_config
 from large_worlds import DeepSea, Raft, Room
 from logs import two_step
 from suite import LONG_MEMORY, PROBLEMS
+from switches import nothing, returning, setting, together
 from trust import one_run
 
 import pomdp_learn as pl
@@ -19,15 +18,11 @@ from pomdp_learn.inference.clones import counts as clone_counts
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.learners.cloning import clone
 from pomdp_learn.learners.latent import exploring, learner
-from pomdp_learn.offpolicy import assessment, evaluator, improvement
-
-
-def returning(owner, name, value):
-    return patch.object(owner, name, lambda *_: value)
+from pomdp_learn.offpolicy import improvement
 
 
 def challenge_skipped(name):
-    return patch.object(search.Search, name, lambda _, model, __: model)
+    return setting(search.Search, name, lambda _, model, __: model)
 
 
 def plain_passes(model, data, passes):
@@ -36,44 +31,35 @@ def plain_passes(model, data, passes):
     return model
 
 
-@contextlib.contextmanager
-def rewards_as_classes():
-    no_gain = np.zeros(1), np.ones(1)
-    with (
-        returning(counts, "reward_evidence", no_gain),
-        returning(clone_counts, "reward_evidence", no_gain),
-    ):
-        yield
-
-
+NO_GAIN = np.zeros(1), np.ones(1)
 ONLINE = {
-    "nothing": contextlib.nullcontext,
-    "splitting states": lambda: challenge_skipped("_split"),
-    "memory bits": lambda: patch.object(reshaping, "CROSSINGS", (0.5, 0.5)),
-    "contexts": lambda: returning(selection, "windowed", None),
-    "grown clones": lambda: patch.object(selection.Selection, "_with_grown", lambda _, r, *__: r),
-    "scouts": lambda: returning(learner.Frontier, "of", learner.Frontier(0, np.inf, None, None)),
-    "caution where outcomes stick": lambda: returning(ClonedModel, "stickiness", 0.0),
-    "regimes": lambda: returning(search.Search, "_may_drift", False),
-    "momentum": lambda: patch.object(search, "full_passes", plain_passes),
-    "rewards as numbers": rewards_as_classes,
-    "implied observations": lambda: patch.object(sequences, "_LEAST_VARIETY", np.inf),
-    "optimism about the untried": lambda: returning(exploring, "optimism", 0),
-    "second-best actions": lambda: patch.object(exploring, "_TEMPERATURE", 0),
-    "impatience": lambda: returning(exploring, "impatience", 1.0),
-    "extra turns": lambda: patch.object(search, "_LARGE_GAIN", np.inf),
-    "random batches": lambda: returning(learner, "is_stuck", False),
-    "trials": lambda: patch.object(learner, "_TRIAL_SHARE", 1),
+    "nothing": nothing,
+    "splitting states": challenge_skipped("_split"),
+    "memory bits": setting(reshaping, "CROSSINGS", (0.5, 0.5)),
+    "contexts": returning(selection, "windowed", None),
+    "grown clones": setting(selection.Selection, "_with_grown", lambda _, r, *__: r),
+    "scouts": returning(learner.Frontier, "of", learner.Frontier(0, np.inf, None, None)),
+    "caution where outcomes stick": returning(ClonedModel, "stickiness", 0.0),
+    "regimes": returning(search.Search, "_may_drift", False),
+    "momentum": setting(search, "full_passes", plain_passes),
+    "rewards as numbers": together(
+        *(returning(own, "reward_evidence", NO_GAIN) for own in (counts, clone_counts))
+    ),
+    "implied observations": setting(sequences, "_LEAST_VARIETY", np.inf),
+    "optimism about the untried": returning(exploring, "optimism", 0),
+    "second-best actions": setting(exploring, "_TEMPERATURE", 0),
+    "impatience": returning(exploring, "impatience", 1.0),
+    "extra turns": setting(search, "_LARGE_GAIN", np.inf),
+    "random batches": returning(learner, "is_stuck", False),
+    "trials": setting(learner, "_TRIAL_SHARE", 1),
 }
 FROM_LOGS = {
-    "nothing": contextlib.nullcontext,
-    "the guard": lambda: patch.object(clone.BehaviourClone, "guard", None),
-    "the usual actions": lambda: patch.object(
+    "nothing": nothing,
+    "the guard": setting(clone.BehaviourClone, "guard", None),
+    "the usual actions": setting(
         clone.BehaviourClone, "policies", property(lambda own: {improvement.CLONE: own.controller})
     ),
-    "the clone's memory": lambda: returning(clone, "by_hidden_states", None),
-    "the judges": lambda: patch.object(evaluator.Evaluator, "judges", []),
-    "doubts about persisting": lambda: returning(assessment, "persistence", 0.0),
+    "the clone's memory": returning(clone, "by_hidden_states", None),
 }
 HOMES = [
     ("impatience", "t-maze-10, swapped", 15_000, 6),
@@ -97,9 +83,9 @@ ELSEWHERE = {
     "hallway": (lambda: task("hallway"), 0.95),
 }
 ONLY_AT_HOME = {
-    "rehearsals": lambda: returning(learner, "goal_is_far", False),
-    "lateness": lambda: returning(learner.Lateness, "of", None),
-    "an eased charge": lambda: patch.object(em, "_EASED_FROM", np.inf),
+    "rehearsals": returning(learner, "goal_is_far", False),
+    "lateness": returning(learner.Lateness, "of", None),
+    "an eased charge": setting(em, "_EASED_FROM", np.inf),
 }
 SWITCHES = {"online": ONLINE, "logs": FROM_LOGS}
 

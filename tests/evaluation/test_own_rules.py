@@ -184,7 +184,7 @@ def test_a_comparison_on_a_log_covers_the_truth(log):
     found = pl.evaluate(twice, log=log, against={"rules": ON_DEFECT})  # in another order of actions
     truth = pl.evaluate(TWICE, pl.make("maintenance", max_steps=60), against=ON_DEFECT)
     assert covers(found.policy, truth.value) and covers(found.gain, truth.gain.value)
-    assert found.verdict == "worse"
+    assert found.verdict == "worse" and found.gain.margin < found.policy.estimate.margin
 
 
 def test_a_lead_that_fitting_could_have_made_is_not_shown():

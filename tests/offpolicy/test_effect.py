@@ -154,3 +154,15 @@ def test_many_episodes_at_once_are_played_as_each_is_followed():
                 player.along(steps, free)[time::4], abs=1e-6
             )
             memory = player.update(memory, now["action"], now["reward"], now["next_observation"])
+
+
+def test_a_constant_added_to_every_reward_leaves_the_effect_alone():
+    rng = np.random.default_rng(0)
+    seen, action = rng.integers(2, size=(2, 3000))
+    log = {"episode": np.arange(3000) // 30, "observation": seen, "action": action}
+    log["probability"], paid = np.full(3000, 0.5), (seen == action) + rng.normal(size=3000)
+    plain, raised = (
+        pl.evaluate({0: 0, 1: 1}, log=log | {"reward": paid + offset}).effect
+        for offset in (0, 1000)
+    )
+    assert raised.interval == pytest.approx(plain.interval, rel=0.02)

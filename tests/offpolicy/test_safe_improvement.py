@@ -159,3 +159,5 @@ def test_an_alarm_that_the_logger_heeds_is_not_ignored_for_ever():
     shifted = replace(log.table, cells=log.table.cells + [100, 0, 0, 0, 0])
     found = pl.evaluate(run.policy, log=replace(log, observed=shifted))
     assert found.verdict != "better" and "far outside" in found.warnings[-1]
+    # There the alarm never stops, so the policy is worth about what always servicing is.
+    assert found.value == pytest.approx(pl.evaluate("service", log=log).value, rel=0.05)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -46,6 +47,14 @@ def test_a_policy_is_not_flattered_by_the_log_that_it_was_fitted_to():
     order = np.argsort(log["action"])
     resorted = {role: column[order] for role, column in log.items()} | {"episode": range(2400)}
     assert pl.evaluate(run.policy, log=resorted).value == pytest.approx(run.value, abs=0.05)
+
+
+def test_a_policy_from_format_2_knows_its_own_log_by_its_length():
+    log = arms(3, [0] * 60)
+    policy = pl.fit(log, pl.Latent(cautious=False)).policy
+    older = replace(policy, provenance=replace(policy.provenance, mean_reward=None, optimism=0.3))
+    told, untold = (pl.evaluate(one, log=log) for one in (older, replace(policy, provenance=None)))
+    assert told.value == pytest.approx(untold.value - 0.3)
 
 
 def test_columns_that_were_kept_by_luck_do_not_flatter_the_policy():
@@ -153,4 +162,4 @@ def test_a_large_offset_changes_neither_the_verdict_nor_what_can_be_read():
         complete=True,
     )
     assert run.verdict == "better"
-    assert "interval 1000000000." in str(run.estimate)
+    assert "interval 1000000000.9" in str(run.estimate)

@@ -27,10 +27,13 @@ class Estimate:
         return cls(value, (value, value), "exact")
 
     @classmethod
+    def within(cls, value: float, margin: float, method: str) -> "Estimate":
+        return cls(float(value), (float(value - margin), float(value + margin)), method)
+
+    @classmethod
     def around(cls, value: float, error: float, samples: int, method: str) -> "Estimate":
         """Student's interval for a standard error that was found from this many samples."""
-        margin = float(stdtrit(samples - 1, 0.95) * error)
-        return cls(float(value), (float(value) - margin, float(value) + margin), method)
+        return cls.within(value, stdtrit(samples - 1, 0.95) * error, method)
 
     @classmethod
     def of_mean(cls, samples: Array, method: str) -> "Estimate":
@@ -44,6 +47,11 @@ class Estimate:
     @property
     def error(self) -> float:
         return self.margin / ERRORS_IN_MARGIN
+
+    @property
+    def cautious(self) -> float:
+        """What choices go by: half way from the value down to its lower bound."""
+        return (self.value + self.interval[0]) / 2
 
     def covering(self, *others: "Estimate") -> "Estimate":
         """With an interval that holds the others' too."""

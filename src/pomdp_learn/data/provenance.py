@@ -57,5 +57,6 @@ class Provenance:
         return self.optimism * min(self.steps / steps, 1)
 
     def is_of(self, rewards: Array) -> bool:
-        known = len(rewards) == self.steps and self.mean_reward is not None
-        return known and bool(np.isclose(rewards.mean(), self.mean_reward or 0, 1e-6, 1e-12))
+        """Format 2 has no mean reward, so there the number of steps has to do."""
+        mean = rewards.mean() if self.mean_reward is None else self.mean_reward
+        return len(rewards) == self.steps and bool(np.isclose(rewards.mean(), mean, 1e-6, 1e-12))

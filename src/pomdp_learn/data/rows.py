@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _Layout = tuple[tuple[KeyPath, tuple[int, ...]], ...]
 """The path and the shape of each array or value."""
 
 _MOST_PLANS = 1000
+_PLAIN = {float, int, bool, str, type(None)}
 
 
 def place_of(path: KeyPath) -> str:
@@ -60,6 +62,8 @@ def is_missing(value: Any) -> bool:
 
 def layout_of(observation: Any) -> tuple[_Layout, list[Any]]:
     """How an observation is put together, and all its values in order."""
+    if type(observation) is dict and _PLAIN.issuperset(map(type, observation.values())):
+        return _flat(*observation), list(observation.values())  # the usual row, at half the cost
     layout, values = [], []
     for path, part in _parts(observation, ()):
         if isinstance(part, np.ndarray):
@@ -69,6 +73,11 @@ def layout_of(observation: Any) -> tuple[_Layout, list[Any]]:
             layout.append((path, ()))
             values.append(part)
     return tuple(layout), values
+
+
+@lru_cache(_MOST_PLANS, typed=True)
+def _flat(*keys: Any) -> _Layout:
+    return tuple(((str(key),), ()) for key in keys)
 
 
 def _parts(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:

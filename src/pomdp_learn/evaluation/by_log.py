@@ -70,9 +70,7 @@ def evaluate_on_log(
 def _assessment(evaluator: Evaluator, rule: Rule) -> Assessment:
     data = evaluator.data
     if isinstance(rule, OwnRule):
-        return Assessment(
-            evaluator, RulePlayer(rule._replace(actions=data.task.actions), data.observed)
-        )
+        return Assessment(evaluator, RulePlayer(rule._replace(actions=data.task.actions), data))
     player = rule.relabelled(data.task.actions, rule.observations).player(data.observed)
     if not (origin := rule.provenance):
         return Assessment(evaluator, player)

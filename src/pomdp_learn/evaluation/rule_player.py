@@ -7,7 +7,7 @@ import numpy as np
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import Alphabet
-from pomdp_learn.data.columns import ObservationTable
+from pomdp_learn.offpolicy.dataset import Dataset
 from pomdp_learn.running.oracles import Moment
 from pomdp_learn.running.own_rules import OwnRule, Row, shown_value
 
@@ -21,11 +21,10 @@ class RulePlayer:
     together may be impossible, so there it only gives no answer.
     """
 
-    def __init__(self, rule: OwnRule, observed: Alphabet | ObservationTable) -> None:
-        self._rule, self._observed = rule, observed
+    def __init__(self, rule: OwnRule, log: Dataset) -> None:
+        self._rule, self._observed, self._log = rule, log.observed, log.steps
         self._actions = [shown_value(rule.actions, at) for at in range(len(rule.actions))]
         self._shown = functools.lru_cache(_ROWS_KEPT)(self._observation)
-        self._log: Array | None = None
 
     def initial(self, rows: Array) -> Array:
         begun = ([Moment(None, self._shown(row), None)] for row in rows.tolist())
@@ -43,7 +42,6 @@ class RulePlayer:
         return self._certain(list(chosen), allowed)
 
     def along(self, steps: Array, allowed: Array) -> Array:
-        self._log = steps if self._log is None else self._log  # the log itself comes first
         ask = self._rule.choice if steps is self._log else self._rule.attempt
         chosen, moments, before = [], list[Moment](), (None, None)
         for at, (time, row, action, reward) in enumerate(

@@ -81,7 +81,7 @@ class Assessment:
             earned = Score.of(data, data.steps["reward"])
             found = (earned + self.effect).estimate("doubly robust")
             found = found.covering((earned + self.own_effect).estimate(""))
-            found = replace(found, value=found.value - self.optimism * self.is_own_log)
+            found = replace(found, value=self.unflattered(found).value)
         elif self.forecast:  # an effect that may be 0 is too faint to have checked the models
             is_faint = abs(self.effect.z) < ERRORS_IN_MARGIN
             found = self.forecast.covering(found) if is_faint else self.forecast
@@ -95,9 +95,11 @@ class Assessment:
         """The value less the behaviour policy's. On a one-step log it is paired."""
         if self.value is None:
             return None
-        gain, (low, high) = self.value.less(self.evaluator.behaviour), self._by_effect.interval
-        paired = min(low - self.doubt, gain.value), max(high, gain.value)
-        return replace(gain, interval=paired) if self.evaluator.data.is_one_step else gain
+        gain = self.value.less(self.evaluator.behaviour)
+        if not self.evaluator.data.is_one_step:
+            return gain
+        low, high = self._by_effect.interval
+        return replace(gain, interval=(min(low - self.doubt, gain.value), max(high, gain.value)))
 
     @cached_property
     def weights(self) -> EpisodeWeights | Windows:

@@ -61,7 +61,5 @@ class Contrast:
     @cached_property
     def _forecasts(self) -> list[Estimate]:
         """Those of the judges that vote on both."""
-        theirs = {vote.name: vote.value for vote in self.second.votes}
-        return [
-            vote.value.less(theirs[vote.name]) for vote in self.first.votes if vote.name in theirs
-        ]
+        theirs = {vote.name: vote for vote in self.second.votes}
+        return [vote.less(theirs[vote.name]) for vote in self.first.votes if vote.name in theirs]

@@ -92,13 +92,13 @@ def _displaces(constant: Assessment, other: Assessment) -> bool:
     Its effect must be clearly the greater, and the other must not be known to gain already."""
     if not Contrast(constant, other).is_shown or (other.is_shown and other.votes):
         return False
-    return _is_hopeful(constant) and _standing(constant) > _standing(other)
+    return _is_hopeful(constant) and _expected_gain(constant) > _expected_gain(other)
 
 
 def _standing(found: Assessment) -> float:
-    """What choices go by: the gain to expect, less half of what it may fall short by."""
+    """The gain to expect, taken as cautiously as the estimate behind it."""
     known = found.forecast or found.effect.estimate("")
-    return _expected_gain(found) - (known.value - known.interval[0]) / 2
+    return _expected_gain(found) - known.value + known.cautious
 
 
 def _expected_gain(found: Assessment) -> float:

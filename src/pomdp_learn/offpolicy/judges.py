@@ -20,17 +20,25 @@ _MISSED_ERRORS, _MISSED_SHARE = 2.5, 0.1  # a model may miss an effect by either
 
 
 class Forecast(NamedTuple):
-    """One model's `value` of the held-out policies, and that of the policy `itself`.
+    """One model's `rollouts` [fold] of the held-out policies, and its value of the policy `itself`.
 
     It `votes` if it reproduces the measured effect. `misfit` is its simulators'.
     """
 
     name: str
     misfit: float
-    value: Estimate
+    rollouts: Sequence[Rollout]
     itself: Estimate
     unsupported: float
     votes: bool
+
+    @property
+    def value(self) -> Estimate:
+        return _pooled([rollout.value for rollout in self.rollouts])
+
+    def less(self, other: "Forecast") -> Estimate:
+        """The difference from the same model's forecast for another policy."""
+        return _pooled(list(map(Rollout.less, self.rollouts, other.rollouts)))
 
 
 class Judge:
@@ -55,8 +63,8 @@ class Judge:
         found = Forecast(
             self._simulators[0].name,
             sum(simulator.misfit for simulator in self._simulators),
-            _pooled(list(map(self.rollout, FOLDS, held_out))),
-            _pooled(itself),
+            list(map(self.rollout, FOLDS, held_out)),
+            _pooled([rollout.value for rollout in itself]),
             float(np.mean([rollout.unsupported for rollout in itself])),
             bool(miss <= max(_MISSED_ERRORS * error, _MISSED_SHARE * abs(measured.value))),
         )
@@ -92,11 +100,9 @@ class ForestJudge(Judge):
         self, player: Player, held_out: Sequence[Player], measured: Score
     ) -> list[Forecast]:
         (plain,) = super().forecasts(player, held_out, measured)
-        value, itself = (
-            _pooled(list(map(self._revalued, FOLDS, players)))
-            for players in (held_out, [player] * len(FOLDS))
-        )
-        return [plain, plain._replace(name="linear model", value=value, itself=itself)]
+        rollouts = list(map(self._revalued, FOLDS, held_out))
+        itself = _pooled([self._revalued(fold, player).value for fold in FOLDS])
+        return [plain, plain._replace(name="linear model", rollouts=rollouts, itself=itself)]
 
     def _revalued(self, fold: int, player: Player) -> Rollout:
         rollout, model = self.rollout(fold, player), self._models[fold]
@@ -117,9 +123,9 @@ def consensus(forecasts: Sequence[Forecast], method: str) -> Estimate:
     return Estimate(value, (value, value), method).covering(*parts)
 
 
-def _pooled(rollouts: Sequence[Rollout]) -> Estimate:
+def _pooled(values: Sequence[Estimate]) -> Estimate:
     """The mean of two folds' values, with an error of at least half their difference."""
-    one, other = (rollout.value for rollout in rollouts)
+    one, other = values
     gap = abs(one.value - other.value)
     margin = max(float(np.hypot(one.margin, other.margin)), ERRORS_IN_MARGIN * gap) / 2
-    return Estimate(0, (-margin, margin), one.method).shifted((one.value + other.value) / 2)
+    return Estimate.within((one.value + other.value) / 2, margin, one.method)

@@ -148,7 +148,7 @@ def _modelled(found: Assessment) -> Estimate | None:
     if data.is_one_step and found.has_effect:
         predicted = np.einsum("sa,sa->s", found.probabilities, found.evaluator.nuisances.returns)
         margin = (found.value or found.evaluator.behaviour).margin
-        return Estimate(0, (-margin, margin), "learned model").shifted(float(predicted.mean()))
+        return Estimate.within(predicted.mean(), margin, "learned model")
     return (
         within_reach(consensus(found.forecasts, "learned models"), data)
         if found.forecasts

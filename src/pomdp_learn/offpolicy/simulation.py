@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.linalg import norm
 
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
@@ -77,7 +78,7 @@ class Rollout:
         weights, episodes = self._weights, self._episodes
         offset = self.log.steps["reward"].mean() * self.log.task.continuing
         returns = np.bincount(self._episode, weights * (self.data.steps["reward"] - offset))
-        uses = np.bincount(self.source, weights) / episodes
+        uses = self._uses
         # An episode's draws, paired with themselves, are the simulation's own noise.
         worth = (weights**2).sum() / episodes / (uses**2).sum()
         worth = worth if self.log.task.continuing else min(worth, self.log.groups)
@@ -86,12 +87,19 @@ class Rollout:
         samples = max(round(effective_size(uses)), 2)
         return Estimate.around(offset + returns.mean(), error, samples, "forecast")
 
+    def less(self, other: "Rollout") -> Estimate:
+        """The difference in value. Two errors cancel as far as the same logged steps carry both."""
+        shared = self._uses @ other._uses / np.prod([norm(self._uses), norm(other._uses)])
+        ours, theirs = self.value.margin, other.value.margin
+        margin = float(np.sqrt(max(ours**2 + theirs**2 - 2 * shared * ours * theirs, 0)))
+        return Estimate.within(self.value.value - other.value.value, margin, "forecast, paired")
+
     @cached_property
     def unsupported(self) -> float:
         """The share of steps that the log lacks: it has none like them, or so few that the policy
         dwells on them, or the episode runs on far beyond any that was logged."""
         steps, weights = self.data.steps, self._weights
-        uses = np.bincount(self.source, weights) / weights.sum()
+        uses = self._uses / self._uses.sum()
         most = max(1 / _FEW, 10 / len(self.log.steps))
         lacking = self.unmatched | (uses[self.source] > most)
         if not (self.log.task.continuing or self.log.horizon):
@@ -102,6 +110,11 @@ class Rollout:
     def share(self, marked: Array) -> float:
         """The part of the value that falls on the steps `marked` [step]."""
         return float(self._weights @ marked / self._weights.sum())
+
+    @cached_property
+    def _uses(self) -> Array:
+        """[logged step]: its part in the value."""
+        return np.bincount(self.source, self._weights, len(self.log.steps)) / self._episodes
 
     @cached_property
     def _weights(self) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.report.findings import Findings
-from pomdp_learn.report.verdict import ACTIONS_ALIKE, ADVICE, COPIES, beats_chance
+from pomdp_learn.report.verdict import ADVICE, beats_chance, remarks
 from pomdp_learn.report.words import figures_of
 
 _TITLES = {
@@ -50,9 +50,7 @@ def _of_log(found: Findings, unit: str) -> Headline:
         gain = with_range(found.gain, unit)
         sentences = [f"Compared with the decisions in the log, this policy gains {gain}."]
     sentences += filter(None, [found.basis])
-    sentences += [COPIES] * found.copies_logger + [ACTIONS_ALIKE] * (not found.actions_matter)
-    if found.actions_matter and not found.copies_logger:
-        sentences += filter(None, [found.against_constant])
+    sentences += remarks(found.copies_logger, found.actions_matter, found.against_constant)
     verdict = found.verdict if found.verdict in _TITLES else "not shown"
     return Headline(*_TITLES[verdict], [*sentences, *filter(None, [ADVICE[verdict]])])
 

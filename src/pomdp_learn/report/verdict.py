@@ -9,8 +9,8 @@ ADVICE = {
     "not shown": "Keep what you do now.",
     "worse": "Keep what you do now.",
 }
-COPIES = "Nothing better was found that the log supports, so this policy copies it."
-ACTIONS_ALIKE = "Actions seem not to matter: any sizeable effect is ruled out."
+_COPIES = "Nothing better was found that the log supports, so this policy copies it."
+_ACTIONS_ALIKE = "Actions seem not to matter: any sizeable effect is ruled out."
 _CLAIMS = {
     "better": "Better than the logging policy",
     "promising": "Promising, but not shown to be better than the logging policy",
@@ -23,12 +23,16 @@ def log_verdict(found: LogEvaluation, copies_logger: bool = False) -> list[str]:
     """How a policy compares with the one that made the log."""
     gain = f"the gain is {found.gain.with_interval()}" if found.gain else "the log gives no value"
     lines = [f"{_CLAIMS[found.verdict]}: {gain}. {ADVICE[found.verdict]}".strip(), found.basis]
-    lines += [COPIES] * copies_logger + [ACTIONS_ALIKE] * (not found.actions_matter)
-    if found.actions_matter and not copies_logger:
-        lines += filter(None, [found.against_constant])
+    lines += remarks(copies_logger, found.actions_matter, found.against_constant)
     if found.lacking:
         lines.append(f"The log has too little of: {'; '.join(found.lacking)}.")
     return lines
+
+
+def remarks(is_clone: bool, actions_matter: bool, against_constant: str | None) -> list[str]:
+    """What follows the verdict. The best constant action is of interest only if nothing else is."""
+    found = [_COPIES] * is_clone + [_ACTIONS_ALIKE] * (not actions_matter)
+    return found or list(filter(None, [against_constant]))
 
 
 def run_verdict(estimate: Estimate | None, chance: Estimate | None) -> list[str]:

@@ -84,7 +84,7 @@ def fit(
         stack.enter_context(one_blas_thread())
         folder = None if out is None else stack.enter_context(RunFolder.for_new_run(out, overwrite))
         reading = {"columns": columns, "label_case": label_case, "one_step": one_step}
-        run = _fitted(method, data, whole, _kept_back(data, holdout))
+        run = _fitted(method, data, whole, holdout)
         run.hidden_model = run.hidden_model and replace(run.hidden_model, reading=reading)
         run.warnings = *notes, *run.warnings
         if folder:
@@ -98,7 +98,8 @@ def fit(
     return run
 
 
-def _fitted(method: Method, data: Dataset, log: Log, kept_back: Array) -> Run:
+def _fitted(method: Method, data: Dataset, log: Log, holdout: float) -> Run:
+    kept_back = _kept_back(data, holdout) if holdout else np.zeros(0, bool)
     learner, own = method.learner(data.task), data.only(~kept_back) if kept_back.any() else data
     learner.take_log(own.steps, own.seen, own.group)
     episodes = len(episode_starts(log.steps))

@@ -8,7 +8,7 @@ from pomdp_learn.core.discounts import DEFAULT_DISCOUNT
 from pomdp_learn.data.experience import reward_span
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.latent.planner import Planner
-from pomdp_learn.learners.latent.trials import cautiously, earned, few_episodes, own_steps
+from pomdp_learn.learners.latent.trials import earned, few_episodes, own_steps
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
 
@@ -71,7 +71,7 @@ def is_stuck(steps: Array, length: int, task: Task, chance: float) -> bool:
         return False
     recent = steps[-max(length, few_episodes(steps, task)) :]
     found = earned(own_steps(recent, task), task, steps)
-    return found is not None and cautiously(found) <= chance
+    return found is not None and found.cautious <= chance
 
 
 def against_advice(answers: Array, visits: Array) -> Array:

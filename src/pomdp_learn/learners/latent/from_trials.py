@@ -1,17 +1,21 @@
 """The policy to hand over after learning by acting."""
 
 from dataclasses import replace
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
 
+from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.learners.base import Conclusion
 from pomdp_learn.learners.latent.refit import Refit
-from pomdp_learn.learners.latent.trials import Trial, at_random, cautiously, earned, own_steps
+from pomdp_learn.learners.latent.trials import Trial, at_random, earned, own_steps
+from pomdp_learn.offpolicy.assessment import Assessment
 from pomdp_learn.offpolicy.bounds import within_reach
-from pomdp_learn.offpolicy.dataset import Dataset
-from pomdp_learn.offpolicy.lead import lead
+from pomdp_learn.offpolicy.contrast import Contrast
+from pomdp_learn.offpolicy.dataset import LEAST_GROUPS, Dataset
+from pomdp_learn.offpolicy.evaluator import Evaluator
 from pomdp_learn.offpolicy.simulation import MOST_UNSUPPORTED, Rollout, simulate
 from pomdp_learn.policies.policy import Policy
 
@@ -38,7 +42,7 @@ def from_trials(refit: Refit, plan: Policy, trials: list[Trial]) -> Conclusion:
     forecast = refit.forecast(data, readable := refit.readable(plan))
     offer = _Offer(readable, forecast.value, _objection(refit, data, forecast))
     offer = _checked(refit, data, plan, offer, trials[-1]) if trials else offer
-    to_beat = offer.value.interval[0] if offer.objection else cautiously(offer.value)
+    to_beat = offer.value.interval[0] if offer.objection else offer.value.cautious
     best = max(trials, key=lambda trial: trial.assured(steps, task), default=None)
     if best and (assured := best.assured(steps, task)) > to_beat:
         offer, to_beat = _as_tested(refit, data, best), assured
@@ -74,23 +78,44 @@ def _objection(refit: Refit, data: Dataset, forecast: Rollout) -> str | None:
 
 def _checked(refit: Refit, data: Dataset, plan: Policy, offer: _Offer, trial: Trial) -> _Offer:
     """The `offer` of a `plan` stands if its model reproduces what the trial earned, and if the
-    excursion effect does not put it behind the trial's policy. The interval then also holds that
-    policy's forecast from the steps since the trial began, which had no part in choosing it."""
+    excursion effect does not put it behind the trial's policy. The steps since the trial began
+    had no part in choosing that policy, so its forecast from them shows how far off this may be."""
     tested, measured = trial.policy, trial.earned(data.steps, data.task)
     assert measured
-    foreseen, player = refit.forecast(data, tested).value, tested.player(data.observed)
-    ahead = lead(data, refit.steps["observation"], plan.player(data.observed), player)
-    if offer.objection or not _agree(foreseen, measured) or ahead.z < -_DOUBTFUL:
+    if (
+        offer.objection
+        or not _agree(refit.forecast(data, tested).value, measured)
+        or _is_behind(data, plan, tested)
+    ):
         return _as_tested(refit, data, trial)
-    since = np.arange(len(data.steps)) >= trial.first
-    since &= data.task.continuing | (np.cumsum(since & (data.steps["time"] == 0)) > 0)
-    fresh = simulate(refit.simulator(data, since), player)
+    fresh = simulate(refit.simulator(data, _since(data, trial.first)), tested.player(data.observed))
     held_out = measured if fresh.unsupported > MOST_UNSUPPORTED else fresh.value
-    return offer._replace(value=offer.value.covering(held_out))
+    value, bias = offer.value.value, offer.value.value - held_out.value
+    return offer._replace(value=Estimate.within(value, hypot(offer.value.margin, bias), "forecast"))
+
+
+def _is_behind(data: Dataset, one: Policy, other: Policy) -> bool:
+    """By the evaluator, on the later half of the steps, as the behaviour has been improving."""
+    if not (wanted := _since(data, len(data.steps) // 2)).any():
+        return False
+    later = data.only(wanted)
+    if later.too_thin or later.groups < LEAST_GROUPS:
+        return False
+    evaluator = Evaluator(later)
+    ours, theirs = (Assessment(evaluator, policy.player(data.observed)) for policy in (one, other))
+    if np.array_equal(ours.probabilities, theirs.probabilities):
+        return False
+    return Contrast(ours, theirs).effect.z < -_DOUBTFUL
+
+
+def _since(data: Dataset, first: int) -> Array:
+    """[step]: those from the `first` on, less the rest of an episode that had already begun."""
+    since = np.arange(len(data.steps)) >= first
+    return since & (data.task.continuing | (np.cumsum(since & (data.steps["time"] == 0)) > 0))
 
 
 def _agree(one: Estimate, other: Estimate) -> bool:
-    return bool(abs(one.value - other.value) <= _DOUBTFUL * np.hypot(one.error, other.error))
+    return bool(abs(one.value - other.value) <= _DOUBTFUL * hypot(one.error, other.error))
 
 
 def _as_tested(refit: Refit, data: Dataset, trial: Trial) -> _Offer:

@@ -29,7 +29,7 @@ from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.learners.latent.rehearsing import goal_is_far, quickest
 from pomdp_learn.learners.latent.scouting import Frontier, tries_wanted
 from pomdp_learn.learners.latent.symbols import Symbols
-from pomdp_learn.learners.latent.trials import Trial, cautiously, few_episodes
+from pomdp_learn.learners.latent.trials import Trial, few_episodes
 from pomdp_learn.offpolicy.dataset import LEAST_STEPS, Dataset
 from pomdp_learn.planning.distilling import distil
 from pomdp_learn.policies.policy import BeliefPolicy, Policy
@@ -262,7 +262,7 @@ class LatentLearner(Learner):
         length, latest = later[-1].length, later[-1].earned(self.steps, self.task)
         if not latest or 2 * best.length > length or length > self.due - len(self.steps):
             return None
-        if best.assured(self.steps, self.task) <= cautiously(latest):
+        if best.assured(self.steps, self.task) <= latest.cautious:
             return None
         self.trials = [Trial(best.policy, len(self.steps), length), *later]
         return Batch(Behaviour(best.policy), length)

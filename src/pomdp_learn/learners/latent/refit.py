@@ -91,7 +91,13 @@ class Refit:
         return StateSimulator(data, *self._states, float(np.mean(errors**2)))
 
     def forecast(self, data: Dataset, policy: Policy) -> Rollout:
-        return simulate(self.simulator(data), policy.player(data.observed))
+        if policy not in self._forecasts:
+            self._forecasts[policy] = simulate(self.simulator(data), policy.player(data.observed))
+        return self._forecasts[policy]
+
+    @cached_property
+    def _forecasts(self) -> dict[Policy, Rollout]:
+        return {}
 
     @cached_property
     def _states(self) -> tuple[Array, Array]:

@@ -52,17 +52,12 @@ class Trial(NamedTuple):
         # median distance is about one standard deviation.
         spread = np.median(np.abs(np.diff(means))) if len(means) > 1 else 0
         margin = max(found.margin, ERRORS_IN_MARGIN * float(spread))
-        return Estimate(0, (-margin, margin), found.method).shifted(found.value)
+        return Estimate.within(found.value, margin, found.method)
 
     def assured(self, steps: Array, task: Task) -> float:
         """What it is worth at least, even if it was picked for having earned most."""
         found = self.earned(steps, task)
         return found.value - _BEST_OF_MANY * found.margin if found else -np.inf
-
-
-def cautiously(estimate: Estimate) -> float:
-    """What choices go by: half way from the value down to its lower bound."""
-    return (estimate.value + estimate.interval[0]) / 2
 
 
 def few_episodes(steps: Array, task: Task) -> int:
