@@ -38,7 +38,9 @@ ONLINE = {
     "memory bits": setting(reshaping, "CROSSINGS", (0.5, 0.5)),
     "contexts": returning(selection, "windowed", None),
     "grown clones": setting(selection.Selection, "_with_grown", lambda _, r, *__: r),
-    "scouts": returning(learner.Frontier, "of", learner.Frontier(0, np.inf, None, None)),
+    "count-based exploration": returning(
+        learner.Frontier, "of", learner.Frontier(0, np.inf, None, None)
+    ),
     "caution where outcomes stick": returning(ClonedModel, "stickiness", 0.0),
     "regimes": returning(search.Search, "_may_drift", False),
     "momentum": setting(search, "full_passes", plain_passes),
@@ -66,7 +68,7 @@ HOMES = [
     ("rewards as numbers", "tiers", 3000, 4),
     ("implied observations", "bandit", 10_000, 4),
     ("grown clones", "Room(10, 6)", 10_000, 4),
-    ("scouts", "DeepSea(20)", 20_000, 4),
+    ("count-based exploration", "DeepSea(20)", 20_000, 4),
     ("caution where outcomes stick", "DoorKey", 6000, 6),
     *(("rehearsals", problem, 50_000, 2) for problem in ("MountainCar", "Acrobot", "Raft")),
     ("lateness", "DoorKey", 50_000, 4),

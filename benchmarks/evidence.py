@@ -22,8 +22,9 @@ from trial_episodes import learned, play, table, true_value
 from trials import TRIALS, UNITS
 
 import pomdp_learn as pl
+from pomdp_learn.learners import from_log
 from pomdp_learn.learners.base import Conclusion
-from pomdp_learn.learners.latent import from_log, from_trials, learner
+from pomdp_learn.learners.latent import from_trials, learner
 from pomdp_learn.offpolicy import (
     assessment,
     effect,
@@ -124,14 +125,13 @@ def of_nothing(seed):
 
 
 def proposals(log, options):
-    """The arguments that `fit` gives to `choose`, with each fold's fit made only once."""
+    """The arguments that `fit` gives to `choose`."""
     with (
         patch.object(from_log, "choose", side_effect=InterruptedError) as choose,
         contextlib.suppress(InterruptedError),
     ):
         pl.fit(log, pl.Latent(threads=1), **options)
-    data, policies, fit = choose.call_args.args
-    return data, policies, functools.cache(fit)
+    return choose.call_args.args
 
 
 def compared(said, value, error, before, scale):
@@ -148,14 +148,15 @@ def compared(said, value, error, before, scale):
 def attempts(make, *arguments):
     warnings.simplefilter("ignore", pl.PomdpWarning)
     log, options, truth, before, scale = make(*arguments)
-    given, truth, shared, rows = proposals(log, options), functools.cache(truth), [], []
+    (shared, *candidates), truth, rows = proposals(log, options), functools.cache(truth), []
 
-    def sharing(*parts):
-        """The first evaluator again, with its simulations but not what was made of them."""
-        shared[:] = shared or [evaluator.Evaluator(*parts)]
-        for judge in vars(shared[0]).get("judges", ()):
+    def evaluator_for(name):
+        """The first one again where that will do, with its simulations but not their values."""
+        if name in MODELS:
+            return evaluator.Evaluator(shared.data, shared._others)
+        for judge in vars(shared).get("judges", ()):
             judge._rollouts = {key: replace(found) for key, found in judge._rollouts.items()}
-        return shared[0]
+        return shared
 
     player, constant = functools.cache(Policy.player), {}
     make_constant = Task.constant_policy
@@ -166,11 +167,10 @@ def attempts(make, *arguments):
             patch.object(
                 Task, "constant_policy", lambda *at: constant.setdefault(at[1], make_constant(*at))
             ),
-            patch.object(improvement, "Evaluator", sharing) if name in CLAIMS else nothing(),
             patch.object(improvement, "evaluation_of", lambda found, _: found),
             switch(),
         ):
-            _, policy, found = improvement.choose(*given)
+            (_, policy, _), found = improvement.choose(evaluator_for(name), *candidates)
             said, verdict = found.value if isinstance(found, Assessment) else None, found.verdict
         value, error = truth(policy)
         is_better = verdict == "better"

@@ -78,12 +78,12 @@ def wander(live, steps):
 
 
 def row_agent(path):
-    """It has an encoder, masks and a cloned model, and is in the middle of scouting."""
+    """It has an encoder, masks and a cloned model, and is exploring by counts."""
     columns = {"wing": "label", "door": "number"}
     live = pl.Agent(actions=["back", "on", "rest"], observations=columns)
     wander(live, 220)
-    while type(live.state.session.runner.behaviour.policy).__name__ != "Scout":
-        assert live.steps < 1000, "it no longer scouts here"
+    while type(live.state.session.runner.behaviour.policy).__name__ != "CountBasedPolicy":
+        assert live.steps < 1000, "it no longer explores by counts here"
         wander(live, 15)
     live.save(path)
 

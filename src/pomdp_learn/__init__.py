@@ -15,7 +15,7 @@ from pomdp_learn.running.registration import register_built_ins
 if TYPE_CHECKING:
     from pomdp_learn.api import *  # noqa: F403
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 register_built_ins()
 

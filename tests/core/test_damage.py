@@ -23,7 +23,7 @@ from pomdp_learn.core.validation import conformed
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.planning.tabular import action_values
-from pomdp_learn.policies.scout import Scout
+from pomdp_learn.policies.count_based import CountBasedPolicy
 from pomdp_learn.running.snapshots import restore_generator
 from pomdp_learn.workflows.agent import Agent
 
@@ -183,7 +183,7 @@ def on_rows():
     agent = Agent.load(ROOT / "tests/stored/version-2/agent-rows.npz")
     model, session = agent.result().hidden_model, agent.state.session
     assert isinstance(model, ClonedModel)
-    assert isinstance(session.runner.behaviour.policy, Scout)
+    assert isinstance(session.runner.behaviour.policy, CountBasedPolicy)
     learner = session.learner
     learner.rivals = replace(learner.rivals, grown=learner.rivals.counted, grown_due=0)
     return {"agent": agent.state, "hidden model": model}

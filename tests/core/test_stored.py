@@ -94,7 +94,7 @@ def test_a_run_folder_carries_on_with_its_curve_oracle_and_result_keys(example):
     assert run.steps == 2 * old["steps"]
     assert run.queries > old["queries"] or not old["queries"]
     assert run.curve[0]["steps"] < old["steps"]
-    check_keys_remain(old, read_json("run/result.json"))
+    check_keys_remain(old, read_json(min(Path("run").glob("result*.json"))))  # result-2.json if any
 
 
 @each(TOOL["RUN_FOLDERS"], ["fit"])

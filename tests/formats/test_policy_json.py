@@ -161,7 +161,7 @@ def rule(condition, **more):
     ("document", "message"),
     [
         (node(next={"defect": "aa"}), '"a" > "next" > "defect": unknown node \'aa\'. Did you mean'),
-        (node(action={"x": 0.5, "y": 0.4}), '"action": the chances sum to 0.9, not 1'),
+        (node(action={"x": 0.5, "y": 0.4}), '"action": the probabilities sum to 0.9, not 1'),
         (node(action={"x": 1.5, "y": -0.5}), '"x": expected a number from 0 to 1'),
         (node(action={"x": "all"}), 'expected a number from 0 to 1, not "all"'),
         (node(action=None), '"action": expected a name'),

@@ -112,13 +112,28 @@ def test_kernels_need_no_home_folder(variable, tmp_path):
     assert list(tmp_path.iterdir()) == [chosen]
 
 
-def test_any_change_to_the_package_changes_the_cache(tmp_path):
-    source, seen = tmp_path / "far" / "constants.py", set()
-    source.parent.mkdir()
-    for text in "LIMIT = 1", "LIMIT = 2", "LIMIT = 1":
-        source.write_text(text)
-        seen.add(cache.fingerprint(tmp_path))
-    assert len(seen) == 2
+@pytest.mark.parametrize(
+    ("changed", "matters"), [("loop", True), ("near", True), ("far/away", True), ("page", False)]
+)
+def test_the_cache_follows_kernels_and_what_they_import(changed, matters, tmp_path):
+    (tmp_path / "far").mkdir()
+    sources = {
+        "loop": "from pomdp_learn.near import LIMIT\n@kernel\ndef f(): ...",
+        "near": "from pomdp_learn.far import away",
+        "far/away": "LIMIT = 1",
+        "page": "from pomdp_learn.loop import f",
+    }
+    for name, text in sources.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    before = cache.fingerprint(tmp_path)
+    (tmp_path / f"{changed}.py").write_text(sources[changed] + "\nOTHER = 2")
+    assert (cache.fingerprint(tmp_path) != before) == matters
+
+
+def test_the_cache_follows_numbas_version(tmp_path, monkeypatch):
+    before = cache.fingerprint(tmp_path)
+    monkeypatch.setattr(numba, "__version__", "0.0")
+    assert cache.fingerprint(tmp_path) != before
 
 
 def test_a_new_cache_folder_clears_stale_ones_and_nothing_else(tmp_path):

@@ -7,11 +7,13 @@ import pytest
 from support import Counted, drive, same_policy, uniform_policy
 
 import pomdp_learn as pl
+from pomdp_learn.learners.base import Method
 from pomdp_learn.learners.registry import METHODS
 
 CASES = [
     (name, continuing)
     for name, method in METHODS.items()
+    if issubclass(method, Method)
     for continuing in (False, True)
     if (method.continuing if continuing else method.episodic)
 ]

@@ -22,7 +22,7 @@ def test_it_finds_the_states_and_a_good_controller(name, continuing, steps, leas
     assert run.value >= least
     assert abs(run.details["hidden_states"] - states) <= states // 5
     assert run.policy.nodes <= 15
-    assert run.memoryless is None or run.memoryless.value < run.estimate.interval[0]
+    assert run.memoryless.value < run.estimate.interval[0]
 
 
 def test_the_interval_narrows():

@@ -1,4 +1,4 @@
-"""The default learner where states are many and mostly visible: scouts, masks and rows."""
+"""The default learner where states are many and mostly visible: exploring, masks and rows."""
 
 import gymnasium
 import numpy as np
@@ -10,10 +10,10 @@ import pomdp_learn as pl
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.data.experience import renumbered
 from pomdp_learn.inference.clones.model import ClonedModel
-from pomdp_learn.learners.latent.scouting import Frontier
+from pomdp_learn.learners.latent.frontier import Frontier
 from pomdp_learn.learners.latent.trials import at_random
 from pomdp_learn.offpolicy.evaluator import with_probabilities
-from pomdp_learn.policies.scout import Scout
+from pomdp_learn.policies.count_based import CountBasedPolicy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.policies.translating import commonest, translated
 
@@ -145,7 +145,9 @@ def test_a_translated_policy_acts_as_the_original():
     steps["next_observation"] += odd[1:]
     for policy in controller_from(model, *tables), pl.solve("tiger").policy:
         other = translated(policy, np.repeat(np.arange(count)[::-1], 2), finer)
-        assert other.chances_along(steps) == pytest.approx(policy.chances_along(log.steps))
+        assert other.probabilities_along(steps) == pytest.approx(
+            policy.probabilities_along(log.steps)
+        )
 
 
 def test_each_groups_commonest_value():
@@ -162,7 +164,7 @@ def test_a_log_judges_a_policy_that_has_an_encoder():
 
 
 def is_scouting(session):
-    return session.steps > 300 and isinstance(session.runner.behaviour.policy, Scout)
+    return session.steps > 300 and isinstance(session.runner.behaviour.policy, CountBasedPolicy)
 
 
 def test_a_run_on_rows_with_masks_resumes_exactly_from_the_middle_of_scouting():

@@ -33,10 +33,10 @@ def test_a_world_that_no_model_fits_gives_a_policy_no_worse_than_random(steps):
     run, chance = pl.learn(Boxes(), steps=steps, discount=1), 48 * (1 - (23 / 24) ** 12) - 12
     truth = pl.evaluate(run.policy, Boxes(), steps=3000)
     assert truth.interval[1] > chance - 0.2
-    assert (
-        run.estimate is None
-        or run.estimate.interval[0] - 0.3 < truth.value < run.estimate.interval[1] + 0.3
-    )
+    if steps == 250:
+        assert run.estimate is None and "too little data" in run.warnings[0]
+    else:
+        assert run.estimate.interval[0] - 0.3 < truth.value < run.estimate.interval[1] + 0.3
 
 
 def test_a_last_plan_that_has_never_run_gives_way_to_one_that_has(monkeypatch):

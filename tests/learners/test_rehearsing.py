@@ -37,5 +37,5 @@ def test_a_goal_is_far_only_if_nothing_on_the_way_gives_a_hint():
 def test_the_plan_takes_the_known_route_unless_it_explores():
     steps = joined(*[corridor(50)] * 20)
     for explores, action in ((False, 1), (True, 2)):
-        chances = quickest(steps, TASK, explores).chances_along(steps[:1])
+        chances = quickest(steps, TASK, explores).probabilities_along(steps[:1])
         assert chances.argmax() == action

@@ -164,9 +164,8 @@ def test_the_interval_covers_nine_times_in_ten_without_being_vast():
             if seed % 2
             else pl.fit(pl.simulate(env, steps=220, seed=seed), continuing=True)
         )
-        covered += run.estimate is None or covers(
-            run.estimate, pl.evaluate(run.policy, env, steps=20_000).value
-        )
+        truth = pl.evaluate(run.policy, env, steps=20_000).value
+        covered += bool(run.estimate) and covers(run.estimate, truth)
         widths.append(2 * run.estimate.margin if run.estimate else 1)
     assert covered >= 49
     assert np.mean(widths) < 0.45

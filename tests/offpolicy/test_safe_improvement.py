@@ -123,7 +123,7 @@ def test_a_logger_that_looks_three_steps_back_is_copied_from_a_short_log():
     copy = BehaviourClone.of(
         log.steps, Task(log.actions, log.observations, continuing=True)
     ).controller
-    assert copy.chances_along(later)[np.arange(len(later)), later["action"]].mean() > 0.98
+    assert copy.probabilities_along(later)[np.arange(len(later)), later["action"]].mean() > 0.98
 
 
 def test_a_noisy_logger_is_beaten_by_its_usual_actions():
@@ -154,7 +154,7 @@ def test_an_alarm_that_the_logger_heeds_is_not_ignored_for_ever():
 
     log = pl.simulate("pump", operator, steps=4000, explore=0.15)
     run = pl.fit(log)
-    assert run.policy.chances_along(run.policy.coded(log.steps, log.seen))[:, 1].mean() > 0.02
+    assert run.policy.probabilities_along(run.policy.coded(log.steps, log.seen))[:, 1].mean() > 0.02
 
     shifted = replace(log.table, cells=log.table.cells + [100, 0, 0, 0, 0])
     found = pl.evaluate(run.policy, log=replace(log, observed=shifted))

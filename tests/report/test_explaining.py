@@ -79,7 +79,7 @@ def test_the_states_and_nodes_are_tigers(fitted):
         if not node.action.startswith("</style>"):  # it opens the door without the tiger
             behind = "tiger-right" if node.action == DONE["open-left"] else "tiger-left"
             assert dict(node.believes)[f"mostly {SEEN[behind]}"] > 0.93
-        assert max(node.worth, key=node.worth.get) == node.action or "rates" in node.reason
+        assert max(node.worth, key=node.worth.get) == node.action
     assert sum(node.share for node in explanation.nodes) == pytest.approx(1)
 
 

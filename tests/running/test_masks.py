@@ -83,7 +83,7 @@ def test_a_log_has_the_masks_and_the_chances_among_the_allowed_actions():
     policy = pl.solve("shuttle", threads=1, time=None, rounds=3).policy
     log = pl.simulate(Masked(pl.make("shuttle")), policy, explore=0.5, steps=400)
     steps = log.steps
-    best = policy.chances_along(steps, log.masks)[np.arange(400), steps["action"]]
+    best = policy.probabilities_along(steps, log.masks)[np.arange(400), steps["action"]]
     assert (log.masks[steps["mask"]].sum(axis=1) == 2).all()
     assert np.allclose(steps["probability"], 0.25 + 0.5 * best) and 0.65 < best.mean() < 0.85
 

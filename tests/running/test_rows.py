@@ -84,7 +84,7 @@ def test_a_policy_is_learned_saved_and_run_on_rows(policy):
         log.steps["action"].tolist() == (log.table.cells[log.steps["observation"], 0] > 0).tolist()
     )
     for steps in (log.steps, log.steps[:3]):
-        chances = loaded.chances_along(loaded.coded(steps, log.seen))
+        chances = loaded.probabilities_along(loaded.coded(steps, log.seen))
         assert chances.argmax(axis=1).tolist() == steps["action"].tolist()
 
 

@@ -128,7 +128,7 @@ def test_a_users_file_in_a_study_folder_is_kept(recorded):
         runs_done(STUDY | {"seeds": 3})
     assert Path("study/results.csv").read_text() == "mine"
     assert len(Path("study/results-2.csv").read_text().splitlines()) == 4
-    assert not Path("study/summary-2.csv").exists()
+    assert Path("study/summary-2.csv").exists() != recorded
 
 
 def test_a_result_with_a_part_missing_or_of_the_wrong_type_is_named():

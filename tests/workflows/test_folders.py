@@ -1,7 +1,6 @@
 """A run folder never loses a user's file, or an earlier run before the next is safe."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -12,10 +11,8 @@ import pytest
 from support import ROOT, Counted, same_policy
 
 import pomdp_learn as pl
-from pomdp_learn.report.curves import plot_run
 from pomdp_learn.workflows.folder import RunFolder
 from pomdp_learn.workflows.live import LiveAgent
-from pomdp_learn.workflows.recognition import version_1_run_files
 
 STORED = ROOT / "tests/stored/version-1"
 QUICK = pl.RPR(regions=2, iterations=2)
@@ -159,12 +156,12 @@ def test_no_other_command_takes_a_live_agents_folder():
 
 
 @pytest.mark.parametrize("stored", ["learn", "fit"])
-def test_a_version_1_run_is_replaced_whole(stored):
-    shutil.copytree(STORED / stored, "run", copy_function=shutil.copy)
-    learn(overwrite=True)
-    learn(out="fresh")
-    assert contents().keys() == contents("fresh").keys()
-    assert contents()["result.json"] == contents("fresh")["result.json"]
+def test_a_run_with_no_record_is_never_replaced(stored):
+    shutil.copytree(STORED / stored, "run")
+    kept = contents()
+    with pytest.raises(pl.PomdpError, match="policy.npz is not as a run here wrote it"):
+        learn(overwrite=True)
+    assert contents() == kept and pl.load_run("run").policy.actions
 
 
 @pytest.mark.filterwarnings("ignore:.*is yours")
@@ -176,20 +173,11 @@ def test_a_users_file_in_a_version_1_folder_is_kept(name):
     assert contents().items() >= mine.items()
 
 
-def test_only_version_1s_own_model_and_plot_are_recognised():
-    shutil.copytree(STORED / "learn", "run", copy_function=shutil.copy)
-    with Path("run/curve.png").open("wb") as file:
-        plot_run(learn(out=None).curve, False, [], file)
-    assert set(version_1_run_files(Path("run"))) == {*RESULTS, "policy.npz"}
-    model = Path("run/model.pomdp")
-    learned = model.read_text()
-    for edit in (
-        lambda: pl.convert("tiger", model),
-        lambda: model.write_text(learned + "# my notes\n"),
-        lambda: (model.write_text(learned), os.utime(model, (0, model.stat().st_mtime + 3600))),
-    ):
-        edit()
-        assert "model.pomdp" not in version_1_run_files(Path("run"))
+@pytest.mark.filterwarnings("ignore:.*is yours")
+def test_a_resumed_version_1_folder_gives_its_new_policy():
+    shutil.copytree(STORED / "learn", "run")
+    old, run = pl.load("run"), pl.resume("run", steps=1500)
+    assert same_policy(pl.load("run"), run.policy) and not same_policy(old, run.policy)
 
 
 def test_a_forked_child_does_not_keep_a_dead_runs_lock():

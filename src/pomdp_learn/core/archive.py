@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import os
+import re
 import uuid
 import zipfile
 import zlib
@@ -129,6 +130,16 @@ def save(path: PathLike, kind: str, content: Any) -> None:
     text = json.dumps(header | {"content": _encode(content, arrays)})
     with replacing(path) as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def saved_as(path: Path) -> tuple[str, int] | None:
+    """A saved file's kind and version. Its first bytes tell, so a damaged one is known too."""
+    if path.is_symlink() or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        head = file.read(512)
+    found = re.search(rb'{"format": "pomdp-learn", "version": (\d+), "kind": "([a-z ]+)"', head)
+    return (found[2].decode(), int(found[1])) if found and head.startswith(b"PK") else None
 
 
 def load(path: PathLike, kind: str) -> Any:

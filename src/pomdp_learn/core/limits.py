@@ -19,6 +19,7 @@ LOG_FILE_BYTES = 4_000_000_000
 LOG_ROWS = 50_000_000
 CELL_CHARACTERS = 10_000_000
 EXPANSION_BYTES = 1_000_000_000  # by which a saved file may grow when unpacked
+USUAL_STEP_LIMIT = 251  # of an episode, where a problem sets none
 LARGEST_REWARD = 1e20  # sums of rewards must fit in single precision
 
 

@@ -36,7 +36,7 @@ class Support:
 @dataclass(frozen=True, eq=False)
 class Provenance:
     """On its own log of `steps` steps, whose `mean_reward` tells it from others, the policy looks
-    better than it is by about `optimism`. `reading` is as in `Log`.
+    better than it is by about `optimism`, its selection bias. `reading` is as in `Log`.
     """
 
     steps: int
@@ -52,8 +52,8 @@ class Provenance:
             conformed(name, value, _READING[name])
         require(all(self.reading.get("columns", {}).values()), "each role needs a column")
 
-    def optimism_on(self, steps: int) -> float:
-        """The most that a log of so many steps can flatter it, which is if it holds its own."""
+    def bias_on(self, steps: int) -> float:
+        """The most that a log of so many steps can overrate it, which is if it holds its own."""
         return self.optimism * min(self.steps / steps, 1)
 
     def is_of(self, rewards: Array) -> bool:

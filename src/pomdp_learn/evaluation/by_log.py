@@ -74,8 +74,8 @@ def _assessment(evaluator: Evaluator, rule: Rule) -> Assessment:
     player = rule.relabelled(data.task.actions, rule.observations).player(data.observed)
     if not (origin := rule.provenance):
         return Assessment(evaluator, player)
-    optimism, is_own = origin.optimism_on(len(data.steps)), origin.is_of(data.steps["reward"])
-    return Assessment(evaluator, player, optimism=optimism, is_own_log=is_own)
+    bias, is_own = origin.bias_on(len(data.steps)), origin.is_of(data.steps["reward"])
+    return Assessment(evaluator, player, selection_bias=bias, is_own_log=is_own)
 
 
 def _strangeness(policy: Policy | None, data: Dataset) -> list[str]:

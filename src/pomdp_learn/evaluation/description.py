@@ -40,9 +40,9 @@ def describe_problem(
         return facts
     model = simulator.model
     state, _, step = model.steps()
-    chances, size = step.probability / len(actions), len(model.states)
-    chain = sparse.csr_array((chances * ~step.ends, (state, step.next_state)), (size, size))
-    rewards, discount = np.bincount(state, chances * step.reward, size), model.discount
+    probabilities, size = step.probability / len(actions), len(model.states)
+    chain = sparse.csr_array((probabilities * ~step.ends, (state, step.next_state)), (size, size))
+    rewards, discount = np.bincount(state, probabilities * step.reward, size), model.discount
     found = {
         "states": size,
         "actions": len(actions),

@@ -19,7 +19,7 @@ from pomdp_learn.policies.policy import Controller
 _ROUNDING = 1e-5
 
 Lines = dict[str, Part]
-"""Edges as they were written: each condition, in order, and the node or chances that it gives."""
+"""Edges as they were written: each condition in order, with its node or probabilities."""
 
 
 class Node(NamedTuple):
@@ -77,7 +77,7 @@ class Graph(NamedTuple):
         """Those that it names, for a file that does not list them."""
         values: dict[str, Any] = {}
         for node in self.nodes.values():
-            for part in (*(name for name, _ in _chances(node.action)), *node.after):
+            for part in (*(name for name, _ in _probabilities(node.action)), *node.after):
                 with node.action.blamed():
                     value = plain(part.value if isinstance(part, Part) else part)
                 values.setdefault(name_of(value), value)
@@ -95,7 +95,7 @@ class Graph(NamedTuple):
         groups = [(start_row, *_moves(start, words, numbers, at_start=True))]
         size, shared = 0, _moves(self.start, words, numbers) if self.rules else None
         for at, node in enumerate(self.nodes.values()):
-            for name, chance in _chances(node.action):
+            for name, chance in _probabilities(node.action):
                 choices[at, _action(name, actions)] += chance
             usual = shared or _moves(node.next, words, numbers)
             rows = dict.fromkeys(np.flatnonzero(choices[at]).tolist(), usual)
@@ -121,18 +121,18 @@ def _lines(part: Part) -> Lines:
     return {OTHERWISE: part}
 
 
-def _chances(part: Part) -> list[tuple[Part, float]]:
-    """One name for certain, or names with chances that sum to 1."""
+def _probabilities(part: Part) -> list[tuple[Part, float]]:
+    """One name for certain, or names with probabilities that sum to 1."""
     if not isinstance(part.value, dict):
         if part.value is None:
-            raise part.error("expected a name, or names with their chances, not null")
+            raise part.error("expected a name, or names with their probabilities, not null")
         return [(part, 1.0)]
     found = [
         (Part(name, chance.place), chance.number(0, 1 + 1e-6))
         for name, chance in part.entries().items()
     ]
     if abs((total := sum(chance for _, chance in found)) - 1) > _ROUNDING:
-        raise part.error(f"the chances sum to {total:.8g}, not 1")
+        raise part.error(f"the probabilities sum to {total:.8g}, not 1")
     return found
 
 
@@ -147,7 +147,7 @@ def _action(name: Part, actions: Alphabet) -> int:
 def _moves(
     lines: Lines, words: Vocabulary, nodes: dict[str, int], at_start: bool = False
 ) -> tuple[Array, Array, Array]:
-    """Symbols, targets and chances. Each symbol goes by the first line whose condition it meets."""
+    """Symbols, targets and probabilities. A symbol goes by the first condition that it meets."""
     taken: set[int] = set()
     moves = []
     for text, part in lines.items():
@@ -160,7 +160,7 @@ def _moves(
                 cause = ": earlier lines take all its cases, so put it first" if meeting else ""
                 raise part.error(f"this condition can never apply{cause}")
         taken.update(symbols)
-        for name, chance in _chances(part):
+        for name, chance in _probabilities(part):
             target = name.among("node", nodes)
             moves += [(symbol, target, chance) for symbol in symbols]
     table = np.array(moves).reshape(-1, 3)
@@ -170,15 +170,15 @@ def _moves(
 def graph_json(controller: Controller) -> dict[str, Any]:
     """The keys "start" and "nodes", and "reward_thresholds" if their conditions omit any."""
     writer, actions, nodes = _Writer(controller), controller.actions.names, {}
-    for node, chances in enumerate(controller.choices.tolist()):
+    for node, probabilities in enumerate(controller.choices.tolist()):
         rows = [writer.edges(node * len(actions) + action) for action in range(len(actions))]
-        usual = rows[int(np.argmax(chances))]
+        usual = rows[int(np.argmax(probabilities))]
         after = {
             name: edges
-            for name, edges, chance in zip(actions, rows, chances, strict=True)
+            for name, edges, chance in zip(actions, rows, probabilities, strict=True)
             if edges != (usual if chance else {})
         }
-        action = _choice([pair for pair in zip(actions, chances, strict=True) if pair[1]])
+        action = _choice([pair for pair in zip(actions, probabilities, strict=True) if pair[1]])
         nodes[_node(node)] = {
             "action": action,
             "next": usual,
@@ -238,5 +238,9 @@ def _node(number: int) -> str:
     return f"node {number}"
 
 
-def _choice(chances: list[tuple[str, float]]) -> Any:
-    return chances[0][0] if len(chances) == 1 and chances[0][1] == 1 else dict(chances)
+def _choice(probabilities: list[tuple[str, float]]) -> Any:
+    return (
+        probabilities[0][0]
+        if len(probabilities) == 1 and probabilities[0][1] == 1
+        else dict(probabilities)
+    )

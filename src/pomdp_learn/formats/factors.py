@@ -124,5 +124,5 @@ def _parents_first(factors: Sequence[Factor]) -> list[Factor]:
 
 def _bad_sum(factor: Factor, indices: Indices, case: int, total: float) -> PomdpError:
     given = ", ".join(f"{p.name} = {p.values[p.value_in(indices)[case]]}" for p in factor.parents)
-    chances = " ".join(child.name for child in factor.children) + f" | {given}" * bool(given)
-    return PomdpError(f"line {factor.line}: P({chances}) sums to {total:g}, not 1")
+    probabilities = " ".join(child.name for child in factor.children) + f" | {given}" * bool(given)
+    return PomdpError(f"line {factor.line}: P({probabilities}) sums to {total:g}, not 1")

@@ -154,7 +154,7 @@ def read_rows(source: Any, options: Options) -> Rows:
     for row in np.arange(rows)[moved][waiting[moved] & ~ends][:1]:
         raise _misplaced(table, row, options.expected)
     actions, taken, masks, mask = _actions(table, acted, options)
-    chances = _probabilities(table, acted)
+    probabilities = _probabilities(table, acted)
     del acted
     heading, episodes = table.observed[0][0].name, table.columns.get("episode", [None])[0]
     stray_end = _stray_end(table, terminated, order) if options.continuing else None
@@ -175,7 +175,7 @@ def read_rows(source: Any, options: Options) -> Rows:
 
     steps = np.zeros(rows, STEP)
     steps["reward"] = 0 - amounts[moved] if costs else amounts[moved]  # with no negative zeros
-    steps["probability"], steps["mask"] = chances[moved], mask[moved]
+    steps["probability"], steps["mask"] = probabilities[moved], mask[moved]
     steps["observation"], steps["action"] = seen[moved], np.maximum(taken[moved], 0)
     steps["next_observation"] = np.where(ends, UNKNOWN, np.roll(seen[moved], -1))
     steps["terminated"], steps["truncated"] = terminated, ends & ~terminated
@@ -323,16 +323,16 @@ def _episodes(
 
 def _probabilities(table: Table, acted: Array) -> Array:
     """[row]: that of its action, or NaN."""
-    chances = np.full(sum(table.files), np.nan)
+    probabilities = np.full(sum(table.files), np.nan)
     if "probability" not in table.columns or not len(acted):
-        return chances
+        return probabilities
     (column,) = table.columns["probability"]
     if not column.at(acted).is_empty():
-        chances[acted] = cells.numbers(column.at(acted))
-    for row in np.flatnonzero((chances <= 0) | (chances > 1 + 1e-9))[:1]:
+        probabilities[acted] = cells.numbers(column.at(acted))
+    for row in np.flatnonzero((probabilities <= 0) | (probabilities > 1 + 1e-9))[:1]:
         cause = "the probability of an action that was taken is above 0 and at most 1"
-        raise column.error(row, f"{cause}, not {chances[row]:g}")
-    return chances
+        raise column.error(row, f"{cause}, not {probabilities[row]:g}")
+    return probabilities
 
 
 def _arranged(table: Table, ends: Array, label_case: str | None) -> tuple[Array | None, Array]:

@@ -198,9 +198,12 @@ def _read_belief(fields: dict[str, Part], words: Vocabulary) -> BeliefPolicy:
 
 
 def _table(part: Part, sizes: dict[str, int]) -> list[Any]:
-    """Lists of one length: the indices below each of `sizes`, and then chances."""
+    """Lists of one length: the indices below each of `sizes`, and then probabilities."""
     fields = part.fields([*sizes, "chance"])
-    chances = fields["chance"].numbers()
-    if (chances <= 0).any():
+    probabilities = fields["chance"].numbers()
+    if (probabilities <= 0).any():
         raise fields["chance"].error("each chance must be above 0")
-    return [*(fields[key].indices(size, len(chances)) for key, size in sizes.items()), chances]
+    return [
+        *(fields[key].indices(size, len(probabilities)) for key, size in sizes.items()),
+        probabilities,
+    ]

@@ -72,11 +72,11 @@ def _python_parts(policy: Policy) -> dict[str, Any]:
         names, moves = policy.actions.names, policy.moves
         parts["start"] = _edges(policy, moves, moves.start_row, 1)
         parts["nodes"], imposable = {}, set[int]()
-        for node, chances in enumerate(policy.choices.tolist()):
+        for node, probabilities in enumerate(policy.choices.tolist()):
             rows = [_edges(policy, moves, node * len(names) + at) for at in range(len(names))]
-            imposable.update(at for at, row in enumerate(rows) if not (row or chances[at]))
+            imposable.update(at for at, row in enumerate(rows) if not (row or probabilities[at]))
             parts["nodes"][node] = {
-                "choose": {name: x for name, x in zip(names, chances, strict=True) if x},
+                "choose": {name: x for name, x in zip(names, probabilities, strict=True) if x},
                 "after": {name: row for name, row in zip(names, rows, strict=True) if row},
             }
         recovery = {names[at]: _edges(policy, machine.recovery, at) for at in sorted(imposable)}
@@ -106,17 +106,19 @@ class _Other:
 
 
 def _edges(policy: Policy, moves: Moves, row: int, classes: int = 0) -> dict[Any, Any]:
-    """A row's moves by name: a node or the chances of several, for each symbol."""
+    """A row's moves by name: a node or the probabilities of several, for each symbol."""
     classes, edges = classes or policy.reward_classes, dict[Any, Any]()
     listed = zip(
         *(x[moves.offsets[row] : moves.offsets[row + 1]].tolist() for x in moves[1:]), strict=True
     )
     for symbol, group in groupby(listed, lambda move: move[0]):
-        chances = {target: chance for _, target, chance in group}
+        probabilities = {target: chance for _, target, chance in group}
         observation, reward_class = unpack(symbol, classes)
         name = policy.observations.names[observation]
         key = OTHER if symbol == OTHER else name if classes == 1 else (name, reward_class)
-        edges[key] = chances if list(chances.values()) != [1] else next(iter(chances))
+        edges[key] = (
+            probabilities if list(probabilities.values()) != [1] else next(iter(probabilities))
+        )
     if OTHER in edges:
         edges[_Other()] = edges.pop(OTHER)
     return edges

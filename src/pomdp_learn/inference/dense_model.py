@@ -105,12 +105,12 @@ class DenseModel(HiddenModel):
         Whatever was seen to happen stays, however unlikely: it may be a catastrophe.
         """
         counts, (transitions, emissions) = self.counts, map(np.copy, self._probabilities)
-        chances = transitions.sum(axis=2, keepdims=True)
+        of_event = transitions.sum(axis=2, keepdims=True)
         likeliest = transitions == transitions.max(axis=2, keepdims=True)
         seen = counts.transitions > PRIOR
         transitions[(transitions < _LEAST_CHANCE) & ~likeliest & ~seen] = 0
         # Each event keeps its chance: what is dropped goes to its likelier next states.
-        transitions *= chances / transitions.sum(axis=2, keepdims=True)
+        transitions *= of_event / transitions.sum(axis=2, keepdims=True)
         by_action = np.eye(counts.coding.actions + 1)[counts.coding.action]
         transitions /= (by_action @ (by_action.T @ transitions.sum(axis=2)))[..., None]
         unlikely = emissions < _LEAST_CHANCE * emissions.max(axis=1, keepdims=True)

@@ -167,8 +167,8 @@ class HiddenModel(Displayed, ABC):
         read = self._read(log, reading)
         beliefs = self.along(read.steps, smooth=True)
         states = likeliest(beliefs)
-        chances = beliefs[np.arange(len(states)), states]
-        return read.in_source_order(states), read.in_source_order(chances)
+        probabilities = beliefs[np.arange(len(states)), states]
+        return read.in_source_order(states), read.in_source_order(probabilities)
 
     def score(self, log: Any, **reading: Any) -> float:
         """The mean log likelihood of a row's observation, reward class and end, given the actions.

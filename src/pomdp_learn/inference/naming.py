@@ -34,14 +34,14 @@ _LONGEST_SIGN, _LONGEST_LABEL = 64, 24
 class Signs(NamedTuple):
     """What states may show: an observation, or a range of one of an encoder's features.
 
-    `chances` is [state, sign], and `sources[sign]` is its feature, or -1 for an observation.
-    `lead` and `merit` have an entry for each of `chances.data`: by how much it exceeds the chance
-    in the other states, and that times the chance, so that a common sign beats a rare one.
+    `probabilities` is [state, sign], and `sources[sign]` is its feature, or -1 for an observation.
+    `lead` and `merit` have an entry for each of `probabilities.data`: by how much it exceeds the
+    chance in the other states, and that times the chance, so that a common sign beats a rare one.
     """
 
     names: Sequence[str]
     sources: Array
-    chances: sparse.csr_array
+    probabilities: sparse.csr_array
     lead: Array
     merit: Array
 
@@ -57,21 +57,26 @@ class Signs(NamedTuple):
         shown = sparse.csr_array(shown)
         own = np.repeat(sizes, np.diff(shown.indptr))
         elsewhere = (shown.sum(axis=0)[shown.indices] - shown.data) / (sizes.sum() - own + 1e-9)
-        chances = sparse.csr_array((shown.data / own, shown.indices, shown.indptr), shown.shape)
-        lead = chances.data - elsewhere
-        return cls(names, sources, chances, lead, lead * chances.data)
+        probabilities = sparse.csr_array(
+            (shown.data / own, shown.indices, shown.indptr), shown.shape
+        )
+        lead = probabilities.data - elsewhere
+        return cls(names, sources, probabilities, lead, lead * probabilities.data)
 
     def of_state(self, state: int) -> list[tuple[str, float]]:
-        """Each feature's most telling range or, with none, the observations, with their chances."""
-        own = np.arange(*self.chances.indptr[state : state + 2])
-        sources = self.sources[self.chances.indices[own]]
+        """Each feature's most telling range or else the observations, with probabilities."""
+        own = np.arange(*self.probabilities.indptr[state : state + 2])
+        sources = self.sources[self.probabilities.indices[own]]
         if (sources >= 0).any():
             order = np.argsort(-self.merit[own], kind="stable")
             order = order[sources[order] >= 0]
             own = own[order[np.sort(np.unique(sources[order], return_index=True)[1])]]
         else:
-            own = own[np.argsort(-self.chances.data[own], kind="stable")]
-        return [(self.names[self.chances.indices[at]], float(self.chances.data[at])) for at in own]
+            own = own[np.argsort(-self.probabilities.data[own], kind="stable")]
+        return [
+            (self.names[self.probabilities.indices[at]], float(self.probabilities.data[at]))
+            for at in own
+        ]
 
 
 def state_names(
@@ -87,10 +92,10 @@ def state_names(
         [shortened(a, _LONGEST_LABEL) for a in task.actions.names],
     )
     plain, names = [""] * len(rewards), [""] * len(rewards)
-    for state, at in zip(*_best_in_rows(signs.chances, signs.merit), strict=True):
+    for state, at in zip(*_best_in_rows(signs.probabilities, signs.merit), strict=True):
         if signs.lead[at] > _LEAST_LEAD and len(names) > 1:
-            chance = signs.chances.data[at]
-            plain[state] = shortened(signs.names[signs.chances.indices[at]], _LONGEST_SIGN)
+            chance = signs.probabilities.data[at]
+            plain[state] = shortened(signs.names[signs.probabilities.indices[at]], _LONGEST_SIGN)
             names[state] = next(word for least, word in _ADVERBS if chance >= least) + plain[state]
     # A first observation that is always the same is not counted among those shown.
     is_quiet = shown.sum(axis=1) < _LEAST_LEAD * visits.sum(axis=1)

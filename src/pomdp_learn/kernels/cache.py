@@ -1,13 +1,12 @@
 """Where compiled kernels are kept.
 
 Numba notices a change to a kernel's own file, but not to a callee or a constant in another. So
-each version of the whole package has a folder of its own.
+each version of the kernels' files, of all that they import, and of Numba has a folder of its own.
 """
 
 import atexit
 import functools
 import hashlib
-import os
 import re
 import shutil
 import tempfile
@@ -23,6 +22,8 @@ from pomdp_learn.kernels.options import BOUNDS_CHECKED, LANES
 _NAME = "pomdp-learn"
 _PACKAGE = Path(__file__).parents[1]
 _KEY = re.compile(r"[0-9a-f]{16}(-\d+(-checked)?)?")
+_KERNEL = re.compile(r"\n@(?:\w*kernel|intrinsic)\b")
+_IMPORT = re.compile(r"from pomdp_learn\.([\w.]+) import (.*)")
 _KEPT_FOLDERS, _KEPT_SECONDS = 4, 24 * 3600
 
 
@@ -48,11 +49,20 @@ def cache_folder() -> Path:
 
 
 def fingerprint(package: Path) -> str:
-    """A hash of the names and contents of a package's source files."""
-    digest = hashlib.sha256()
-    for source in sorted(package.rglob("[!.]*.py")):  # editors' lock files begin with a dot
-        digest.update(os.fsencode(source.relative_to(package)) + b"\0" + source.read_bytes())
-    return digest.hexdigest()[:16]
+    """A hash of Numba's version, and of the source files that can affect a kernel."""
+    sources = {
+        ".".join(path.relative_to(package).with_suffix("").parts): path.read_text("utf-8")
+        for path in package.rglob("[!.]*.py")  # editors' lock files begin with a dot
+    }
+    needed = {name for name, text in sources.items() if _KERNEL.search(text)}
+    waiting = list(needed)
+    while waiting:
+        for module, names in _IMPORT.findall(sources[waiting.pop()]):
+            imported = {module, *(f"{module}.{name}" for name in re.findall(r"\w+", names))}
+            waiting += (new := imported & sources.keys() - needed)
+            needed |= new
+    content = numba.__version__, [(name, sources[name]) for name in sorted(needed)]
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
 
 def remove_stale(root: Path) -> None:

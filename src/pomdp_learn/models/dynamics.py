@@ -65,15 +65,15 @@ class Dynamics(NamedTuple):
     availability: Availability | None = None
 
     def start_beliefs(self) -> tuple[Array, Array, Array]:
-        """The possible first observations, their chances, and the belief that follows each."""
+        """The possible first observations, their probabilities, and the belief after each."""
         start = slice(self.moves.offsets[-2], None)
         observations, which = np.unique(self.moves.symbol[start], return_inverse=True)
         shape = len(observations), len(self.rewards)
         limits.check_limit("first observations x states", math.prod(shape), limits.BELIEF_ENTRIES)
         joint = np.zeros(shape)
         joint[which, self.moves.target[start]] = self.moves.weight[start]
-        chances = joint.sum(axis=1)
-        return observations, chances, joint / chances[:, None]
+        probabilities = joint.sum(axis=1)
+        return observations, probabilities, joint / probabilities[:, None]
 
     def start_states(self) -> Array:
         """[state]: the chance of starting there."""

@@ -40,12 +40,14 @@ class Moves(NamedTuple):
         """The row of each move."""
         return np.repeat(np.arange(self.start_row + 1), np.diff(self.offsets))
 
-    def with_start(self, chances: Array) -> "Moves":
-        """The same moves, starting in each node with these chances whatever is seen."""
+    def with_start(self, probabilities: Array) -> "Moves":
+        """The same moves, starting in each node with these probabilities whatever is seen."""
         inner = self.row < self.start_row
         kept = self.row[inner], self.symbol[inner], self.target[inner], self.weight[inner]
         return build_moves(
-            self.start_row, kept, (self.start_row, OTHER, np.arange(len(chances)), chances)
+            self.start_row,
+            kept,
+            (self.start_row, OTHER, np.arange(len(probabilities)), probabilities),
         )
 
     def check(self, nodes: int, actions: int, observations: int, reward_classes: int) -> None:

@@ -23,6 +23,6 @@ def observing(moves: Moves, own: Array, reward_classes: int) -> Moves:
     ]
     if not (lengths + is_other)[row == moves.start_row].any():  # no start of its own is left
         starts = slice(moves.offsets[-2], None)
-        chances = moves.weight[starts] / moves.weight[starts].sum()
-        groups.append((moves.start_row, 0, moves.target[starts], chances))
+        probabilities = moves.weight[starts] / moves.weight[starts].sum()
+        groups.append((moves.start_row, 0, moves.target[starts], probabilities))
     return build_moves(moves.start_row, *groups)

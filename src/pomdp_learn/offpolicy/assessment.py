@@ -28,15 +28,15 @@ class Assessment:
     """Of the policy that `player` plays.
 
     If this log made it, `held_out` [fold] plays what the same learner makes without each fold, and
-    it is one of so many `candidates`. A log that may have made it flatters it by up to `optimism`,
-    and by just that if it `is_own_log`.
+    it is one of so many `candidates`. A log that may have made it overrates it by up to the
+    `selection_bias`, and by just that if it `is_own_log`.
     """
 
     evaluator: Evaluator
     player: Player
     held_out: Sequence[Player] = ()
     candidates: int = 1
-    optimism: float = 0.0
+    selection_bias: float = 0.0
     is_own_log: bool = False
 
     @cached_property
@@ -54,14 +54,14 @@ class Assessment:
 
     @cached_property
     def effect(self) -> Score:
-        """The cross-fitted effect. A log that made a policy can only flatter it, so this is no
+        """The cross-fitted effect. A log that made a policy can only overrate it, so this is no
         more than its own, which is less where it was cut down to a few nodes."""
         return self._crossed.shifted(min(self.own_effect.value - self._crossed.value, 0))
 
-    def unflattered(self, found: Estimate) -> Estimate:
+    def debiased(self, found: Estimate) -> Estimate:
         """An estimate from the policy's effect, less what its own log may have added to that."""
-        (low, high), sure = found.interval, self.optimism * self.is_own_log
-        return replace(found, value=found.value - sure, interval=(low - self.optimism, high))
+        (low, high), sure = found.interval, self.selection_bias * self.is_own_log
+        return replace(found, value=found.value - sure, interval=(low - self.selection_bias, high))
 
     @cached_property
     def is_shown(self) -> bool:
@@ -81,7 +81,7 @@ class Assessment:
             earned = Score.of(data, data.steps["reward"])
             found = (earned + self.effect).estimate("doubly robust")
             found = found.covering((earned + self.own_effect).estimate(""))
-            found = replace(found, value=self.unflattered(found).value)
+            found = replace(found, value=self.debiased(found).value)
         elif self.forecast:  # an effect that may be 0 is too faint to have checked the models
             is_faint = abs(self.effect.z) < ERRORS_IN_MARGIN
             found = self.forecast.covering(found) if is_faint else self.forecast
@@ -136,7 +136,7 @@ class Assessment:
 
     @cached_property
     def own(self) -> Excursion:
-        """That of the policy itself, which a log that made it flatters."""
+        """That of the policy itself, which a log that made it overrates."""
         return self.evaluator.excursion(self.probabilities)
 
     @cached_property
@@ -171,7 +171,7 @@ class Assessment:
         the rewards' standard deviation."""
         data = self.evaluator.data
         return float(
-            self.optimism
+            self.selection_bias
             + self._unsupported_in_log * data.weights.sum() * 2 * data.steps["reward"].std()
         )
 
@@ -212,19 +212,19 @@ def verdict_from(
     is_behind: bool,
     gains: Sequence[Estimate],
     is_sound: bool,
-    flattered: Sequence[Estimate] = (),
+    in_sample: Sequence[Estimate] = (),
 ) -> str:
     """`lead` is the effect if that is shown, and otherwise 0. `gains` are the voting models'
-    forecasts, and those that may be `flattered` can only count against. A log `is_sound` if it can
+    forecasts, and those that are `in_sample` can only count against. A log `is_sound` if it can
     be taken at its word."""
-    foresees_loss = any(gain.value < 0 for gain in (*gains, *flattered))
-    all_lose = bool(gains) and all(gain.interval[1] < 0 for gain in (*gains, *flattered))
+    foresees_loss = any(gain.value < 0 for gain in (*gains, *in_sample))
+    all_lose = bool(gains) and all(gain.interval[1] < 0 for gain in (*gains, *in_sample))
     if all_lose or (is_behind and (foresees_loss or not gains)):
         return "worse"
     if lead:
         overshoots = any(
             gain.interval[0] < 0 and gain.value < _LEAST_KEPT * lead
-            for gain in (*gains, *flattered)
+            for gain in (*gains, *in_sample)
         )
         return "better" if is_sound and not overshoots else "promising"
     foresees_gain = any(gain.interval[0] > 0 for gain in gains)

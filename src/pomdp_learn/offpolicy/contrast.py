@@ -21,8 +21,8 @@ class Contrast:
     @property
     def evidence(self) -> Estimate:
         """The effect, less what either's own log may have added to it."""
-        found = self.first.unflattered(self.effect.estimate("excursion effect, paired"))
-        return self.second.unflattered(found.negated()).negated()
+        found = self.first.debiased(self.effect.estimate("excursion effect, paired"))
+        return self.second.debiased(found.negated()).negated()
 
     @cached_property
     def is_shown(self) -> bool:

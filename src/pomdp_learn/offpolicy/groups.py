@@ -43,13 +43,13 @@ def _sharing_decisions(log: Log, episodes: Array) -> tuple[str, Array] | None:
     one's probability. Without those, the history may rightly fix the action.
     """
     steps, rng = log.steps, np.random.default_rng(0)
-    taken, chances = steps["action"], steps["probability"]
+    taken, probabilities = steps["action"], steps["probability"]
     columns = {name: log.in_step_order(codes) for name, codes in log.unread.items()}
-    if is_logged := not np.isnan(chances).any():
+    if is_logged := not np.isnan(probabilities).any():
         cells = zip(log.table.names, log.table.cells.T, strict=True)
         columns |= {name: own[steps["observation"]] for name, own in cells}
     else:
-        chances = (np.bincount(taken) / len(taken))[taken]
+        probabilities = (np.bincount(taken) / len(taken))[taken]
     sample, found = rng.permutation(len(steps))[:_MOST_STEPS], []
     for name, values in columns.items():
         order = sample[np.argsort(values[sample], kind="stable")]
@@ -58,7 +58,7 @@ def _sharing_decisions(log: Log, episodes: Array) -> tuple[str, Array] | None:
         if is_pair.sum() < len(order) / 4:
             continue
         agree = (taken[one] == taken[other])[is_pair]
-        ratios = agree / chances[other[is_pair]]
+        ratios = agree / probabilities[other[is_pair]]
         least = max(_LEAST_EXCESS, _CLEAR * ratios.std() / len(ratios) ** 0.5)
         if ratios.mean() - 1 > least and agree.mean() > _NEARLY_ALWAYS:
             groups = np.unique(values, return_inverse=True)[1]

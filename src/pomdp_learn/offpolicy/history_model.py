@@ -174,12 +174,12 @@ class HistoryModel:
         is so large that even the action's least usual probability would have brought it about."""
         forest, steps = self.forest, self.data.steps[self.held]
         guessed = self._behaviour[self.held_leaves, steps["action"][:, None]].mean(axis=1)
-        chances = np.where(np.isnan(steps["probability"]), guessed, steps["probability"])
+        probabilities = np.where(np.isnan(steps["probability"]), guessed, steps["probability"])
         times = np.bincount(steps["action"], minlength=forest.actions)
         rare = np.minimum(np.cumsum(times) - times + (_RARE * times).astype(int), len(steps) - 1)
         counts = forest.counts[0]
         rate = np.minimum(
-            chances[np.lexsort((chances, steps["action"]))][rare], counts / counts.sum()
+            probabilities[np.lexsort((probabilities, steps["action"]))][rare], counts / counts.sum()
         )
         decisions = len(grouped(self.data.group[self.held], steps["time"])[1]) / len(steps)
         expected = forest.counts.sum(axis=1, keepdims=True) * rate * decisions

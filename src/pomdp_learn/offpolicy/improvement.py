@@ -1,76 +1,69 @@
-"""Choosing among a learner's policies by cross-fitted evidence."""
+"""Choosing among policies by cross-fitted evidence."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pomdp_learn.offpolicy.assessment import Assessment
 from pomdp_learn.offpolicy.contrast import Contrast
-from pomdp_learn.offpolicy.dataset import FOLDS, Dataset
 from pomdp_learn.offpolicy.evaluator import Evaluator
 from pomdp_learn.offpolicy.log_evaluation import LogEvaluation
 from pomdp_learn.offpolicy.reporting import evaluation_of, thin_evaluation
-from pomdp_learn.offpolicy.simulation import MOST_UNSUPPORTED, Simulator
+from pomdp_learn.offpolicy.simulation import MOST_UNSUPPORTED
 from pomdp_learn.policies.policy import Policy
 
 CLONE, USUAL, CONSTANT = "behaviour clone", "usual actions", "constant action"
 
 
-class Fitted(NamedTuple):
-    """What a learner makes of some steps: `policies` by name, and any models that can simulate,
-    once they have been tested on other steps."""
+class Candidate(NamedTuple):
+    """A `policy` made from a whole log, and those made in the same way without each fold."""
 
-    policies: Mapping[str, Policy]
-    simulators: Callable[[Dataset], Sequence[Simulator]]
-
-
-class Choice(NamedTuple):
     name: str
     policy: Policy
-    evaluation: LogEvaluation
+    held_out: tuple[Policy, ...]
 
 
 def choose(
-    data: Dataset,
-    proposed: Mapping[str, Policy],
-    fit: Callable[[Dataset], Fitted],
-    with_constants: bool = True,
-) -> Choice:
-    """The best of the policies `proposed` from all the `data`, and of the constant actions. `fit`
-    makes the same from any part of it. If no gain is in sight, any CLONE is chosen."""
-    policies = dict(proposed)
-    if getattr(policies.get(USUAL), "nodes", 0) == 1:  # it is only a constant action
-        del policies[USUAL]
-    fallback = CLONE if CLONE in policies else next(iter(policies))
+    evaluator: Evaluator, proposed: Sequence[Candidate], with_constants: bool
+) -> tuple[Candidate, LogEvaluation]:
+    """The best of those `proposed`, and of the constant actions. If no gain is in sight, it is
+    any behaviour clone, or else the first."""
+    data = evaluator.data
+    # Usual actions with one node are only a constant action.
+    candidates = [one for one in proposed if not (one.name == USUAL and one.policy.nodes == 1)]
+    fallback = next((one for one in candidates if one.name == CLONE), candidates[0])
     if data.too_thin:
-        policy = policies[fallback]
-        return Choice(fallback, policy, thin_evaluation(data, policy.player(data.observed), policy))
-    parts = list(map(fit, data.parts))
-    evaluator = Evaluator(data, lambda: [parts[k].simulators(data.parts[1 - k]) for k in FOLDS])
-    held_out = {name: [parts[1 - fold].policies[name] for fold in FOLDS] for name in policies}
-    ranked = [evaluator.constants(among) for among in (True, data.fold == 1, data.fold == 0)]
-    if with_constants and all(ranked):
-        constants: list[Policy] = [data.task.constant_policy(actions[0]) for actions in ranked]
-        policies[CONSTANT], *held_out[CONSTANT] = constants
+        policy = fallback.policy
+        return fallback, thin_evaluation(data, policy.player(data.observed), policy)
+    rivals = [one for one in candidates if one.name != CLONE]
+    constant = _best_constant(evaluator) if with_constants else None
     found = {
-        name: Assessment(
+        one: Assessment(
             evaluator,
-            policy.player(data.observed),
-            [other.player(data.observed) for other in held_out[name]],
-            len(policies.keys() - {CLONE}),
+            one.policy.player(data.observed),
+            [policy.player(data.observed) for policy in one.held_out],
+            max(len(rivals) + bool(constant), 1),
         )
-        for name, policy in policies.items()
+        for one in filter(None, [*candidates, constant])
     }
-    hopeful = (name for name in found if name not in (CLONE, CONSTANT) and _is_hopeful(found[name]))
     best = max(
-        hopeful,
-        key=lambda name: (_is_backed(found[name]), _standing(found[name])),
+        (one for one in rivals if _is_hopeful(found[one])),
+        key=lambda one: (_is_backed(found[one]), _standing(found[one])),
         default=fallback,
     )
-    if CONSTANT in found and _displaces(found[CONSTANT], found[best]):
-        best = CONSTANT
-    return Choice(best, policies[best], evaluation_of(found[best], policies[best]))
+    if constant and _displaces(found[constant], found[best]):
+        best = constant
+    return best, evaluation_of(found[best], best.policy)
+
+
+def _best_constant(evaluator: Evaluator) -> Candidate | None:
+    data = evaluator.data
+    ranked = [evaluator.constants(among) for among in (True, data.fold == 1, data.fold == 0)]
+    if not all(ranked):
+        return None
+    whole, *held_out = (data.task.constant_policy(actions[0]) for actions in ranked)
+    return Candidate(CONSTANT, whole, tuple(held_out))
 
 
 def _is_hopeful(found: Assessment) -> bool:

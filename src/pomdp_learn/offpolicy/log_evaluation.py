@@ -22,7 +22,7 @@ class LogEvaluation:
     beats_constant: whether the policy is shown or forecast to beat that.
     lacking: situations that the log has too little of, in words.
     actions_matter: False only where a sizeable effect is ruled out.
-    optimism: how much the log that made the policy flatters it, at most.
+    optimism: the selection bias: how much the log that made the policy overrates it, at most.
     """
 
     verdict: str

@@ -42,7 +42,7 @@ def evaluation_of(found: Assessment, policy: Policy | None) -> LogEvaluation:
         found.verdict,
         _basis(found),
         within_reach(found.evaluator.behaviour, data),
-        effect=found.unflattered(effect) if found.has_effect else None,
+        effect=found.debiased(effect) if found.has_effect else None,
         estimate=found.value,
         gain=found.gain,
         model_based=_modelled(found),
@@ -53,7 +53,7 @@ def evaluation_of(found: Assessment, policy: Policy | None) -> LogEvaluation:
         beats_constant=beats_constant,
         lacking=lacking(data, found.probabilities, policy),
         actions_matter=_actions_matter(found),
-        optimism=max(found.own_effect.value - found.effect.value, found.optimism),
+        optimism=max(found.own_effect.value - found.effect.value, found.selection_bias),
         warnings=_warnings(found),
     )
 
@@ -134,10 +134,10 @@ def _warnings(found: Assessment) -> tuple[str, ...]:
         )
     elif found.forecasts and not found.votes and found.value:
         notes.append("no model reproduces the measured effect, so the value is only a rough guess")
-    if not found.held_out and found.optimism > found.effect.error:
+    if not found.held_out and found.selection_bias > found.effect.error:
         notes.append(
             "the policy was fitted to a log, which may be part of this one: the verdict and the "
-            f"interval allow for it looking up to {found.optimism:.3g} too good"
+            f"interval allow for it looking up to {found.selection_bias:.3g} too good"
         )
     return tuple(notes)
 

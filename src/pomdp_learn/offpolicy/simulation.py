@@ -145,7 +145,9 @@ def simulate(simulator: Simulator, player: Player) -> Rollout:
     for time in range(length):
         tick()
         allowed = allowed_at(masks, mask[at])
-        actions, chances, is_lost = _chosen(player.probabilities(memory, allowed), allowed, rng)
+        actions, probabilities, is_lost = _chosen(
+            player.probabilities(memory, allowed), allowed, rng
+        )
         draws, unmatched = simulator.draw(states, actions, time + 1 == log.horizon, rng)
         for _ in range(_REDRAWS * (time + 1 < length)):  # until one says what came next
             drawn = draws % len(logged)
@@ -153,7 +155,7 @@ def simulate(simulator: Simulator, player: Player) -> Rollout:
                 break
             draws[blank] = simulator.draw(states[blank], actions[blank], False, rng)[0]
         drawn = draws % len(logged)
-        record.append((alive, at, actions, chances, drawn, unmatched | is_lost))
+        record.append((alive, at, actions, probabilities, drawn, unmatched | is_lost))
         at, lives = np.where(log.goes_on[drawn], drawn + 1, at), ~log.ends[drawn]
         if not lives.any() or time + 1 == length:
             break
@@ -178,26 +180,30 @@ def _extent(log: Dataset) -> tuple[int, int]:
     return max(int(steps / max(usual, length / 10)), _LEAST_EPISODES), length
 
 
-def _chosen(chances: Array, allowed: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+def _chosen(
+    probabilities: Array, allowed: Array, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
     """Each episode's action and its probability, and whether the policy had none to give."""
-    if (is_lost := chances.sum(axis=1) == 0).any():
-        chances[is_lost] = allowed[is_lost] if allowed.size else 1
-    totals = chances.cumsum(axis=1)
+    if (is_lost := probabilities.sum(axis=1) == 0).any():
+        probabilities[is_lost] = allowed[is_lost] if allowed.size else 1
+    totals = probabilities.cumsum(axis=1)
     actions = (totals <= rng.random((len(totals), 1)) * totals[:, -1:]).sum(axis=1)
-    return actions, chances[np.arange(len(actions)), actions] / totals[:, -1], is_lost
+    return actions, probabilities[np.arange(len(actions)), actions] / totals[:, -1], is_lost
 
 
 def _rollout(log: Dataset, record: Sequence[tuple[Array, ...]]) -> Rollout:
     """From each time's (episode, step shown, action, probability, step drawn, unmatched)."""
     columns = [np.concatenate(column) for column in zip(*record, strict=True)]
     order = np.argsort(columns[0], kind="stable")
-    episode, shown, actions, chances, source, unmatched = (column[order] for column in columns)
+    episode, shown, actions, probabilities, source, unmatched = (
+        column[order] for column in columns
+    )
     steps, last = np.zeros(len(order), STEP), np.r_[np.diff(episode) > 0, True]
     steps["time"] = np.repeat(np.arange(len(record)), [len(now[0]) for now in record])[order]
     steps["observation"], steps["mask"] = (
         log.steps[name][shown] for name in ("observation", "mask")
     )
-    steps["action"], steps["probability"] = actions, chances
+    steps["action"], steps["probability"] = actions, probabilities
     steps["reward"], steps["terminated"] = log.steps["reward"][source], log.ends[source]
     steps["next_observation"] = np.where(last, UNKNOWN, np.roll(steps["observation"], -1))
     steps["truncated"] = last & ~steps["terminated"]

@@ -48,8 +48,8 @@ def distil(
     if policy.continuing and np.allclose(dynamics.state_transitions().sum(axis=1), 1, atol=1e-3):
         dynamics = dynamics.centred()
     reference = roll_out(policy, dynamics, policy.continuing, _SIMULATED_STEPS, 0).value()
-    _, chances, beliefs = dynamics.start_beliefs()
-    planned = float(chances @ (beliefs @ policy.vectors).max(axis=1))
+    _, probabilities, beliefs = dynamics.start_beliefs()
+    planned = float(probabilities @ (beliefs @ policy.vectors).max(axis=1))
     if not policy.continuing and reference.interval[0] <= planned <= reference.interval[1]:
         reference = Estimate(planned, (planned, planned), "planned")  # the same, without the noise
     stake = _stake(reference.value, dynamics, policy.continuing)

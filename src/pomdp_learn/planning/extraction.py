@@ -91,7 +91,7 @@ class Extraction:
 
         number = _reading_order(graph.starts, successors, flows)
         rows, start_row = number * actions + graph.actions, len(nodes) * actions
-        likeliest = graph.starts[self._bound.start_chances.argmax()]
+        likeliest = graph.starts[self._bound.start_probabilities.argmax()]
         moves = build_moves(
             start_row,
             (rows[node], symbol, number[target], 1.0),

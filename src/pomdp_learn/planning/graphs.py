@@ -55,10 +55,10 @@ def evaluated(bound: LowerBound, actions: Array, successors: Array, guess: Array
     dynamics, values = bound.dynamics, guess.copy()
     sweeps = int(12 / (1 - dynamics.discount))
     _settle_values(dynamics, actions, successors, values, np.zeros(values.shape[1]), sweeps)
-    beliefs = bound.starts.dense(len(bound.start_chances), values.shape[1])
+    beliefs = bound.starts.dense(len(bound.start_probabilities), values.shape[1])
     starts = (beliefs @ values.T).argmax(axis=1)
     arriving, occupancy = np.zeros_like(values), np.zeros_like(values)
-    np.add.at(arriving, starts, beliefs * bound.start_chances[:, None])
+    np.add.at(arriving, starts, beliefs * bound.start_probabilities[:, None])
     _spread(dynamics, actions, successors, arriving, occupancy, sweeps)
     value = (occupancy * dynamics.rewards[:, actions].T).sum() + (arriving * values).sum()
     kept = (occupancy + arriving).any(axis=1)
@@ -80,10 +80,13 @@ def slot_flows(dynamics: CompactDynamics, graph: Graph) -> Array:
     """[node, slot]: how much each edge is used."""
     states, actions = dynamics.rewards.shape
     row = np.repeat(np.arange(states * actions), np.diff(dynamics.offsets[:-1]))
-    chances = np.zeros((states * actions, len(dynamics.symbols)))
-    np.add.at(chances, (row, dynamics.slot), dynamics.weight[: len(row)])
+    probabilities = np.zeros((states * actions, len(dynamics.symbols)))
+    np.add.at(probabilities, (row, dynamics.slot), dynamics.weight[: len(row)])
     return np.array(
-        [held @ chances[a::actions] for held, a in zip(graph.occupancy, graph.actions, strict=True)]
+        [
+            held @ probabilities[a::actions]
+            for held, a in zip(graph.occupancy, graph.actions, strict=True)
+        ]
     )
 
 

@@ -55,7 +55,7 @@ class LowerBound:
         deadline: Deadline = NEVER,
     ) -> None:
         self.dynamics, self.guide = CompactDynamics.of(dynamics), guide
-        self.first_observations, self.start_chances, starts = dynamics.start_beliefs()
+        self.first_observations, self.start_probabilities, starts = dynamics.start_beliefs()
         self.starts = Beliefs.of(starts)
         states, actions = dynamics.rewards.shape
         self._most = max(_MOST_VALUES // states, 2 * actions + 64)
@@ -107,7 +107,7 @@ class LowerBound:
 
     def start_value(self) -> float:
         """The bound before the first observation."""
-        return float(self.start_chances @ self.start_values())
+        return float(self.start_probabilities @ self.start_values())
 
     def best_at(self, beliefs: Beliefs) -> Array:
         """[belief]: the best vector at each."""
@@ -167,7 +167,7 @@ class LowerBound:
                 self.dynamics,
                 self.vectors,
                 self.starts,
-                self.start_chances,
+                self.start_probabilities,
                 self.path,
                 self.look,
                 self.guide,
@@ -223,7 +223,14 @@ class LowerBound:
 
     def _walks(self, steps: int, wander: float) -> Iterator[int]:
         """Leaves one walk after another in `path`, and yields each one's length."""
-        place = self.dynamics, self.vectors, self.starts, self.start_chances, self.path, self.look
+        place = (
+            self.dynamics,
+            self.vectors,
+            self.starts,
+            self.start_probabilities,
+            self.path,
+            self.look,
+        )
         while steps > 0:
             length = walk(*place, self.guide, 0.0, wander, self.depth, self.rng)
             steps -= length

@@ -20,7 +20,7 @@ class PointBasedIteration:
 
     def __init__(self, lower: LowerBound) -> None:
         self._lower = lower
-        self._points = lower.starts.dense(len(lower.start_chances), lower.values.shape[1])
+        self._points = lower.starts.dense(len(lower.start_probabilities), lower.values.shape[1])
         self._random = np.random.default_rng(lower.rng)
         self._sweeps = self._barren = 0
 

@@ -51,7 +51,7 @@ def reward_bounds(dynamics: CompactDynamics) -> tuple[Array, Array]:
 
 
 def _can_end(offsets: Array, weight: Array) -> bool:
-    """Whether the chances in any row of moves, but the last, which is the start, sum to under 1."""
+    """Whether any row of moves sums to under 1, but for the last, which is the start."""
     if not np.diff(offsets).all():
         return True
     return bool(np.add.reduceat(weight, offsets[:-1])[:-1].min() < 1 - _ROUNDING)

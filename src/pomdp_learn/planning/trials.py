@@ -26,7 +26,7 @@ def walk(
     dynamics: CompactDynamics,
     vectors: Vectors,
     starts: Beliefs,
-    chances: Array,
+    probabilities: Array,
     path: Beliefs,
     lookahead: Lookahead,
     guide: Array,
@@ -41,11 +41,13 @@ def walk(
     `guided` (as in Shani, Brafman and Shimony, "Forward search value iteration for POMDPs"),
     and otherwise the best by the vectors.
 
-    chances: [start], of each belief in `starts`.
+    probabilities: [start], of each belief in `starts`.
     guide: [state, action].
     """
     states, actions = dynamics.rewards.shape
-    copy_belief(starts, sample_index(chances, np.int64(0), len(chances), rng), path, np.int64(0))
+    copy_belief(
+        starts, sample_index(probabilities, np.int64(0), len(probabilities), rng), path, np.int64(0)
+    )
     state = path.states[sample_index(path.weights, np.int64(0), path.offsets[1], rng)]
     length = np.int64(1)
     while length < depth and has_capacity(path, length, states):
@@ -79,7 +81,7 @@ def run_trials(
     dynamics: CompactDynamics,
     vectors: Vectors,
     starts: Beliefs,
-    chances: Array,
+    probabilities: Array,
     path: Beliefs,
     lookahead: Lookahead,
     guide: Array,
@@ -95,6 +97,16 @@ def run_trials(
         depth = 1 + int(longest * uniform(rng))
         wander = 2 * _WANDER * uniform(rng)
         length = walk(
-            dynamics, vectors, starts, chances, path, lookahead, guide, guided, wander, depth, rng
+            dynamics,
+            vectors,
+            starts,
+            probabilities,
+            path,
+            lookahead,
+            guide,
+            guided,
+            wander,
+            depth,
+            rng,
         )
         sweep(dynamics, vectors, path, length, lookahead, least_gain)

@@ -67,7 +67,7 @@ class UpperBound:
 
     def start_value(self) -> float:
         """The bound before the first observation."""
-        return float(self._lower.start_chances @ self._start_values())
+        return float(self._lower.start_probabilities @ self._start_values())
 
     def search(self, work: float, gap: float) -> None:
         """Search where the bounds differ most, until the start's gap is `gap` or work runs out.
@@ -79,9 +79,9 @@ class UpperBound:
         while lower.work < until and not lower.stopped:
             lower.reserve(lower.depth)
             gaps = self._start_values() - lower.start_values()
-            if lower.start_chances @ gaps <= gap:
+            if lower.start_probabilities @ gaps <= gap:
                 return
-            start = int(np.argmax(lower.start_chances * (gaps - gap)))
+            start = int(np.argmax(lower.start_probabilities * (gaps - gap)))
             # Varying the target keeps the search from repeating a path that gained nothing.
             target_gap = max(0.9 * gap, random.uniform(0.3, 0.9) * gaps[start])
             place = lower.dynamics, lower.vectors, self._sawtooth, lower.path, lower.look
@@ -90,7 +90,7 @@ class UpperBound:
 
     def _start_values(self) -> Array:
         lower = self._lower
-        count = len(lower.start_chances)
+        count = len(lower.start_probabilities)
         return np.array(
             [_bound(self._sawtooth, lower.starts, i, lower.vectors)[0] for i in range(count)]
         )

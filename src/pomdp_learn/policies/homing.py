@@ -63,11 +63,11 @@ class Strategy:
         """[k]: P(n `choices` take k real steps) = C(n, k) (1 - stay)^k stay^(n - k)."""
         real = np.arange(choices + 1)
         log_binomials = gammaln(choices + 1) - gammaln(real + 1) - gammaln(choices - real + 1)
-        chances = np.exp(
+        probabilities = np.exp(
             log_binomials + xlogy(real, 1 - self.stay) + xlogy(choices - real, self.stay)
         )
-        chances[chances < 1e-12] = 0
-        return chances / chances.sum()
+        probabilities[probabilities < 1e-12] = 0
+        return probabilities / probabilities.sum()
 
 
 def check_homing(homing: Any) -> None:

@@ -2,7 +2,7 @@
 
 A policy's memory is a sparse distribution over nodes. A controller may draw one node (SAMPLED)
 or weigh them all (FILTERED), and acts alike either way. A belief policy's nodes are states, and
-a scout's are observations.
+an explorer's are observations.
 """
 
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from pomdp_learn.kernels.jit import Index, kernel, step_kernel, subkernel
 from pomdp_learn.kernels.randomness import sample_index
 from pomdp_learn.models.moves import OTHER, Moves, matching
 
-SAMPLED, FILTERED, BELIEF, SCOUTING = range(4)
-SCOUTING_DISCOUNT = 0.99
+SAMPLED, FILTERED, BELIEF, COUNT_BASED = range(4)
+NOVELTY_DISCOUNT = 0.99
 UNMASKED = np.zeros(0, bool)
 """In place of `allowed[action]`, where every action is."""
 
@@ -29,7 +29,7 @@ packed = subkernel(pack)
 class Machine(NamedTuple):
     """A policy as arrays.
 
-    kind: SAMPLED, FILTERED, BELIEF or SCOUTING.
+    kind: SAMPLED, FILTERED, BELIEF or COUNT_BASED.
     actions: how many there are.
     table: a controller's [node, action] probabilities, or alpha vectors as [state, vector].
     vector_actions: [vector], the action of each alpha vector.
@@ -51,16 +51,16 @@ class Memory(NamedTuple):
     """A sparse distribution over nodes, with the buffers that kernels need to update it.
 
     size, nodes, weights: node `nodes[i]` has probability `weights[i]`, for i below `size[0]`.
-    chances: [action], the probabilities that `weigh_actions` last found.
+    probabilities: [action], the probabilities that `weigh_actions` last found.
     gathered, touched: during an update, the next [node] weights and the nodes that have any.
         Between updates `gathered` is all zero.
-    scores: [vector], each alpha vector's value at the belief; or a scout's whole table, flat.
+    scores: [vector], each alpha vector's value at the belief; or an explorer's whole table, flat.
     """
 
     size: Array
     nodes: Array
     weights: Array
-    chances: Array
+    probabilities: Array
     gathered: Array
     touched: Array
     scores: Array
@@ -82,7 +82,7 @@ class Memory(NamedTuple):
 
 
 def blank_memory(machine: Machine) -> Memory:
-    nodes = 1 if machine.kind in (SAMPLED, SCOUTING) else len(machine.table)
+    nodes = 1 if machine.kind in (SAMPLED, COUNT_BASED) else len(machine.table)
     return Memory(
         np.ones(1, np.int64),
         np.zeros(nodes, np.int32),
@@ -91,7 +91,7 @@ def blank_memory(machine: Machine) -> Memory:
         np.zeros(nodes),
         np.zeros(nodes, np.int32),
         machine.table.flatten()
-        if machine.kind == SCOUTING
+        if machine.kind == COUNT_BASED
         else np.zeros(len(machine.vector_actions)),
     )
 
@@ -142,7 +142,7 @@ def begin(machine: Machine, memory: Memory, observation: Index, rng: Array) -> N
     After a first observation that no episode began with, a belief policy believes in the states
     that show it. Failing that, any start is possible.
     """
-    if machine.kind == SCOUTING:
+    if machine.kind == COUNT_BASED:
         memory.nodes[0] = observation % len(machine.table)
         return
     moves = machine.moves
@@ -190,13 +190,13 @@ def _successors(machine: Machine, node: int, action: int, symbol: int) -> tuple[
 
 
 @subkernel
-def _scout_onward(machine: Machine, memory: Memory, action: int, observation: int) -> None:
+def _count_onward(machine: Machine, memory: Memory, action: int, observation: int) -> None:
     """novelty(o, a) <- discount * max_a' novelty(o', a'), unless o is unknown."""
     node, best = observation % len(machine.table), 0.0
     for other in range(machine.actions):
         best = max(best, memory.scores[node * machine.actions + other])
     if memory.nodes[0] < len(machine.table) - 1:
-        memory.scores[memory.nodes[0] * machine.actions + action] = SCOUTING_DISCOUNT * best
+        memory.scores[memory.nodes[0] * machine.actions + action] = NOVELTY_DISCOUNT * best
     memory.nodes[0] = node
 
 
@@ -213,8 +213,8 @@ def advance(
     states that could explain the step, else in those that show its observation, and if there are
     none of those either it keeps its belief.
     """
-    if machine.kind == SCOUTING:
-        _scout_onward(machine, memory, action, observation)
+    if machine.kind == COUNT_BASED:
+        _count_onward(machine, memory, action, observation)
         return
     reward_class = 0
     for edge in machine.reward_edges:
@@ -260,21 +260,21 @@ def count_allowed(allowed: Array, actions: int) -> int:
 
 
 @subkernel
-def _keep_allowed(chances: Array, allowed: Array) -> None:
+def _keep_allowed(probabilities: Array, allowed: Array) -> None:
     """Renormalise over the allowed actions, or spread evenly if none of them has a chance."""
     total = 0.0
-    for action in range(len(chances)):
-        chances[action] *= is_allowed(allowed, action)
-        total += chances[action]
-    even = 1 / count_allowed(allowed, len(chances))
-    for action in range(len(chances)):
+    for action in range(len(probabilities)):
+        probabilities[action] *= is_allowed(allowed, action)
+        total += probabilities[action]
+    even = 1 / count_allowed(allowed, len(probabilities))
+    for action in range(len(probabilities)):
         if is_allowed(allowed, action):
-            chances[action] = chances[action] / total if total > 0 else even
+            probabilities[action] = probabilities[action] / total if total > 0 else even
 
 
 @subkernel
 def weigh_actions(machine: Machine, memory: Memory, temperature: float, allowed: Array) -> int:
-    """Fill `memory.chances`, and return a belief policy's best allowed action (else -1).
+    """Fill `memory.probabilities`, and return a belief policy's best allowed action (else -1).
 
     `allowed` is [action], with at least one true, or UNMASKED. An action that has no vector ranks
     last, and if only such are allowed they are equally likely.
@@ -282,18 +282,18 @@ def weigh_actions(machine: Machine, memory: Memory, temperature: float, allowed:
     At `temperature` T, a belief policy tries an action worth g less than its best with chance
     1 / (allowed actions + g / T): the inverse gap weighting of Foster and Rakhlin, "Beyond UCB".
     """
-    chances, scores, table = memory.chances, memory.scores, machine.table
-    if machine.kind == SCOUTING:
+    probabilities, scores, table = memory.probabilities, memory.scores, machine.table
+    if machine.kind == COUNT_BASED:
         first, top = memory.nodes[0] * machine.actions, 0.0
         for action in range(machine.actions):
             if memory.nodes[0] < len(table) - 1:
                 scores[first + action] *= is_allowed(allowed, action)
             top = max(top, scores[first + action])
         for action in range(machine.actions):
-            chances[action] = scores[first + action] >= top
-        _keep_allowed(chances, allowed)
+            probabilities[action] = scores[first + action] >= top
+        _keep_allowed(probabilities, allowed)
         return -1
-    totals = scores if machine.kind == BELIEF else chances
+    totals = scores if machine.kind == BELIEF else probabilities
     for column in range(len(totals)):
         totals[column] = 0.0
     for i in range(memory.size[0]):
@@ -302,28 +302,28 @@ def weigh_actions(machine: Machine, memory: Memory, temperature: float, allowed:
             totals[column] += weight * table[node, column]
     if machine.kind != BELIEF:
         if len(allowed):
-            _keep_allowed(chances, allowed)
+            _keep_allowed(probabilities, allowed)
         return -1
     for action in range(machine.actions):
-        chances[action] = -np.inf
+        probabilities[action] = -np.inf
     best, top = -1, -np.inf
     for vector in range(len(scores)):
         action = machine.vector_actions[vector]
         if is_allowed(allowed, action):
-            chances[action] = max(chances[action], scores[vector])
+            probabilities[action] = max(probabilities[action], scores[vector])
             if scores[vector] > top:
                 best, top = action, scores[vector]
     choices, rest = count_allowed(allowed, machine.actions), 0.0
     if best < 0:
         for action in range(machine.actions):
-            chances[action] = is_allowed(allowed, action) / choices
+            probabilities[action] = is_allowed(allowed, action) / choices
         return -1
     for action in range(machine.actions):
-        gap = top - chances[action]  # infinite for an action that is not allowed
+        gap = top - probabilities[action]  # infinite for an action that is not allowed
         tried = temperature > 0 and action != best
-        chances[action] = 1 / (choices + gap / temperature) if tried else 0.0
-        rest += chances[action]
-    chances[best] = 1 - rest
+        probabilities[action] = 1 / (choices + gap / temperature) if tried else 0.0
+        rest += probabilities[action]
+    probabilities[best] = 1 - rest
     return best
 
 
@@ -331,7 +331,7 @@ def weigh_actions(machine: Machine, memory: Memory, temperature: float, allowed:
 def act(machine: Machine, memory: Memory, allowed: Array, rng: Array) -> int:
     """Draw an allowed action, with no exploration."""
     weigh_actions(machine, memory, 0.0, allowed)
-    return sample_index(memory.chances, 0, machine.actions, rng)
+    return sample_index(memory.probabilities, 0, machine.actions, rng)
 
 
 @kernel
@@ -340,23 +340,23 @@ def follow(
     memory: Memory,
     steps: Array,
     allowed: Array,
-    chances: Array,
+    probabilities: Array,
     held: Array,
     rng: Array,
 ) -> None:
     """Follow recorded steps, and fill in how the policy would have acted and what it believed.
 
-    `allowed` is [step, action], or has no columns if every action always was. `chances` is
+    `allowed` is [step, action], or has no columns if every action always was. `probabilities` is
     [step, action] and `held` is [step, node], zeroed. Either has no rows if it is not wanted.
     """
     for i in range(len(steps)):
         step = steps[i]
         if step["time"] == 0:
             begin(machine, memory, np.int64(step["observation"]), rng)
-        if len(chances):
+        if len(probabilities):
             weigh_actions(machine, memory, 0.0, allowed[i])
             for action in range(machine.actions):
-                chances[i, action] = memory.chances[action]
+                probabilities[i, action] = memory.probabilities[action]
         for entry in range(memory.size[0] if len(held) else 0):
             held[i, memory.nodes[entry]] = memory.weights[entry]
         taken, observation = np.int64(step["action"]), np.int64(step["next_observation"])

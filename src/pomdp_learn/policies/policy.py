@@ -69,6 +69,11 @@ class Policy(Displayed, ABC):
         """The fields that change when the actions move to `positions`."""
 
     @property
+    def nodes(self) -> int | None:
+        """The size of its memory, if that is one of a few nodes."""
+        return None
+
+    @property
     def reward_classes(self) -> int:
         return len(self.reward_edges) + 1
 
@@ -163,7 +168,7 @@ class Policy(Displayed, ABC):
             steps["observation"], steps["next_observation"] = symbols[rows]
         return steps
 
-    def chances_along(self, steps: Array, masks: Array | None = None) -> Array:
+    def probabilities_along(self, steps: Array, masks: Array | None = None) -> Array:
         """[step, action]: how this policy would have acted at each of some recorded steps.
 
         steps: in this policy's symbols (see `coded`).
@@ -274,7 +279,7 @@ class Controller(Policy):
 
     @classmethod
     def blind(
-        cls, chances: Array, actions: Alphabet, observations: Alphabet, **purpose: Any
+        cls, probabilities: Array, actions: Alphabet, observations: Alphabet, **purpose: Any
     ) -> "Controller":
         """The policy that picks each action by its chance [action], whatever it sees."""
         return cls(
@@ -282,7 +287,7 @@ class Controller(Policy):
             observations=observations,
             moves=build_moves(len(actions), (np.arange(len(actions) + 1), OTHER, 0, 1.0)),
             reward_edges=NO_EDGES,
-            choices=chances[None].astype(float),
+            choices=probabilities[None].astype(float),
             **purpose,
         )
 

@@ -66,7 +66,7 @@ class Predictor:
                 )
                 remember(machine, memory, int(action), symbol, 0.0, self._rng)
             drawn = act(machine, memory, allowed[i], self._rng)
-            taken[i] = memory.chances.argmax() if deterministic else drawn
+            taken[i] = memory.probabilities.argmax() if deterministic else drawn
             held.append([part[: memory.size[0]].copy() for part in (memory.nodes, memory.weights)])
         actions = np.array([self._actions.value(action) for action in taken.tolist()])
         nodes, weights = map(_padded, zip(*held, strict=True))
@@ -119,7 +119,7 @@ def without_rewards(machine: Machine) -> Machine:
     """The machine for one who is not told the rewards.
 
     A belief sums over them: P(o, s' | s, a) = sum_r P(o, r, s' | s, a). A controller has no such
-    chances, so it weighs alike the classes of reward that it lists with an observation.
+    probabilities, so it weighs alike the classes of reward that it lists with an observation.
     """
     moves, row = machine.moves, machine.moves.row
     classes = np.where(row == moves.start_row, 1, len(machine.reward_edges) + 1)

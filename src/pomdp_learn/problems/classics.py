@@ -1,14 +1,14 @@
 """Small problems that are not mazes."""
 
 from pomdp_learn.models.model import Model
-from pomdp_learn.problems.rules import Chances, evenly, from_rules
+from pomdp_learn.problems.rules import Probabilities, evenly, from_rules
 
 
 def tiger(continuing: bool) -> Model:
     """Listen for the tiger, then open the other door (Kaelbling, Littman and Cassandra)."""
     sides = ["tiger-left", "tiger-right"]
 
-    def see(action: str, side: str) -> Chances:
+    def see(action: str, side: str) -> Probabilities:
         if action != "listen":
             return evenly(sides)
         return {heard: 0.85 if heard == side else 0.15 for heard in sides}
@@ -33,7 +33,7 @@ def tiger(continuing: bool) -> Model:
 def shuttle(continuing: bool) -> Model:
     """Back a shuttle into the station that it visited least recently (Chrisman)."""
     # "old" is the station last visited and "new" the other; "-in" faces it and "-out" does not.
-    views: dict[str, Chances] = {
+    views: dict[str, Probabilities] = {
         "docked-new": {"docked-new": 1},
         "old-in": {"see-old": 1},
         "space-to-old": {"see-old": 0.7, "see-nothing": 0.3},
@@ -45,7 +45,7 @@ def shuttle(continuing: bool) -> Model:
     }
     # For each place: where turning leads, where going forward leads, and where backing up may.
     docked = ("old-in", "old-out", {"docked-old": 1})
-    routes: dict[str, tuple[str, str, Chances]] = {
+    routes: dict[str, tuple[str, str, Probabilities]] = {
         "docked-new": docked,
         "docked-old": docked,
         "old-in": ("old-out", "old-in", {"old-in": 0.4, "space-to-old": 0.3, "old-out": 0.3}),
@@ -64,7 +64,7 @@ def shuttle(continuing: bool) -> Model:
         ),
     }
 
-    def move(place: str, action: str) -> Chances:
+    def move(place: str, action: str) -> Probabilities:
         turned, ahead, behind = routes[place]
         return behind if action == "back-up" else {turned if action == "turn" else ahead: 1}
 
@@ -89,7 +89,7 @@ def load_unload(continuing: bool) -> Model:
     last = 4
     states = [(place, load) for place in range(last + 1) for load in ("loaded", "empty")]
 
-    def move(state: tuple[int, str], action: str) -> Chances:
+    def move(state: tuple[int, str], action: str) -> Probabilities:
         place, load = state
         load = {0: "loaded", last: "empty"}.get(place, load)
         return {(min(max(place + (1 if action == "right" else -1), 0), last), load): 1}
@@ -107,7 +107,7 @@ def load_unload(continuing: bool) -> Model:
 
 def maintenance(continuing: bool) -> Model:
     """Run, inspect or service a machine whose wear shows only in its defects, until it breaks."""
-    wear: dict[str, Chances] = {
+    wear: dict[str, Probabilities] = {
         "good": {"good": 0.88, "worn": 0.12},
         "worn": {"worn": 0.75, "failing": 0.25},
         "failing": {"failing": 0.6, "broken": 0.4},
@@ -123,11 +123,11 @@ def maintenance(continuing: bool) -> Model:
         "breakdown": -15,
     }
 
-    def move(state: str, action: str) -> Chances:
+    def move(state: str, action: str) -> Probabilities:
         state = "good" if state == "broken" or action == "service" else state
         return wear[state] if action == "run" else {state: 1}
 
-    def see(action: str, state: str) -> Chances:
+    def see(action: str, state: str) -> Probabilities:
         if state == "broken":
             return {"breakdown": 1}
         if action == "run":

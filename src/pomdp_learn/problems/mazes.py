@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from pomdp_learn.models.model import Model
-from pomdp_learn.problems.rules import Chances, evenly, from_rules
+from pomdp_learn.problems.rules import Probabilities, evenly, from_rules
 
 Cell = tuple[int, int]
 _HEADINGS = {"north": (-1, 0), "south": (1, 0), "east": (0, 1), "west": (0, -1)}
@@ -48,18 +48,18 @@ def grid4x3(continuing: bool) -> Model:
     cells = _cells("...+", ".#.-", "....")
     start = evenly([cell for cell, mark in cells.items() if mark == "."])
 
-    def move(cell: Cell, heading: str) -> Chances:
+    def move(cell: Cell, heading: str) -> Probabilities:
         if cell not in start:
             return start
         sideways = ("east", "west") if heading in ("north", "south") else ("north", "south")
-        chances: dict[Cell, float] = defaultdict(float)
+        probabilities: dict[Cell, float] = defaultdict(float)
         for direction, chance in zip((heading, *sideways), (0.8, 0.1, 0.1), strict=True):
-            chances[_moved(cells, cell, direction)] += chance
+            probabilities[_moved(cells, cell, direction)] += chance
         if (cell, heading) == ((2, 2), "east"):  # the standard benchmark slips west here, not south
-            chances[2, 1] = chances.pop(cell)
-        return chances
+            probabilities[2, 1] = probabilities.pop(cell)
+        return probabilities
 
-    def see(_: str, cell: Cell) -> Chances:
+    def see(_: str, cell: Cell) -> Probabilities:
         walls = [_moved(cells, cell, side) == cell for side in ("west", "east")]
         view = ("neither", "left", "right", "both")[walls[0] + 2 * walls[1]]
         return {{"+": "good", "-": "bad"}.get(cells[cell], view): 1}
@@ -82,7 +82,7 @@ def heaven_hell(continuing: bool) -> Model:
     exits = {"4": "left", "6": "right"}
     start = evenly([(side, (2, 2)) for side in exits.values()])
 
-    def move(state: tuple[str, Cell], heading: str) -> Chances:
+    def move(state: tuple[str, Cell], heading: str) -> Probabilities:
         heaven, cell = state
         return start if cells[cell] in exits else {(heaven, _moved(cells, cell, heading)): 1}
 
@@ -112,11 +112,11 @@ def t_maze(continuing: bool, length: int = 10) -> Model:
     def turns(state: tuple[str, int], heading: str, *_: object) -> bool:
         return state[1] == length and heading in ("north", "south")
 
-    def move(state: tuple[str, int], heading: str) -> Chances:
+    def move(state: tuple[str, int], heading: str) -> Probabilities:
         place = min(max(state[1] + _HEADINGS[heading][1], 0), length)
         return start if turns(state, heading) else {(state[0], place): 1}
 
-    def see(state: tuple[str, int]) -> Chances:
+    def see(state: tuple[str, int]) -> Probabilities:
         return {{0: f"sign-{state[0]}", length: "junction"}.get(state[1], "corridor"): 1}
 
     def pay(state: tuple[str, int], heading: str, after: tuple[str, int], _: str) -> float:

@@ -10,7 +10,7 @@ from pomdp_learn.core.arrays import Array
 from pomdp_learn.data.alphabet import name_of
 from pomdp_learn.models.model import Model
 
-Chances = Mapping[Any, float]
+Probabilities = Mapping[Any, float]
 
 
 def evenly(items: Sequence[Any]) -> dict[Any, float]:
@@ -22,16 +22,16 @@ def from_rules(
     states: Sequence[Any],
     actions: Sequence[str],
     observations: Sequence[str],
-    start: Chances,
-    move: Callable[[Any, str], Chances],
-    see: Callable[[str, Any], Chances],
+    start: Probabilities,
+    move: Callable[[Any, str], Probabilities],
+    see: Callable[[str, Any], Probabilities],
     pay: Callable[[Any, str, Any, str], float],
     ends: Callable[[Any, str, Any, str], bool] = lambda *_: False,
-    see_first: Callable[[Any], Chances] | None = None,
+    see_first: Callable[[Any], Probabilities] | None = None,
 ) -> Model:
     """`pay` and `ends` take a state, an action, the next state and the observation."""
 
-    def table(rows: list[Chances], columns: Sequence[Any]) -> sparse.csr_array:
+    def table(rows: list[Probabilities], columns: Sequence[Any]) -> sparse.csr_array:
         position = {column: index for index, column in enumerate(columns)}
         cells = [(i, position[key], p) for i, row in enumerate(rows) for key, p in row.items()]
         row, column, chance = zip(*cells, strict=True)

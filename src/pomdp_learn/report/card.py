@@ -100,7 +100,7 @@ def card_of(policy: Policy, lookup: Lookup) -> Card:
 
 def entry_words(policy: Policy, lookup: Lookup) -> list[tuple[str, str]]:
     """Every observation that has a rule, and what the policy does there."""
-    does = [choice_words(policy, chances) for chances in lookup.choices]
+    does = [choice_words(policy, probabilities) for probabilities in lookup.choices]
     pairs = zip(policy.observations.names, lookup.entries.tolist(), strict=True)
     return [(name, does[entry]) for name, entry in pairs if entry != UNLISTED]
 

@@ -13,7 +13,7 @@ from pomdp_learn.data.experience import cut_into_episodes
 from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.base import Experience
 from pomdp_learn.offpolicy.lacking import SUPPORT
-from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
+from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.report.phrases import action_names, joined_words, observation_words
 from pomdp_learn.report.timeline import Timeline
 from pomdp_learn.report.usage import is_traceable, nodes_along, shares_symbols
@@ -111,14 +111,16 @@ class Evidence:
         if model and not shares_symbols(policy, model):
             timeline = Timeline.of(steps, None, model.task.random_policy(), model, is_log)
             return cls(len(steps), experience.horizon, timeline, check, (), 0.0, None)
-        chances = policy.chances_along(steps, experience.masks)
-        departures, disagreement = _departures(policy, steps, chances) if is_log else ((), 0.0)
+        probabilities = policy.probabilities_along(steps, experience.masks)
+        departures, disagreement = (
+            _departures(policy, steps, probabilities) if is_log else ((), 0.0)
+        )
         tries = None
-        if is_log and isinstance(policy, Controller) and is_traceable(policy):
+        if is_log and is_traceable(policy):
             cells = np.ones(len(steps)), (steps["action"], np.arange(len(steps)))
             taken = sparse.csr_array(cells, (len(policy.actions), len(steps)))
             tries = (taken @ nodes_along(policy, steps)).T.toarray(order="C")
-        timeline = Timeline.of(steps, chances, policy, model, is_log)
+        timeline = Timeline.of(steps, probabilities, policy, model, is_log)
         return cls(len(steps), experience.horizon, timeline, check, departures, disagreement, tries)
 
 
@@ -127,7 +129,7 @@ def _affordable(policy: Policy, model: HiddenModel | None) -> int:
     work = 50 * len(policy.actions) + (min(model.size, 64) ** 2 if model else 0)
     if isinstance(policy, BeliefPolicy):
         work += min(len(policy.vectors), 64) * len(policy.vector_actions) // 4
-    elif isinstance(policy, Controller) and is_traceable(policy):
+    elif policy.nodes and is_traceable(policy):
         work += policy.nodes * (20 if policy.moves.weight.min() == 1 else policy.nodes)
     return int(np.clip(_WORK / work, _LEAST_STEPS, _MOST_STEPS))
 
@@ -147,14 +149,18 @@ def _sample(steps: Array, most: int, rng: np.random.Generator) -> Array:
 
 
 def _departures(
-    policy: Policy, steps: Array, chances: Array
+    policy: Policy, steps: Array, probabilities: Array
 ) -> tuple[tuple[Departure, ...], float]:
     """The observations at which the policy takes an action clearly more often than the log did."""
-    names, advised, taken = action_names(policy.actions), chances.argmax(axis=1), steps["action"]
+    names, advised, taken = (
+        action_names(policy.actions),
+        probabilities.argmax(axis=1),
+        steps["action"],
+    )
     keys = steps["observation"].astype(np.int64) * len(names) + advised
     pairs, pair, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     observation, action = np.divmod(pairs, len(names))
-    wanted = np.bincount(pair, chances.max(axis=1)) / sizes
+    wanted = np.bincount(pair, probabilities.max(axis=1)) / sizes
     agreed = np.bincount(pair, taken == advised)
     excess = wanted - agreed / sizes
     noise = np.sqrt(np.maximum(wanted * (1 - wanted), 0) / sizes)

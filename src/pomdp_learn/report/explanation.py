@@ -84,7 +84,7 @@ class Explanation(Displayed):
     def how_it_works(self) -> str:
         if self.lookup:
             return "The policy needs no memory: what it has just seen decides what it does."
-        if not isinstance(self.policy, Controller):
+        if self.policy.nodes is None:
             return (
                 "The policy keeps the odds of each hidden state, updates them after every step, "
                 "and takes the action that is best at those odds."
@@ -97,7 +97,7 @@ class Explanation(Displayed):
 
     @property
     def nodes_overview(self) -> str:
-        total = getattr(self.policy, "nodes", 0)
+        total = self.policy.nodes or 0
         some = f" These are the busiest {len(self.nodes)} of {total:,}." * (len(self.nodes) < total)
         return f"What the policy believes at each point, and its reason there.{some}"
 

@@ -88,8 +88,8 @@ def labelled(
                     known[edge.target] = None
                     order.append(edge.target)
     omissions = []
-    chances = np.r_[moves.weight, controller.choices[controller.choices > 0]]
-    if chances.min() < LEAST_CHANCE:
+    probabilities = np.r_[moves.weight, controller.choices[controller.choices > 0]]
+    if probabilities.min() < LEAST_CHANCE:
         omissions.append(f"Choices and moves with a chance under {LEAST_CHANCE:.0%} are not shown.")
     if len(order) > len(nodes):
         which = "first" if busiest is None else "busiest"

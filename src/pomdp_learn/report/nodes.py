@@ -60,7 +60,7 @@ def node_accounts(
             is_tried &= belief @ model.availability.shares > 1 - LEAST_CHANCE
         worth = None if values is None else action_worth(dynamics, values, belief)
         if findings.copies_logger:
-            reason = "It does as the log did here, since the log cannot vouch for anything else."
+            reason = "It does as the log did here, since the log supports nothing else."
         elif worth is None:
             reason = f"It expects to earn {number(choices @ now)} in this step."
         else:
@@ -105,9 +105,9 @@ def action_worth(dynamics: Dynamics, values: Array, belief: Array) -> Array:
         lengths = moves.offsets[rows + 1] - moves.offsets[rows]
         move = spans(moves.offsets[rows], lengths)
         symbols, symbol = np.unique(moves.symbol[move], return_inverse=True)
-        chances = np.repeat(belief[held], lengths) * moves.weight[move]
+        probabilities = np.repeat(belief[held], lengths) * moves.weight[move]
         ahead = sparse.csr_array(
-            (chances, (symbol, moves.target[move])), (len(symbols), len(belief))
+            (probabilities, (symbol, moves.target[move])), (len(symbols), len(belief))
         )
         worth[action] += dynamics.discount * (ahead @ values.T).max(axis=1).sum()
     return worth
@@ -122,7 +122,7 @@ def _reason(
         return f"Too little is known of {names[action]} here to compare it with other actions."
     rivals = np.flatnonzero(~np.isnan(worth) & (np.arange(len(worth)) != action))
     if not len(rivals):
-        return "No other action was tried enough here to vouch for it."
+        return "No other action was tried enough here to judge it."
     rival = int(rivals[worth[rivals].argmax()])
     lead, own, other = worth[action] - worth[rival], names[action], names[rival]
     if abs(lead) <= tie:
@@ -137,5 +137,5 @@ def _reason(
     words = f"The model rates {other} higher here, by {number(-lead, 2)}, but"
     if tries is not None and tries[rival] < SUPPORT:
         times = counted(round(tries[rival]), "time")
-        return f"{words} the log tried it only {times}, which is too few to vouch for it."
+        return f"{words} the log tried it only {times}, which is too few to judge it."
     return f"{words} no policy built on that was shown to do better."

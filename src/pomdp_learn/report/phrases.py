@@ -20,10 +20,10 @@ _MOST_ALTERNATIVES = 3
 _MOST_CELLS = 300_000  # of an encoder's combinations, beyond which covering them is slow
 
 
-def likely(chances: Array) -> list[int]:
+def likely(probabilities: Array) -> list[int]:
     """The entries worth showing, likeliest first."""
-    order = np.argsort(-chances, kind="stable")
-    return order[chances[order] >= min(LEAST_CHANCE, chances.max())].tolist()
+    order = np.argsort(-probabilities, kind="stable")
+    return order[probabilities[order] >= min(LEAST_CHANCE, probabilities.max())].tolist()
 
 
 def action_names(actions: Alphabet) -> list[str]:
@@ -34,14 +34,14 @@ def action_names(actions: Alphabet) -> list[str]:
     ]
 
 
-def choice_words(policy: Policy, chances: Array) -> str:
-    """`chances[action]` as `run`, or `run 80%, service 20%`."""
-    names, actions = action_names(policy.actions), likely(chances)
-    if len(chances) > 1 and np.ptp(chances) < 1e-9:
+def choice_words(policy: Policy, probabilities: Array) -> str:
+    """`probabilities[action]` as `run`, or `run 80%, service 20%`."""
+    names, actions = action_names(policy.actions), likely(probabilities)
+    if len(probabilities) > 1 and np.ptp(probabilities) < 1e-9:
         return "any action, at random"
-    if chances[actions[0]] >= 0.995:
+    if probabilities[actions[0]] >= 0.995:
         return names[actions[0]]
-    return listed([f"{names[action]} {chances[action]:.0%}" for action in actions])
+    return listed([f"{names[action]} {probabilities[action]:.0%}" for action in actions])
 
 
 def observation_words(policy: Policy, observations: Array) -> list[str]:

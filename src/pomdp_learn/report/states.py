@@ -109,10 +109,12 @@ def shares_text(shares: Shares) -> str:
     return ", ".join(name + f" ({percent(chance)})" * (chance < 0.995) for name, chance in shares)
 
 
-def likeliest(names: list[str] | tuple[str, ...], chances: Array) -> Shares:
-    order = np.argsort(-chances, kind="stable")[:_MOST_LISTED]
-    kept = order[chances[order] >= max(min(_LEAST_LISTED, chances.max(initial=0)), 1e-9)]
-    return [(shortened(names[at], 120), float(chances[at])) for at in kept]
+def likeliest(names: list[str] | tuple[str, ...], probabilities: Array) -> Shares:
+    order = np.argsort(-probabilities, kind="stable")[:_MOST_LISTED]
+    kept = order[
+        probabilities[order] >= max(min(_LEAST_LISTED, probabilities.max(initial=0)), 1e-9)
+    ]
+    return [(shortened(names[at], 120), float(probabilities[at])) for at in kept]
 
 
 def state_accounts(model: HiddenModel, uses: Array | None = None) -> list[StateAccount]:

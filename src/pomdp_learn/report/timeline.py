@@ -57,17 +57,20 @@ class Timeline:
     def of(
         cls,
         steps: Array,
-        chances: Array | None,
+        probabilities: Array | None,
         policy: Policy,
         model: HiddenModel | None,
         is_log: bool,
     ) -> "Timeline":
         """Of the latest stretches, the most varied and, in a run by acting, the least exploratory.
 
-        The policy acts by `chances[step, action]`. Where those are not known, nothing is advised.
+        The policy acts by `probabilities[step, action]`. Where those are not known, nothing is
+        advised.
         """
         time = steps["time"]
-        advised = np.full(len(steps), UNKNOWN) if chances is None else chances.argmax(axis=1)
+        advised = (
+            np.full(len(steps), UNKNOWN) if probabilities is None else probabilities.argmax(axis=1)
+        )
         begins = np.flatnonzero(time == 0 if not policy.continuing else time % _LENGTH == 0)
         begins = np.r_[0, begins[begins + _LENGTH <= len(steps)]][-_CANDIDATES:][::-1]
 

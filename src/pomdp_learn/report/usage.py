@@ -10,7 +10,7 @@ from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.kernels.randomness import stream
 from pomdp_learn.planning.rollouts import roll_out
 from pomdp_learn.policies.memory import blank_memory, follow
-from pomdp_learn.policies.policy import Controller, Policy
+from pomdp_learn.policies.policy import Policy
 
 _MOST_NODES, _MOST_STOCHASTIC_NODES = 300, 64
 _CONTROLLER_STEPS, _BELIEF_STEPS = 40_000, 10_000
@@ -31,7 +31,7 @@ class Usage(NamedTuple):
 
     @classmethod
     def of(cls, policy: Policy, model: HiddenModel, horizon: int | None) -> "Usage":
-        length = _CONTROLLER_STEPS if isinstance(policy, Controller) else _BELIEF_STEPS
+        length = _CONTROLLER_STEPS if policy.nodes else _BELIEF_STEPS
         dynamics = model.dynamics(policy.reward_edges)
         steps, states, *_ = roll_out(policy, dynamics, policy.continuing, length, 0, horizon)
         cells = np.ones(len(steps)), (np.arange(len(steps)), states)
@@ -43,7 +43,7 @@ class Usage(NamedTuple):
             return sparse.csr_array(held[goes_on - 1].T @ held[goes_on]) / len(steps)
 
         beliefs = links = None
-        if isinstance(policy, Controller) and is_traceable(policy):
+        if is_traceable(policy):
             held = nodes_along(policy, steps)
             beliefs, links = sparse.csr_array(held.T @ where) / len(steps), flows(held)
         return cls(actions, flows(where), dynamics.start_states(), beliefs, links)
@@ -54,15 +54,15 @@ def shares_symbols(policy: Policy, model: HiddenModel) -> bool:
     return model.task.observations == policy.observations
 
 
-def is_traceable(controller: Controller) -> bool:
-    """Whether `nodes_along` is quick. With chance in its moves, a step costs the nodes squared."""
-    is_sure = controller.moves.weight.min() == 1
-    return controller.nodes <= (_MOST_NODES if is_sure else _MOST_STOCHASTIC_NODES)
+def is_traceable(policy: Policy) -> bool:
+    """Whether it has few enough nodes to follow. Random moves cost the nodes squared a step."""
+    most = _MOST_NODES if policy.moves.weight.min() == 1 else _MOST_STOCHASTIC_NODES
+    return policy.nodes is not None and policy.nodes <= most
 
 
-def nodes_along(controller: Controller, steps: Array) -> sparse.csr_array:
+def nodes_along(controller: Policy, steps: Array) -> sparse.csr_array:
     """[step, node]: the chance that the controller was at each node, had it followed the steps."""
     machine = controller.machine(filtered=True)
-    held, unmasked = np.zeros((len(steps), controller.nodes)), np.zeros((len(steps), 0), bool)
+    held, unmasked = np.zeros((len(steps), len(machine.table))), np.zeros((len(steps), 0), bool)
     follow(machine, blank_memory(machine), steps, unmasked, held[:0], held, stream(0))
     return sparse.csr_array(held)

@@ -19,11 +19,11 @@ _CLAIMS = {
 }
 
 
-def log_verdict(found: LogEvaluation, copies_logger: bool = False) -> list[str]:
+def log_verdict(found: LogEvaluation, is_clone: bool = False) -> list[str]:
     """How a policy compares with the one that made the log."""
     gain = f"the gain is {found.gain.with_interval()}" if found.gain else "the log gives no value"
     lines = [f"{_CLAIMS[found.verdict]}: {gain}. {ADVICE[found.verdict]}".strip(), found.basis]
-    lines += remarks(copies_logger, found.actions_matter, found.against_constant)
+    lines += remarks(is_clone, found.actions_matter, found.against_constant)
     if found.lacking:
         lines.append(f"The log has too little of: {'; '.join(found.lacking)}.")
     return lines

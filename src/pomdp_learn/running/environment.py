@@ -14,6 +14,7 @@ from gymnasium import spaces, wrappers
 
 from pomdp_learn.core import limits
 from pomdp_learn.core.errors import PomdpError, PomdpWarning, check_count, explained, unknown
+from pomdp_learn.core.limits import USUAL_STEP_LIMIT
 from pomdp_learn.data.alphabet import Alphabet
 from pomdp_learn.data.columns import Observed
 from pomdp_learn.formats.pomdp_reader import read_pomdp
@@ -22,7 +23,6 @@ from pomdp_learn.models.model import Model
 from pomdp_learn.problems.catalogue import BUILT_INS, SENSOR_PROBLEMS, built_in, is_built_in
 from pomdp_learn.problems.pump import Pump
 from pomdp_learn.running.interface import Named, named_interface
-from pomdp_learn.running.registration import USUAL_STEP_LIMIT
 from pomdp_learn.running.spaces import actions_of
 from pomdp_learn.running.stepping import World, reset_world, step_world
 from pomdp_learn.running.wrapping import (

@@ -162,13 +162,13 @@ class OwnRule(NamedTuple):
 class Consulted:
     """A `rule` as a connection's oracle, to be asked at every step.
 
-    With the chance `explore`, a random allowed action replaces its answer. `chances` has each
+    With the chance `explore`, a random allowed action replaces its answer. `probabilities` has each
     action's probability, supposing that the rule does not itself choose at random.
     """
 
     def __init__(self, rule: OwnRule, explore: float = 0.0, seed: int = 0) -> None:
         self.rule, self._explore, self._rng = rule, explore, np.random.default_rng([seed, 3])
-        self.chances: list[float] = []
+        self.probabilities: list[float] = []
         self._chosen: set[int] = set()
         self._moments: list[Moment] = []
         self._action: Any = None
@@ -189,7 +189,7 @@ class Consulted:
         count = len(self.rule.actions) if mask is None else int(mask.sum())
         if self._explore and self._rng.random() < self._explore:
             action = int(self._rng.choice(count if mask is None else np.flatnonzero(mask)))
-        self.chances.append((1 - self._explore) * (action == wanted) + self._explore / count)
+        self.probabilities.append((1 - self._explore) * (action == wanted) + self._explore / count)
         self._action = shown_value(self.rule.actions, action)
         return self._action
 

@@ -7,9 +7,8 @@ import gymnasium
 from gymnasium.envs.registration import WrapperSpec
 
 from pomdp_learn.core.errors import PomdpWarning
-from pomdp_learn.core.limits import UNLIMITED
+from pomdp_learn.core.limits import UNLIMITED, USUAL_STEP_LIMIT
 
-USUAL_STEP_LIMIT = 251
 _PROBLEMS = {
     "Shuttle": "shuttle",
     "Tiger": "tiger",

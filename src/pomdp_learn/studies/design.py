@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 from pomdp_learn.core.archive import PathLike, open_input
 from pomdp_learn.core.errors import PomdpError, check_choice, check_count, check_number, unknown
 from pomdp_learn.learners.base import Method
-from pomdp_learn.learners.registry import METHODS, method_named
+from pomdp_learn.learners.registry import METHODS, as_method, method_named
 from pomdp_learn.models.model import Model
 from pomdp_learn.problems.catalogue import is_built_in
 from pomdp_learn.running.environment import Env, interface_of, names_file, opened, simulator_in
@@ -175,7 +175,7 @@ def _arm(
     options: dict[str, Any],
     folder: Path,
 ) -> Arm:
-    method = method_named(learner, settings)
+    method = as_method(method_named(learner, settings))
     name, continuing = entry["name"], options.get("continuing", False)
     check_choice("continuing", continuing, (True, False))
     check_choice("oracle", options.get("oracle", "planner"), tuple(PLANNERS))

@@ -14,7 +14,6 @@ from pomdp_learn.core.validation import conformed
 from pomdp_learn.studies.design import Arm, Study
 from pomdp_learn.studies.tallies import FINALS
 from pomdp_learn.studies.traces import Tracer
-from pomdp_learn.studies.version_1 import version_1_report_files
 from pomdp_learn.workflows.curve import COLUMNS
 from pomdp_learn.workflows.output_folder import OutputFolder
 
@@ -55,9 +54,6 @@ class StudyFolder(OutputFolder):
     def _check_is_study(self) -> None:
         if not (self.is_empty or self._results.is_dir()):
             raise PomdpError(f"{self.path} is not empty, and holds no study: choose another folder")
-
-    def _recognised_files(self) -> list[str]:
-        return version_1_report_files(self.path)
 
     def _path(self, arm: Arm, seed: int | str) -> Path:
         return self._results / f"{self._stored_under.get(arm.key, arm.key)}-{seed}.json"

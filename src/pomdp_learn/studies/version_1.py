@@ -1,16 +1,13 @@
-"""How release 0.1.0 named a study's results, and what its reports look like.
+"""How release 0.1.0 named a study's results.
 
 None of this follows the present release, whose learners may have other settings and defaults.
 """
 
-import base64
 import hashlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from pomdp_learn.models.model import Model
-from pomdp_learn.workflows.output_folder import head_of
 
 _RPR = {"regions": 10, "prior": 0.1, "rate": 0.1, "update": "refit", "cap": 30.0, "iterations": 50}
 _HOMING = {
@@ -35,16 +32,6 @@ _LEARNERS: dict[str, tuple[str, dict[str, Any]]] = {
     "homing-search": ("HomingSearch", _HOMING),
     "homing-tree": ("HomingTree", _HOMING),
 }
-_TABLE_HEADERS = {
-    "summary.csv": b"problem,learner,runs,value,low,high,worst,lifetime_reward,steps,queries,"
-    b"seconds\n",
-    "results.csv": b"problem,learner,seed,value,lifetime_reward,steps,episodes,queries,seconds\n",
-    "curves.csv": b"problem,learner,seed,steps,episodes,queries,reward,lifetime_reward,"
-    b"exploration,value\n",
-}
-_PAGE_BEGINS, _PAGE_ENDS = b'<!doctype html>\n<html lang="en">\n', b"</pre>\n</html>\n"
-_PICTURE_BEGINS = b'<img alt="Learning curves" src="data:image/png;base64,'
-_MOST_READ = 100_000_000
 
 
 def version_1_key(
@@ -58,18 +45,3 @@ def version_1_key(
         identity.update(part.tobytes())
     identity.update(repr(problem.discount if isinstance(problem, Model) else problem).encode())
     return identity.hexdigest()[:16]
-
-
-def version_1_report_files(folder: Path) -> list[str]:
-    names = [
-        name
-        for name, header in _TABLE_HEADERS.items()
-        if head_of(folder / name, len(header)) == header
-    ]
-    page = head_of(folder / "report.html", _MOST_READ)
-    if page.startswith(_PAGE_BEGINS) and page.endswith(_PAGE_ENDS) and _PICTURE_BEGINS in page:
-        names.append("report.html")
-        picture = base64.b64encode(head_of(folder / "curves.png", _MOST_READ))
-        if _PICTURE_BEGINS + picture + b'"' in page:
-            names.append("curves.png")
-    return names

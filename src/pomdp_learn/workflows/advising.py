@@ -113,7 +113,7 @@ def _advice(policy: Policy, model: HiddenModel | None, log: Log, asked: Array) -
         "action": _spelled(policy.actions).take(pa.array(action, mask=action == UNKNOWN)),
         "action_probability": advice["action_chance"].round(4),
     }
-    if not isinstance(policy, BeliefPolicy):
+    if policy.nodes:
         columns["node"] = advice["node"].copy()
     if model is not None and _can_follow(model, log):
         found = states_at(model, log, asked) if len(steps) else (np.zeros(0, int), np.zeros(0))

@@ -64,16 +64,18 @@ def decoded(
     rows = read_rows(source, options)
     check_same_problem(like, rows.log, ~rows.waiting)
 
-    states, chances = np.zeros(len(rows.waiting), int), np.zeros(len(rows.waiting))
+    states, probabilities = np.zeros(len(rows.waiting), int), np.zeros(len(rows.waiting))
     closed = replace(rows.closed(), source_rows=None, skipped_rows=0)
-    states[~rows.waiting], chances[~rows.waiting] = model.decode(closed)
+    states[~rows.waiting], probabilities[~rows.waiting] = model.decode(closed)
     if rows.waiting.any():
         is_open = in_open_episodes(rows.log.steps, rows.waiting)
         log = replace(rows.log, steps=rows.log.steps[is_open])
-        states[rows.waiting], chances[rows.waiting] = states_at(model, log, rows.waiting[is_open])
+        states[rows.waiting], probabilities[rows.waiting] = states_at(
+            model, log, rows.waiting[is_open]
+        )
 
     own, back = own_rows(source, options.wanted), np.argsort(rows.source_rows)
-    own, notes = own.with_columns(state_columns(model.states, states[back], chances[back]))
+    own, notes = own.with_columns(state_columns(model.states, states[back], probabilities[back]))
     warn_of(rows.log, *notes)
     if out is not None:
         own.write(out)

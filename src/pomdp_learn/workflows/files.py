@@ -12,7 +12,7 @@ from pomdp_learn.formats.policy_source import SOURCE_SUFFIXES, write_source
 from pomdp_learn.formats.pomdp_writer import write_pomdp
 from pomdp_learn.formats.solver_policies import alpha_beside
 from pomdp_learn.models.model import Model
-from pomdp_learn.policies.policy import TEXT_WRITERS, BeliefPolicy, Controller, Policy, load_policy
+from pomdp_learn.policies.policy import TEXT_WRITERS, Policy, load_policy
 from pomdp_learn.running.connection import interface_for
 from pomdp_learn.running.environment import Problem, model_of, opened
 
@@ -53,7 +53,7 @@ def save(policy: Policy, path: PathLike, problem: Problem | None = None) -> None
         or .policy, for other solvers. A .pg gets its .alpha beside it.
     problem: the model whose states and numbering the last three formats are to use.
     """
-    if not isinstance(policy, Controller | BeliefPolicy):
+    if not isinstance(policy, Policy):
         raise PomdpError(f"expected a policy to save, such as run.policy, not {policy!r}")
     if check_policy_path(path) in SOLVER_SUFFIXES:
         write_solver_policy(policy, path, _model_for(path, problem))

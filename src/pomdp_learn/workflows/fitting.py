@@ -14,15 +14,16 @@ from pomdp_learn.data.experience import (
     Log,
     episode_numbers,
     episode_starts,
-    no_steps,
 )
 from pomdp_learn.evaluation.by_log import evaluate_on_log
 from pomdp_learn.formats.log_reader import read_log
 from pomdp_learn.formats.observation_columns import with_single_labels
 from pomdp_learn.formats.table import Columns, file_names
 from pomdp_learn.learners.base import Method
+from pomdp_learn.learners.family import Family
+from pomdp_learn.learners.from_log import from_log
 from pomdp_learn.learners.latent.judging import simulators_of
-from pomdp_learn.learners.registry import as_method, settings_of
+from pomdp_learn.learners.registry import as_family, settings_of
 from pomdp_learn.offpolicy.dataset import Dataset
 from pomdp_learn.offpolicy.log_evaluation import LogEvaluation
 from pomdp_learn.policies.advice import with_provenance
@@ -34,7 +35,7 @@ from pomdp_learn.workflows.session import one_blas_thread
 
 def fit(
     log: Any,
-    learner: Method | str | None = None,
+    learner: Method | Family | str | None = None,
     *,
     columns: Columns | None = None,
     continuing: bool = False,
@@ -64,56 +65,52 @@ def fit(
     out: a folder for the results.
     overwrite: whether to replace a run that is already there.
     """
-    method = as_method(learner)
-    method.check(continuing, log=True)
+    family = as_family(learner, continuing)
     check_number("holdout", holdout, 0, 0.9)
-    whole = read_log(
-        log, columns=columns, continuing=continuing, label_case=label_case, one_step=one_step
-    )
-    whole = whole if method.takes_rows else with_single_labels(whole, method.name)
-    episodes = len(episode_starts(whole.steps))
-    if episodes == 1 and not (continuing or one_step):
-        raise PomdpError(
-            "the log is one unbroken stream: give --continuing (in Python, continuing=True), "
-            "name the column that holds the episode with --column episode=NAME, or give "
-            "--one-step (one_step=True) if each row is a decision of its own"
-            + "".join(f". Note: {note}" for note in whole.notes)
-        )
-    data, notes = dataset_of(whole, complete, discount=discount, continuing=continuing, seed=seed)
+    reading: dict[str, Any] = {"columns": columns, "label_case": label_case, "one_step": one_step}
+    whole = read_log(log, continuing=continuing, **reading)
+    whole = whole if family.takes_rows else with_single_labels(whole, family.name)
+    if not (continuing or one_step):
+        _check_has_episodes(whole)
+    aim = {"discount": discount, "continuing": continuing}
+    data, notes = dataset_of(whole, complete, seed=seed, **aim)
     with ExitStack() as stack:
         stack.enter_context(one_blas_thread())
         folder = None if out is None else stack.enter_context(RunFolder.for_new_run(out, overwrite))
-        reading = {"columns": columns, "label_case": label_case, "one_step": one_step}
-        run = _fitted(method, data, whole, holdout)
+        run = _fitted(family, data, whole, holdout)
         run.hidden_model = run.hidden_model and replace(run.hidden_model, reading=reading)
         run.warnings = *notes, *run.warnings
         if folder:
-            source = file_names(log)
-            asked = {"log": source, "columns": columns, "holdout": holdout, "seed": seed}
-            asked["complete"] = complete
-            folder.begin(
-                asked | {"discount": discount, "continuing": continuing} | settings_of(method)
-            )
+            asked = {"log": file_names(log), "columns": columns, "holdout": holdout, "seed": seed}
+            folder.begin(asked | {"complete": complete} | aim | settings_of(family))
             folder.finish(run)
     return run
 
 
-def _fitted(method: Method, data: Dataset, log: Log, holdout: float) -> Run:
-    kept_back = _kept_back(data, holdout) if holdout else np.zeros(0, bool)
-    learner, own = method.learner(data.task), data.only(~kept_back) if kept_back.any() else data
-    learner.take_log(own.steps, own.seen, own.group)
-    episodes = len(episode_starts(log.steps))
-    run = Run(
-        **vars(learner.conclude(no_steps(), own.seen)), steps=len(log.steps), episodes=episodes
-    )
-    assert run.held_out
-    optimism = run.held_out.optimism
+def _check_has_episodes(log: Log) -> None:
+    if len(episode_starts(log.steps)) == 1:
+        raise PomdpError(
+            "the log is one unbroken stream: give --continuing (in Python, continuing=True), "
+            "name the column that holds the episode with --column episode=NAME, or give "
+            "--one-step (one_step=True) if each row is a decision of its own"
+            + "".join(f". Note: {note}" for note in log.notes)
+        )
+
+
+def _fitted(family: Family, data: Dataset, log: Log, holdout: float) -> Run:
+    own, kept_back = data, _kept_back(data, holdout) if holdout else np.zeros(0, bool)
     if kept_back.any():
-        found = evaluate_on_log([run.policy], data.only(kept_back), simulators_of)
+        part = data.only(~kept_back)
+        own = Dataset.of(part.steps, part.seen, part.task, part.group)
+    conclusion, episodes = from_log(own, [family]), len(episode_starts(log.steps))
+    run = Run(**vars(conclusion), steps=len(log.steps), episodes=episodes)
+    assert run.held_out
+    run.policy = with_provenance(run.policy, replace(log, steps=own.steps), run.held_out.optimism)
+    if kept_back.any():
+        found = evaluate_on_log([conclusion.policy], data.only(kept_back), simulators_of)
         assert isinstance(found, LogEvaluation)
         others = (note for note in run.warnings if note not in run.held_out.warnings)
         run.held_out, run.estimate, run.warnings = found, found.estimate, (*others, *found.warnings)
-    run.policy = with_provenance(run.policy, replace(log, steps=own.steps), optimism)
     return run
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pomdp_learn.core import archive
-from pomdp_learn.core.archive import PathLike
+from pomdp_learn.core.archive import PathLike, saved_as
 from pomdp_learn.core.errors import PomdpError, PomdpWarning, explained
 from pomdp_learn.formats.pomdp_writer import write_pomdp
 from pomdp_learn.formats.spreadsheets import write_csv
@@ -18,7 +18,6 @@ from pomdp_learn.report.findings import Findings
 from pomdp_learn.report.page import failure_page, run_page
 from pomdp_learn.workflows.curve import COLUMNS
 from pomdp_learn.workflows.output_folder import OutputFolder, is_taken
-from pomdp_learn.workflows.recognition import saved_as, version_1_run_files
 from pomdp_learn.workflows.run import Run
 
 CHECKPOINT, SNAPSHOT = "checkpoint.npz", "live.npz"
@@ -47,6 +46,8 @@ class RunFolder(OutputFolder):
         if not cls.can_resume(path):
             raise PomdpError(f"{path} holds no {CHECKPOINT} to resume from")
         folder = cls(path)
+        if saved_as(folder.path / POLICY) == ("policy", 1):  # that release kept no record
+            folder.claim(POLICY)
         folder.replacing = (folder.staging / CHECKPOINT).is_file()
         return folder
 
@@ -147,9 +148,6 @@ class RunFolder(OutputFolder):
             raise PomdpError(
                 f"this run reads {source}, which it would replace: choose another folder"
             )
-
-    def _recognised_files(self) -> list[str]:
-        return version_1_run_files(self.path)
 
     def _stage_json(self, name: str, content: Any) -> None:
         archive.write_text(self.staging / name, json.dumps(content, indent=2, default=repr) + "\n")

@@ -93,17 +93,17 @@ def states_at(model: HiddenModel, log: Log, asked: Array) -> tuple[Array, Array]
     steps["next_observation"][(steps["next_observation"] == UNKNOWN) & ~asked] = never_met
     beliefs = model.beliefs(steps)[np.flatnonzero(asked)]
     states = likeliest(beliefs)
-    chances = beliefs[np.arange(len(states)), states]
-    return np.where(np.isin(episode[asked], episode[strange]), UNKNOWN, states), chances
+    probabilities = beliefs[np.arange(len(states)), states]
+    return np.where(np.isin(episode[asked], episode[strange]), UNKNOWN, states), probabilities
 
 
-def state_columns(names: tuple[str, ...], states: Array, chances: Array) -> dict[str, Any]:
+def state_columns(names: tuple[str, ...], states: Array, probabilities: Array) -> dict[str, Any]:
     import pyarrow as pa
 
     unknown = states == UNKNOWN
     return {
         "state": pa.array(names).take(pa.array(states, mask=unknown)),
-        "state_probability": pa.array(chances.astype(float).round(4), mask=unknown),
+        "state_probability": pa.array(probabilities.astype(float).round(4), mask=unknown),
     }
 
 

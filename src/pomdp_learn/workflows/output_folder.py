@@ -6,7 +6,6 @@ import json
 import re
 import shutil
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
@@ -20,7 +19,7 @@ from pomdp_learn.core.errors import PomdpError, PomdpWarning
 _LOCK, _PRIVATE = ".lock", ".pomdp-learn"
 
 
-class OutputFolder(ABC):
+class OutputFolder:
     """Files are written to `staging`, and `publish` moves them in once all are on disk.
 
     A record lists the digest of each published file. One that is not listed, or has been edited
@@ -70,7 +69,7 @@ class OutputFolder(ABC):
     def own_files(self) -> dict[str, str]:
         """The digests, by name, of the published files that are still as they were written."""
         if not self._record.exists():
-            return {name: _digest(self.path / name) for name in self._recognised_files()}
+            return {}
         try:
             listed = json.loads(self._record.read_bytes())
             found = {
@@ -81,6 +80,12 @@ class OutputFolder(ABC):
             return {name: digest for name, digest in found.items() if digest in listed[name]}
         except (ValueError, TypeError):
             raise PomdpError(f"{self._record} is damaged: delete it to go on") from None
+
+    def claim(self, name: str) -> None:
+        """Begin the record with this file, if there is none."""
+        if not self._record.exists():
+            self._record.parent.mkdir(exist_ok=True)
+            archive.write_text(self._record, json.dumps({name: [_digest(self.path / name)]}))
 
     def clear_staging(self) -> None:
         if self.staging.exists():
@@ -112,10 +117,6 @@ class OutputFolder(ABC):
                 warnings.warn(message, PomdpWarning, stacklevel=2)
         return targets
 
-    @abstractmethod
-    def _recognised_files(self) -> list[str]:
-        """Our files in a folder from release 0.1.0, which kept no record."""
-
     def _place_for(self, name: str, own: dict[str, str]) -> Path:
         wanted = self.path / name
         spares = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
@@ -129,14 +130,6 @@ def is_taken(path: Path) -> bool:
 
 def is_plain_file(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
-
-
-def head_of(path: Path, size: int) -> bytes:
-    """A plain file's first bytes, and none for anything else."""
-    if not is_plain_file(path):
-        return b""
-    with path.open("rb") as file:
-        return file.read(size)
 
 
 def _digest(path: Path) -> str:

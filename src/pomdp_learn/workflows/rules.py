@@ -149,7 +149,7 @@ class Stage(NamedTuple):
         )
 
     def _choice(self, choice: Any) -> Any:
-        """An action, or actions with chances, by name."""
+        """An action, or actions with probabilities, by name."""
         if isinstance(choice, Mapping):
             numbers = (x.item() if isinstance(x, np.generic) else x for x in choice.values())
             return dict(zip(map(self._choice, choice), numbers, strict=True))

@@ -11,7 +11,7 @@ from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.learners.base import Conclusion, Experience
 from pomdp_learn.models.model import Model
 from pomdp_learn.offpolicy.log_evaluation import LogEvaluation
-from pomdp_learn.policies.policy import Controller, Policy
+from pomdp_learn.policies.policy import Policy
 from pomdp_learn.report.evidence import Evidence
 from pomdp_learn.report.explanation import Explanation
 from pomdp_learn.report.findings import Findings
@@ -128,7 +128,7 @@ class Run:
             "episodes": self.episodes,
             "queries": self.queries,
             "lifetime_reward": self.lifetime_reward,
-            "nodes": self.policy.nodes if isinstance(self.policy, Controller) else None,
+            "nodes": self.policy.nodes,
             "estimate": summary_of(self.estimate),
             "memoryless": summary_of(self.memoryless),
             "random": summary_of(self.random),

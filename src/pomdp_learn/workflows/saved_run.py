@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pomdp_learn.core import archive
-from pomdp_learn.core.archive import PathLike
+from pomdp_learn.core.archive import PathLike, saved_as
 from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.inference import selection  # noqa: F401  (it defines each kind of saved model)
 from pomdp_learn.inference.hidden_model import HiddenModel
@@ -20,7 +20,6 @@ from pomdp_learn.report.page import run_fragment
 from pomdp_learn.running.environment import Problem
 from pomdp_learn.workflows import files
 from pomdp_learn.workflows.folder import FINDINGS, HIDDEN_MODEL, POLICY, RESULT
-from pomdp_learn.workflows.recognition import saved_as
 
 _MOST_RESULT_BYTES = 10_000_000
 

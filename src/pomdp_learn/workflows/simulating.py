@@ -64,7 +64,7 @@ def _logged(env: Env, rule: Policy | OwnRule, steps: int, explore: float, seed: 
     logged["truncated"][-1] = not logged["terminated"][-1]
     if oracle:
         oracle.warn_if_blind()
-        logged["probability"] = oracle.chances if oracle.repeats_itself() else np.nan
+        logged["probability"] = oracle.probabilities if oracle.repeats_itself() else np.nan
         logged["asked"] = logged["explored"] = False
     masks, observed = runner.met.masks.rows, connection.observed
     shown = observed if isinstance(observed, Alphabet) else runner.met.table()

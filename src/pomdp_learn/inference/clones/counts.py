@@ -145,9 +145,9 @@ class Clones:
         """The log chance of these counts with the parameters integrated out.
 
         A step is an event, then an observation, then one of its clones. The first two are drawn
-        as they would be if the observation were the state, and each clone's own chances have a
-        Dirichlet prior about those. The clone is free where the history settles it, and cheap where
-        a step changes nothing.
+        as they would be if the observation were the state, and each clone's own probabilities have
+        a Dirichlet prior about those. The clone is free where the history settles it, and cheap
+        where a step changes nothing.
         """
         tick()
         seen, after = self.shows[self.source], self.shows[self.target]

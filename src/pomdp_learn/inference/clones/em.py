@@ -9,7 +9,7 @@ from scipy.special import gammaln, xlogy
 from pomdp_learn.core.arrays import Array, grouped, spans
 from pomdp_learn.core.pacing import tick
 from pomdp_learn.inference.clones.counts import Clones
-from pomdp_learn.inference.clones.messages import Arcs, Chances, Gathered, Workspace, expect
+from pomdp_learn.inference.clones.messages import Arcs, Gathered, Probabilities, Workspace, expect
 from pomdp_learn.inference.em import LEAST_BATCH, OCCAM_WEIGHT, STEPWISE_RATE
 from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.sequences import OPENING, CodedSteps, Sequences
@@ -25,7 +25,7 @@ _NONE = np.zeros(0)
 class Estimator:
     """A model laid out for the kernel, on `coded` steps that show the observations `shown`.
 
-    With n the counts, p the chances if the observation were the state, and k = PRIOR:
+    With n the counts, p the probabilities if the observation were the state, and k = PRIOR:
 
         P(event | s, action) = (n(s, event) + k p(event)) / (n(s, action) + k)
         P(s' | s, event) = (n(s, event, s') + k p(observation) spread(s')) / (n(s, event) + k)
@@ -85,7 +85,7 @@ class Estimator:
         self._block = grouped(shows)[0]
         self._widest = int(np.bincount(self._block).max())
 
-    def chances(self) -> Chances:
+    def probabilities(self) -> Probabilities:
         rows = np.bincount(self._row, self.count, len(self._offsets) - 1)
         by_action, by_event, going_on = (np.bincount(group, rows)[group] for group in self._groups)
         scale = (by_event + self._priors[0]) / (by_action + PRIOR) / (going_on + PRIOR)
@@ -93,7 +93,7 @@ class Estimator:
         spread = occupancy / np.bincount(self._block, occupancy)[self._block]
         chance, floor = self.count * scale[self._row], scale * self._priors[1]
         whole = chance + floor[self._row] * spread[self._target]
-        return Chances(self._offsets, self._clone, chance, whole, floor, spread)
+        return Probabilities(self._offsets, self._clone, chance, whole, floor, spread)
 
     @property
     def longest_piece(self) -> int:
@@ -112,7 +112,7 @@ class Estimator:
             "loss_row": np.zeros(0, np.int64),
         }
         out, longest = Gathered(**blank | wanted), int(np.diff(pieces).max())
-        model = self.chances()
+        model = self.probabilities()
         sizes = len(model.spread) + longest * self._widest, longest, self._widest, self._widest
         work, steps = Workspace(*map(np.empty, sizes)), (self._coded.weight, self._coded.residual)
         negligible = min(negligible, 1 / (2 * self._widest))
@@ -121,8 +121,8 @@ class Estimator:
         return found, out, work.beliefs[len(model.spread) :]
 
     def beliefs(self, pieces: Array, smooth: bool, least: float) -> tuple[sparse.csr_array, float]:
-        """[coded step, state] after each step, without chances of at most `least`, and the log
-        likelihood."""
+        """[coded step, state] after each step, without probabilities of at most `least`, and the
+        log likelihood."""
         parts, likelihood = [], 0.0
         for piece in pieces:
             found, _, beliefs = self.gather(
@@ -145,7 +145,7 @@ class Estimator:
         )
 
     def complete_likelihood(self, counts: Array) -> float:
-        return float(xlogy(counts, self.chances().whole).sum())
+        return float(xlogy(counts, self.probabilities().whole).sum())
 
 
 def arcs_of(event: Array, shown: Array) -> tuple[Array, Array]:

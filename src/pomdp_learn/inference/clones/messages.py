@@ -26,7 +26,7 @@ class Arcs(NamedTuple):
     row: Array
 
 
-class Chances(NamedTuple):
+class Probabilities(NamedTuple):
     """Row r, for an arc and a clone i, has the entries from `offsets[r]` to `offsets[r + 1]`.
 
         P(arc, clone j | i, action) = chance[entry] + floor[r] spread[state j]
@@ -71,7 +71,7 @@ class Workspace(NamedTuple):
 @kernel
 def expect(
     arcs: Arcs,
-    model: Chances,
+    model: Probabilities,
     arc: Array,
     weight: Array,
     residual: Array,
@@ -104,7 +104,13 @@ def _before(arcs: Arcs, arc: int, is_first: bool, at: int) -> int:
 
 @subkernel
 def _forward(
-    arcs: Arcs, model: Chances, arc: Array, begin: int, end: int, negligible: float, work: Workspace
+    arcs: Arcs,
+    model: Probabilities,
+    arc: Array,
+    begin: int,
+    end: int,
+    negligible: float,
+    work: Workspace,
 ) -> tuple[float, int]:
     likelihood, product, at = 0.0, 1.0, len(model.spread)
     for step in range(begin, end):
@@ -137,7 +143,7 @@ def _forward(
 @subkernel
 def _backward(
     arcs: Arcs,
-    model: Chances,
+    model: Probabilities,
     arc: Array,
     weight: Array,
     residual: Array,

@@ -30,7 +30,7 @@ _MOST_ASSURANCE = 100
 @storable("cloned-model")
 @dataclass(frozen=True, eq=False, repr=False)
 class ClonedModel(HiddenModel):
-    """Its chances are the shares of its `counts`, whose state s + 1 is its own state s."""
+    """Its probabilities are the shares of its `counts`, whose state s + 1 is its own state s."""
 
     counts: Clones
 

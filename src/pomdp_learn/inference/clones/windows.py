@@ -77,8 +77,9 @@ def _telling(seen: Array, shown: Array, event: Array, data: Sequences) -> Contex
 
 
 def _gains(every: Contexts, leaf: Array, condition: Array, outcome: Array) -> tuple[Array, Array]:
-    """[context]: what chances of its own add to the log chance of each step's `outcome`, given its
-    `condition`: on all the steps that match it, and on those that match nothing longer."""
+    """[context]: what probabilities of its own add to the log chance of each step's `outcome`,
+    given its `condition`: on all the steps that match it, and on those that match nothing
+    longer."""
     whole, rest = np.zeros((2, len(every)))
     if not len(leaf):
         return whole, rest
@@ -110,7 +111,7 @@ def _gains(every: Contexts, leaf: Array, condition: Array, outcome: Array) -> tu
 
 
 def _pruned(every: Contexts, whole: Array, rest: Array) -> tuple[float, Array]:
-    """The best tree's gain, and which contexts it has. Short contexts keep the shared chances."""
+    """The best tree's gain, and which contexts it has. Short ones keep the shared estimate."""
     whole, deeper = np.where(every.length > 1, whole, np.maximum(whole, 0)), rest.copy()
     levels, is_split = list(every.levels()), np.zeros(len(every), bool)
     for level in reversed(levels):

@@ -32,7 +32,7 @@ class Cuts:
     def sharpen(self, sample: Sample, task: Task, other_cells: int) -> None:
         """Cut where the best action changes, and where the risk does.
 
-        In a log, no later cut may leave too few tries of a bin's best action to vouch for it, once
+        In a log, no later cut may leave too few tries of a bin's best action to support it, once
         they are shared among the other axes' `other_cells`.
         """
         changes, best = decisions(sample, self._axis, 1.0 if task.continuing else task.discount)

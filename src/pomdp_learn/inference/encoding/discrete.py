@@ -75,7 +75,7 @@ class Discrete:
         return not known.gain(levels, len(self.columns))
 
     def relevant(self, screen: Screen, kept: list[int]) -> list[int]:
-        """Add to `kept` what predicts outcomes, a logger's actions, or kept columns' future."""
+        """Add to `kept` what predicts outcomes, logged actions, or kept columns' future."""
         sample = self._sample
         targets = np.c_[sample.targets, standardised(sample.choices)]
         chosen = screen.select(targets)

@@ -10,7 +10,7 @@ from pomdp_learn.policies.features import Groups
 
 MOST_GROUPS = 64
 _LEAST_STEPS = 25  # of a label that is not rare
-_LOGGER_WEIGHT = 3  # of its choices, beside a target
+_BEHAVIOUR_WEIGHT = 3  # of its choices, beside a target
 
 
 def merged(sample: Sample, feature: Groups, count: int, context: Array) -> Groups:
@@ -23,7 +23,7 @@ def merged(sample: Sample, feature: Groups, count: int, context: Array) -> Group
     # Rare labels share a group: their means are mostly luck, which grouping would then reward.
     rank = np.argsort(np.argsort(-sizes, kind="stable"))
     groups = numbered(np.where((sizes >= _LEAST_STEPS) & (rank < MOST_GROUPS), rank, -1))
-    targets = np.c_[sample.targets, _LOGGER_WEIGHT * standardised(sample.choices)]
+    targets = np.c_[sample.targets, _BEHAVIOUR_WEIGHT * standardised(sample.choices)]
     amounts = np.c_[np.ones(len(sample)), within(targets, context)][known]
     rows, width = groups.max() + 1, context.max() + 1
     slots = groups[labels[known]] * width + context[known]

@@ -24,7 +24,7 @@ from pomdp_learn.policies.task import Task
 _LEAST_STEPS = 8
 _MOST_AXES = 6
 _GRID = 3  # up to this many steered columns take the place of their sums
-_LOGGER_CUTS = 6
+_BEHAVIOUR_CUTS = 6
 _IDLE_WEIGHT = 0.1  # of a steered column that predicts no target
 
 
@@ -195,7 +195,7 @@ def _still_telling(sample: Sample, axes: list[Axis], earlier: Sequence[Feature])
 
 
 def _acted_on(sample: Sample, screen: Screen, axes: list[Axis]) -> list[Axis]:
-    """Cut `axes` where the logger's action changes, and return any others that it acted on."""
+    """Cut `axes` where the logged action changes, and return any others that it depends on."""
     choices = standardised(sample.choices)
     if not choices.size:
         return []
@@ -208,7 +208,7 @@ def _acted_on(sample: Sample, screen: Screen, axes: list[Axis]) -> list[Axis]:
         if column in linear or known.gain(axis.levels(8), len(sample.varying)):
             spare.append(axis)
     spare = list({a.key: a for a in spare if not a.is_among(axes)}.values())
-    found = split(axes, spare, sample.choices, logged, _LOGGER_CUTS, len(sample.varying))
+    found = split(axes, spare, sample.choices, logged, _BEHAVIOUR_CUTS, len(sample.varying))
     for axis in found:
         axis.weight = float(not axis.ordered)
     return found

@@ -136,7 +136,7 @@ class Sample:
 
     @cached_property
     def choices(self) -> Array:
-        """[step, action]: the logger's actions less their means, and 0 at other steps."""
+        """[step, action]: the behaviour policy's actions less their means, and 0 at other steps."""
         return within(self.taken, self.logged.astype(int)) * self.logged[:, None]
 
     def by_action(self, amounts: Array) -> Array:

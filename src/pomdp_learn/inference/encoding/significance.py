@@ -102,9 +102,9 @@ class Cells(NamedTuple):
         expected = share * (1 - share) * self.energy[parent]
         gains = ((squares - expected) / sizes[:, None]).sum(axis=0) / len(keys)
         level, found = FALSE_ALARMS / (tests * max(len(gains), 1)), squares.sum(axis=0)
-        chances = _tail(found, expected.sum(axis=0), 4 * (expected**2).sum(axis=0))
-        hopeful = np.flatnonzero((chances < level) & (gains > max(least, 1e-9)))
-        for target in hopeful[np.argsort(chances[hopeful])][:2]:
+        probabilities = _tail(found, expected.sum(axis=0), 4 * (expected**2).sum(axis=0))
+        hopeful = np.flatnonzero((probabilities < level) & (gains > max(least, 1e-9)))
+        for target in hopeful[np.argsort(probabilities[hopeful])][:2]:
             flipped, lost = _flipped(self.errors[:, target], levels)
             sums = totals_by(fine, flipped) - share * totals_by(self.cells, flipped)[parent]
             draws = (sums**2).sum(axis=0) / (1 - lost)

@@ -1,4 +1,4 @@
-"""Thresholds at which something changes: the logger's action, the risk, or the best action."""
+"""Thresholds at which something changes: the logged action, the risk, or the best action."""
 
 import numpy as np
 

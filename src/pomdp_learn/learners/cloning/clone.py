@@ -48,7 +48,7 @@ class BehaviourClone:
         best = max(fits, key=lambda fit: fit.evidence - SUPPORT * (len(fit.contexts.edges) > 0))
         if task.masks is not None:
             best = replace(best, choices=_before_masks(best, steps, task.masks))
-        fitted = best._chances(steps)
+        fitted = best._probabilities(steps)
         if np.allclose(fitted, 1) or np.allclose(fitted, steps["probability"], rtol=1 / SUPPORT):
             return best
         # Without the actions, the same steps fill contexts of many more observations.
@@ -87,8 +87,10 @@ class BehaviourClone:
     @cached_property
     def permitted(self) -> Array:
         """[context, action]: those that are supported, or that were the usual ones there."""
-        chances = self.choices * ((self.counts > 0) | ~self.counts.any(axis=1, keepdims=True))
-        return (self.counts >= SUPPORT) | (2 * chances >= chances.max(axis=1, keepdims=True))
+        probabilities = self.choices * ((self.counts > 0) | ~self.counts.any(axis=1, keepdims=True))
+        return (self.counts >= SUPPORT) | (
+            2 * probabilities >= probabilities.max(axis=1, keepdims=True)
+        )
 
     @cached_property
     def guard(self) -> Controller:
@@ -98,7 +100,7 @@ class BehaviourClone:
         )
         return controller_of(self.contexts, _shares(1.0 * self.permitted), self.arcs, self.task)
 
-    def _chances(self, steps: Array) -> Array:
+    def _probabilities(self, steps: Array) -> Array:
         """[step]: the chance of the action taken, by its context."""
         masks, at = self.task.masks, self.contexts.locate(steps)
         if masks is None:
@@ -118,8 +120,8 @@ def _fitted(steps: Array, task: Task, edges: Array, with_actions: bool = True) -
         steps, least_count(steps, arcs, SUPPORT // 4), _LONGEST, edges, with_actions
     )
     totals = every.totals(every.action_counts(steps, actions))
-    # A context is distinct if its own chances explain its actions so much better than those of
-    # its longest distinct suffix that chance would not, among all the contexts of its length.
+    # A context is distinct if its own probabilities explain its actions so much better than those
+    # of its longest distinct suffix that chance would not, among all the contexts of its length.
     source, evidence = np.zeros(len(every), np.int64), 0.0
     for level in every.levels():
         inherited = source[every.suffix[level]]
@@ -155,19 +157,19 @@ def _fitted(steps: Array, task: Task, edges: Array, with_actions: bool = True) -
 
 
 def _before_masks(clone: BehaviourClone, steps: Array, masks: Array) -> Array:
-    """[context, action]: the chances that give the clone's own, once each step's mask has cut
+    """[context, action]: the probabilities that give the clone's own, once each step's mask has cut
     them down. They come from iterative proportional fitting, once for contexts that are alike."""
     shared, kind = np.unique(clone.choices, axis=0, return_inverse=True)
-    at, chances = kind.ravel()[clone.contexts.locate(steps)], shared
+    at, probabilities = kind.ravel()[clone.contexts.locate(steps)], shared
     which, first = grouped(at, steps["mask"])
     at, allowed, sizes = at[first], masks[steps["mask"][first]], np.bincount(which)
-    totals = sparse.csr_array((sizes, (at, np.arange(len(at)))), (len(chances), len(at)))
+    totals = sparse.csr_array((sizes, (at, np.arange(len(at)))), (len(probabilities), len(at)))
     wanted = shared * (totals @ allowed > 0)
     wanted *= totals.sum(axis=1)[:, None] / (wanted.sum(axis=1, keepdims=True) + 1e-300)
     for _ in range(_FITTING_ROUNDS):
-        expected = totals @ _shares((chances[at] + 1e-12) * allowed)
-        chances = _shares(chances * (wanted + 1e-9) / (expected + 1e-9))
-    return chances[kind.ravel()]
+        expected = totals @ _shares((probabilities[at] + 1e-12) * allowed)
+        probabilities = _shares(probabilities * (wanted + 1e-9) / (expected + 1e-9))
+    return probabilities[kind.ravel()]
 
 
 def _shares(counts: Array) -> Array:

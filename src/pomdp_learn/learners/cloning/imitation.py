@@ -48,39 +48,41 @@ def by_hidden_states(steps: Array, task: Task, edges: Array) -> Imitation | None
     if counts.states == 1:
         return None
     model, coding = DenseModel(counts, task), counts.coding
-    chances, seen_often = np.zeros((2, len(symbols), counts.states, actions, counts.states))
+    probabilities, seen_often = np.zeros((2, len(symbols), counts.states, actions, counts.states))
     cells = coding.action[OPENING + 1 :], slice(None), coding.reward[OPENING + 1 :].astype(int)
-    chances[cells], seen_often[cells] = (
+    probabilities[cells], seen_often[cells] = (
         model.transitions,
         counts.transitions[OPENING + 1 :] > PRIOR,
     )
-    chances *= np.where(seen_often.any(axis=(2, 3), keepdims=True), seen_often, 1)
-    chances /= chances.sum(axis=(2, 3), keepdims=True)
+    probabilities *= np.where(seen_often.any(axis=(2, 3), keepdims=True), seen_often, 1)
+    probabilities /= probabilities.sum(axis=(2, 3), keepdims=True)
     # No state follows an action that always ends the episode, so one node will do for it.
     final = np.bincount(steps["action"], ~steps["terminated"], actions) == 0
-    chances[:, :, final] = chances[:, :, final].sum(axis=3, keepdims=True) * np.eye(
+    probabilities[:, :, final] = probabilities[:, :, final].sum(axis=3, keepdims=True) * np.eye(
         1, counts.states
     )
     initial = model.initial * (model.initial * counts.states > PRIOR)
-    copies = (_controller(task, edges, symbols, initial, chances, usual) for usual in (False, True))
+    copies = (
+        _controller(task, edges, symbols, initial, probabilities, usual) for usual in (False, True)
+    )
     evidence = counts.evidence * whole / len(steps)
     return Imitation(next(copies), next(copies), evidence)
 
 
 def _controller(
-    task: Task, edges: Array, symbols: Array, initial: Array, chances: Array, usual: bool
+    task: Task, edges: Array, symbols: Array, initial: Array, probabilities: Array, usual: bool
 ) -> Controller:
     """A node for each (state, action). With `usual`, only the likeliest choices are kept.
 
-    `chances[i, state, action, next state]` is what is done on seeing `symbols[i]`, and
+    `probabilities[i, state, action, next state]` is what is done on seeing `symbols[i]`, and
     `initial` is [state].
     """
-    _, states, actions, _ = chances.shape
+    _, states, actions, _ = probabilities.shape
     observation, reward_class = unpack(symbols, len(edges) + 1)
-    opening = np.einsum("z,izat->iat", initial, chances)[:, None]
+    opening = np.einsum("z,izat->iat", initial, probabilities)[:, None]
     opening = np.where((reward_class == 0)[:, None, None, None], opening, 0)
     # The start is one more state. Nodes are numbered action * states + state.
-    table = np.concatenate([chances, opening], axis=1)
+    table = np.concatenate([probabilities, opening], axis=1)
     if usual:
         table = (
             table * (np.arange(actions) == table.sum(axis=3).argmax(axis=2)[..., None])[..., None]

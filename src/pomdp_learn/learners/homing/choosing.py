@@ -24,7 +24,7 @@ class ByInduction:
         return tree.policy_of(horizon, scores.argmax(axis=1), rule)
 
     def exploration_policy(self, tree: CountedTree, horizon: int, eliminate: bool) -> Array:
-        """[history, action] chances, even among the actions that may yet be best there.
+        """[history, action] probabilities, even among the actions that may yet be best there.
 
         With `eliminate`, an action goes once Q + 3 error < max (Q - 3 error).
         """
@@ -71,7 +71,7 @@ class ByEnumeration:
         return tree.policy_of(horizon, _choice_counts(tree, best).argmax(axis=1), rule)
 
     def exploration_policy(self, tree: CountedTree, horizon: int, eliminate: bool) -> Array:
-        """[history, action] chances that amount to running a random one of the policies left."""
+        """[history, action] probabilities that amount to running a random policy of those left."""
         policies, means, errors = _policies(tree, horizon)
         if eliminate and not _undersampled(tree, horizon).any():
             policies = policies[
@@ -95,9 +95,9 @@ class ByEnumeration:
         return math.log2(horizon**2)
 
 
-def pairs_to_measure(tree: CountedTree, chances: Array, horizon: int) -> int:
-    """How many (history, action) pairs exploring by `chances` still has to measure."""
-    return int(np.count_nonzero(chances[reachable(tree.histories, chances, horizon)]))
+def pairs_to_measure(tree: CountedTree, probabilities: Array, horizon: int) -> int:
+    """How many (history, action) pairs exploring by `probabilities` still has to measure."""
+    return int(np.count_nonzero(probabilities[reachable(tree.histories, probabilities, horizon)]))
 
 
 def _undersampled(tree: CountedTree, horizon: int) -> Array:
@@ -148,7 +148,7 @@ def _policies(tree: CountedTree, horizon: int) -> tuple[Array, Array, Array]:
     """
     _check_policy_count(tree, horizon)
     children, actions = _children(tree, horizon), tree.counts.shape[1]
-    rewards, chances, counts = (
+    rewards, probabilities, counts = (
         tree.mean_rewards(),
         tree.branch_probabilities(horizon),
         np.maximum(tree.counts, 1),
@@ -165,9 +165,9 @@ def _policies(tree: CountedTree, horizon: int) -> tuple[Array, Array, Array]:
                 below, below_mean, below_variance = listing(child)
                 left, right = np.divmod(np.arange(len(cells) * len(below)), len(below))
                 cells = np.hstack([cells[left], below[right]])
-                mean = mean[left] + chances[child] * below_mean[right]
-                square = square[left] + chances[child] * below_mean[right] ** 2
-                variance = variance[left] + chances[child] ** 2 * below_variance[right]
+                mean = mean[left] + probabilities[child] * below_mean[right]
+                square = square[left] + probabilities[child] * below_mean[right] ** 2
+                variance = variance[left] + probabilities[child] ** 2 * below_variance[right]
             variance = variance + (square - mean**2).clip(0) / counts[history, action]
             options.append((cells, rewards[history, action] + mean, variance))
         width = max(cells.shape[1] for cells, *_ in options)

@@ -49,7 +49,7 @@ class Homing(NamedTuple):
     def moves(
         self, edges: Array, first: int, roots: Array
     ) -> tuple[list[tuple[Any, Any, Any, Any]], Array, tuple[Array, Array]]:
-        """The moves and choices of its nodes, and the nodes to enter with their chances.
+        """The moves and choices of its nodes, and the nodes to enter with their probabilities.
 
         A node is (real steps left, node of the strategy), and they are numbered from `first`. One
         of the `roots`, at random, follows the last step. Symbols class rewards at `edges`.
@@ -64,7 +64,7 @@ class Homing(NamedTuple):
         limits.check_limit("homing nodes", longest * own.nodes, limits.NODES)
         starting = slice(moves.offsets[-2], None)
         usual = moves.symbol[starting] == moves.symbol[starting][0]
-        start, start_chances = moves.target[starting][usual], moves.weight[starting][usual]
+        start, start_probabilities = moves.target[starting][usual], moves.weight[starting][usual]
 
         # The strategy's moves, with each of its reward classes divided into the cycle's.
         inner = moves.row < moves.start_row
@@ -87,14 +87,14 @@ class Homing(NamedTuple):
                 groups.append((here * actions + every_row[:, None], OTHER, roots, evenly))
             elif not strategy.stay and (left - 1) % homing_time == 0:
                 groups.append(
-                    (here * actions + every_row[:, None], OTHER, below + start, start_chances)
+                    (here * actions + every_row[:, None], OTHER, below + start, start_probabilities)
                 )
             else:
                 groups.append((here * actions + row, symbol, below + target, weight))
                 groups.append((here * actions + stays, OTHER, below + stays // actions, 1.0))
         choices = np.tile(own.choices, (longest, 1))
         if not strategy.stay:
-            return groups, choices, (first + (longest - 1) * own.nodes + start, start_chances)
+            return groups, choices, (first + (longest - 1) * own.nodes + start, start_probabilities)
         # The walk's length is drawn after its first step, so that each leaf needs only two edges.
         opening = first + longest
         after = np.r_[roots, first + np.arange(longest - 1)]

@@ -32,12 +32,12 @@ _MOST_NODES = 300
 
 @dataclass(frozen=True)
 class FoldedTree:
-    """For each of the `contexts`, `chances[context, arc]` of what follows each arc's action, and
-    `rewards[context, action]` less their standard error. See `Plan` for `arcs`."""
+    """For each of the `contexts`, `probabilities[context, arc]` of what follows each arc's action,
+    and `rewards[context, action]` less their standard error. See `Plan` for `arcs`."""
 
     contexts: Contexts
     arcs: Array
-    chances: Array
+    probabilities: Array
     rewards: Array
 
     @classmethod
@@ -66,16 +66,16 @@ class FoldedTree:
             means[level] = (sums[level] + _PRIOR * means[contexts.suffix[level]]) / (
                 sizes[level] + _PRIOR
             )
-        chances, rewards, squares = np.split(means, [width, width + actions], axis=1)
+        probabilities, rewards, squares = np.split(means, [width, width + actions], axis=1)
         errors = np.sqrt(np.maximum(squares - rewards**2, 0) / (visits + _PRIOR))
         return cls(
-            contexts, arcs, chances, np.where(visits[ROOT] > 0, rewards - errors, paid.min())
+            contexts, arcs, probabilities, np.where(visits[ROOT] > 0, rewards - errors, paid.min())
         )
 
     def cut(self, length: int) -> "FoldedTree":
         """The tree with no context of more tokens than this."""
         contexts, old = self.contexts.only(self.contexts.length <= length)
-        return FoldedTree(contexts, self.arcs, self.chances[old], self.rewards[old])
+        return FoldedTree(contexts, self.arcs, self.probabilities[old], self.rewards[old])
 
     @cached_property
     def successors(self) -> Array:
@@ -92,7 +92,7 @@ class FoldedTree:
         size, actions = self.rewards.shape
         rows = np.arange(size)[:, None] * actions + self.arcs[0]
         cells = rows.ravel(), self.successors.ravel()
-        moved = sparse.csr_array((self.chances.ravel(), cells), (size * actions, size))
+        moved = sparse.csr_array((self.probabilities.ravel(), cells), (size * actions, size))
         values = np.zeros(size)
         for _ in range(horizon):
             tick()
@@ -122,14 +122,14 @@ class FoldedTree:
 
     def _uses(self, actions: Array) -> Array:
         """[context, arc]: its share of the first steps of a run that takes `actions[context]`."""
-        chances = self.chances * (actions[:, None] == self.arcs[0])
-        context, arc = np.nonzero(chances)
-        target, chance = self.successors[context, arc], chances[context, arc]
+        probabilities = self.probabilities * (actions[:, None] == self.arcs[0])
+        context, arc = np.nonzero(probabilities)
+        target, chance = self.successors[context, arc], probabilities[context, arc]
         here, total = np.eye(1, len(actions), ROOT)[0], np.zeros(len(actions))
         for _ in range(_RUN):
             total += here
             here = np.bincount(target, here[context] * chance, len(actions))
-        return total[:, None] * chances / _RUN
+        return total[:, None] * probabilities / _RUN
 
     def _stand_ins(self, kept: Array, actions: Array) -> Array:
         """[context]: the place in `kept` of itself, of its longest suffix that acts alike, or else

@@ -178,8 +178,8 @@ class HomingLearner(SurveyingLearner):
         """Whether these steps can measure a tree one step deeper. A given max_horizon insists."""
         if self.settings.max_horizon or horizon == self.horizon_limit:
             return True
-        chances = self.settings.algorithm.exploration_policy(self.tree, horizon, True)
-        deeper = pairs_to_measure(self.tree, chances, horizon) * 2 * len(self.task.actions)
+        probabilities = self.settings.algorithm.exploration_policy(self.tree, horizon, True)
+        deeper = pairs_to_measure(self.tree, probabilities, horizon) * 2 * len(self.task.actions)
         return steps / run_steps >= _RUNS_A_PAIR * deeper
 
     def _explore(self) -> Batch:
@@ -188,10 +188,10 @@ class HomingLearner(SurveyingLearner):
             self.settings.algorithm.check_fits(self.tree, phase.horizon)
         except LimitError as error:
             return self._fall_back(error)
-        chances = self.settings.algorithm.exploration_policy(
+        probabilities = self.settings.algorithm.exploration_policy(
             self.tree, phase.horizon, self.settings.schedule == "practical"
         )
-        policy = TreePolicy(phase.horizon, chances, np.full(actions, 1 / actions))
+        policy = TreePolicy(phase.horizon, probabilities, np.full(actions, 1 / actions))
         round_steps = max(_ROUND_GROWTH * phase.taken, min(phase.explore_for / 20, 20_000), 1000)
         self.round_ends = phase.taken + int(round_steps)
         return self._run(

@@ -106,9 +106,9 @@ def build_runs(
     """
     actions, sizes = len(task.actions), [len(plan.actions) for plan in plans]
     roots, first = np.cumsum(sizes) - sizes, sum(sizes)
-    homing_moves, homing_choices, (entries, chances) = homing.moves(edges, first, roots)
+    homing_moves, homing_choices, (entries, probabilities) = homing.moves(edges, first, roots)
     entry = entries[entries >= first]  # so that a run is never mistaken for the last one going on
-    entering = chances[entries >= first] / chances[entries >= first].sum()
+    entering = probabilities[entries >= first] / probabilities[entries >= first].sum()
     parts = [
         (row + root * actions, symbol, target + root)
         for root, (row, symbol, target) in zip(

@@ -127,7 +127,11 @@ class CountedTree:
         The `rule` gives the pessimism, and says what a rare or unseen history earns.
         The error counts the noise in the mean reward, in P, and in each V(h').
         """
-        histories, counts, chances = self.histories, self.counts, self.branch_probabilities(horizon)
+        histories, counts, probabilities = (
+            self.histories,
+            self.counts,
+            self.branch_probabilities(horizon),
+        )
         seen, sums, squares = self.totals.sum(axis=1)
         seen = np.maximum(seen, 1)
         action_variance = (squares / seen - (sums / seen) ** 2).clip(0)
@@ -151,7 +155,10 @@ class CountedTree:
                 best = (q[level] - rule.pessimism * np.sqrt(variance[level])).argmax(axis=1)
                 known = counts[level].sum(axis=1) >= rule.least_visits
                 value = np.where(known, q[level, best], default_reward * (horizon - depth))
-                cell, chance = (histories.parent[level], histories.action[level]), chances[level]
+                cell, chance = (
+                    (histories.parent[level], histories.action[level]),
+                    probabilities[level],
+                )
                 np.add.at(ahead, cell, chance * value)
                 np.add.at(ahead_squared, cell, chance * value**2)
                 np.add.at(covered, cell, chance)

@@ -123,8 +123,8 @@ def _as_tested(refit: Refit, data: Dataset, trial: Trial) -> _Offer:
     policy, ran = refit.readable(trial.policy), trial.own(data.steps, data.task)
     measured = trial.earned(data.steps, data.task)
     assert measured
-    chances = policy.chances_along(policy.coded(ran, refit.seen), refit.seen.masks)
-    if chances[np.arange(len(ran)), ran["action"]].mean() < _AGREEMENT:
+    probabilities = policy.probabilities_along(policy.coded(ran, refit.seen), refit.seen.masks)
+    if probabilities[np.arange(len(ran)), ran["action"]].mean() < _AGREEMENT:
         if refit.settings.max_nodes:  # the trial speaks only for the policy that ran
             forecast = refit.forecast(data, policy)
             objection = _objection(refit, data, forecast)

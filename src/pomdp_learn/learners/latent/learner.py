@@ -1,7 +1,6 @@
 """The default learner's loop: refit the model as the data grows, replan, test, and explore."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,15 +19,16 @@ from pomdp_learn.inference.em import LEAST_BATCH
 from pomdp_learn.inference.selection import Rivals, Selection
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.learners.base import Batch, Conclusion, Learner
+from pomdp_learn.learners.from_log import from_log
+from pomdp_learn.learners.latent.candidates import LatentFit
 from pomdp_learn.learners.latent.exploring import against_advice, exploring, is_stuck
-from pomdp_learn.learners.latent.from_log import from_log
 from pomdp_learn.learners.latent.from_trials import from_trials
+from pomdp_learn.learners.latent.frontier import Frontier
 from pomdp_learn.learners.latent.lateness import Lateness
-from pomdp_learn.learners.latent.planner import Planner
 from pomdp_learn.learners.latent.refit import Refit
 from pomdp_learn.learners.latent.rehearsing import goal_is_far, quickest
-from pomdp_learn.learners.latent.scouting import Frontier, tries_wanted
 from pomdp_learn.learners.latent.symbols import Symbols
+from pomdp_learn.learners.latent.tabular_planner import planner_for
 from pomdp_learn.learners.latent.trials import Trial, few_episodes
 from pomdp_learn.offpolicy.dataset import LEAST_STEPS, Dataset
 from pomdp_learn.planning.distilling import distil
@@ -39,7 +39,7 @@ from pomdp_learn.running.runner import Behaviour
 _GROWTH = 0.25
 _TRIAL_SHARE = 0.25
 _KEPT_TRIALS = 3
-_LEAST_SCOUTING = 40
+_LEAST_EXPLORING = 40
 _REHEARSALS = 100  # each is this share of the steps so far
 _STEADY_REFITS = 6
 _WORK_A_STEP = 1500
@@ -51,10 +51,10 @@ _MOST_WORK = 3e8
 class LatentLearner(Learner):
     """`settings` is a Latent, and the first `logged` of the steps came from a log, in any `groups`.
 
-    From one refit to the next, which is `due` at that many steps, come a trial, then scouts, then
-    the exploring behaviour that is `queued`. Scouts seek the `wanted` tries of each action at each
-    observation, and the last set out when so many had been `tried`. `trials` holds the one that
-    earned most, and the latest two. `steady` counts the refits since the policy last clearly
+    From one refit to the next, which is `due` at that many steps, come a trial, then count-based
+    explorers, then the behaviour that is `queued`. Explorers seek the `wanted` tries of each action
+    at each observation, and the last set out when so many had been `tried`. `trials` holds the one
+    that earned most, and the latest two. `steady` counts the refits since the policy last clearly
     improved.
     """
 
@@ -104,9 +104,6 @@ class LatentLearner(Learner):
 
     def take_log(self, steps: Array, seen: Seen, groups: Array | None = None) -> Batch:
         self.logged, self.groups = len(steps), groups
-        if self.task.offline:  # there is no batch to choose, so the work can wait for `conclude`
-            self.steps = steps
-            return self.first_batch()
         return self.update(steps, seen)
 
     def update(self, steps: Array, seen: Seen) -> Batch:
@@ -132,7 +129,7 @@ class LatentLearner(Learner):
             self.queued = Behaviour(self.task.random_policy(), exploratory=True)
         else:
             self.queued = exploring(planner, refit.steps, answers, scale, size / len(self.steps))
-        self.due, self.tried, self.wanted = len(self.steps) + size, 0, tries_wanted(planner.model)
+        self.due, self.tried, self.wanted = len(self.steps) + size, 0, planner.tries_wanted
         length = max(int(_TRIAL_SHARE * size), LEAST_STEPS, few_episodes(self.steps, task))
         # A log's policy is always tried, and so is one plan before the end, however long it takes.
         is_owed = is_last and not self.trials and LEAST_STEPS < length <= left
@@ -167,11 +164,9 @@ class LatentLearner(Learner):
             return Conclusion(
                 self.incumbent, warnings=("there is no experience to learn from yet",)
             )
-        # A trial vouches only for the encoder that it had, so that one stays.
-        refit = self._refit(seen, 2, None if self.trials else True)
-        refit.planner = planner = replace(refit.planner, work=3 * refit.planner.work, thorough=True)
-        if self.task.offline:
-            return self._from_log(refit)
+        # A trial speaks only for the encoder that it had, so that one stays.
+        refit = self._refit(seen, 2, None if self.trials else True).thorough()
+        planner = refit.planner
         if self._leans_on_log:
             conclusion = replace(self._from_log(refit), held_out=None)
         else:
@@ -189,7 +184,7 @@ class LatentLearner(Learner):
 
     def _from_log(self, refit: Refit) -> Conclusion:
         data = Dataset.of(self.steps, refit.seen, replace(self.task, offline=True), self.groups)
-        return from_log(refit, data, partial(refit_to, self.settings))
+        return from_log(data, [self.settings], [LatentFit.final(refit, data)])
 
     def _refit(self, seen: Seen, turns: int, relearn: bool | None) -> Refit:
         """The encoder is learned again if `relearn`, or if it is due and that is not None."""
@@ -215,22 +210,22 @@ class LatentLearner(Learner):
         tables = (self.settings.max_nodes or UNLIMITED) >= len(task.actions)
         model = rivals.model(task).with_masks(steps)
         caution, lateness = model.stickiness(steps), Lateness.of(steps)
-        planner = Planner(model, edges, horizon, work, rng, tables, caution, lateness)
+        planner = planner_for(model)(model, edges, horizon, work, rng, tables, caution, lateness)
         return Refit(self.settings, self.task, planner, data, steps, self.steps, seen, symbols)
 
     def _exploration(self, steps: Array, task: Task) -> Batch:
-        """A scout for as long as it finds something new, and then the behaviour that is queued."""
-        left, may_scout = self.due - len(self.steps), self.task.query_cost is None
-        may_scout &= self.settings.exploration > 0 and not self._leans_on_log
-        if may_scout and goal_is_far(steps, task):
-            size = max(len(steps) // _REHEARSALS, _LEAST_SCOUTING)
+        """Count-based exploration while it finds something new, then the queued behaviour."""
+        left, may_seek = self.due - len(self.steps), self.task.query_cost is None
+        may_seek &= self.settings.exploration > 0 and not self._leans_on_log
+        if may_seek and goal_is_far(steps, task):
+            size = max(len(steps) // _REHEARSALS, _LEAST_EXPLORING)
             plan = quickest(steps, task, explores=True)
             return Batch(Behaviour(plan, exploratory=True), min(size, left))
-        frontier = Frontier.of(steps, task, self.wanted) if may_scout else None
+        frontier = Frontier.of(steps, task, self.wanted) if may_seek else None
         if frontier and frontier.tried > self.tried and 2 * frontier.distance < left:
             self.tried = frontier.tried
-            length = max(_LEAST_SCOUTING, 2 * frontier.distance, len(self.steps) / LEAST_STEPS)
-            return Batch(frontier.scout(), int(min(length, left)))
+            length = max(_LEAST_EXPLORING, 2 * frontier.distance, len(self.steps) / LEAST_STEPS)
+            return Batch(frontier.explorer(), int(min(length, left)))
         behaviour, self.queued = self.queued, None
         return Batch(behaviour, left)
 
@@ -244,7 +239,7 @@ class LatentLearner(Learner):
             challenger = planner.best(-doubt - planner.distrust(self.steps))
         new, old = planner.value(challenger), planner.value(refit.in_symbols(self.incumbent))
         gain, margin = new.value - old.value, float(np.hypot(new.margin, old.margin))
-        can_stay = isinstance(self.incumbent, BeliefPolicy) and not planner.caution
+        can_stay = self.incumbent.nodes is None and not planner.caution
         if gain >= -margin or not (can_stay and self.incumbent.encoder is challenger.encoder):
             self.incumbent = challenger
         is_known = model.visits.mean() * model.assurance > LEAST_STEPS / 2

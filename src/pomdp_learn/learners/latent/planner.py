@@ -1,19 +1,20 @@
 """From a hidden model to a policy, planned over as long a horizon as the task needs."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from pomdp_learn.core.arrays import Array
+from pomdp_learn.core.errors import LimitError
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.limits import UNLIMITED
 from pomdp_learn.core.pacing import at_most, tick
-from pomdp_learn.data.experience import reward_span
 from pomdp_learn.data.symbols import NO_EDGES
-from pomdp_learn.inference.clones.model import ClonedModel
-from pomdp_learn.inference.hidden_model import HiddenModel
+from pomdp_learn.inference.hidden_model import HiddenModel, novelty
 from pomdp_learn.kernels.randomness import stream
+from pomdp_learn.learners.cloning.clone import BehaviourClone
 from pomdp_learn.learners.cloning.guarding import forbids_nothing, guarded_dynamics
 from pomdp_learn.learners.latent.lateness import Lateness
 from pomdp_learn.models.dynamics import Dynamics
@@ -23,8 +24,6 @@ from pomdp_learn.planning.lower_bound import LowerBound
 from pomdp_learn.planning.memoryless import best_memoryless
 from pomdp_learn.planning.rollouts import roll_out
 from pomdp_learn.planning.simple_bounds import informed_bound
-from pomdp_learn.planning.tabular import action_values
-from pomdp_learn.policies.context_controllers import lookup_table
 from pomdp_learn.policies.policy import BeliefPolicy, Controller, Policy
 
 _BELIEFS = 150
@@ -32,21 +31,18 @@ _FIRST_SWEEPS = 10
 _IDLE_ROUNDS = 4
 _PRECISION = 1e-4  # of the rewards' range
 _STEPS_A_WORK = 1e-5
-_MOST_STATES = 1000
+MOST_STATES = 1000
 _MOST_PAIRS = 600
-_SHORTFALL = 0.2
-_BELOW_LEAST = 0.01
-_SIMULATED_STEPS = 5000
+SHORTFALL = 0.2
+SIMULATED_STEPS = 5000
 
 
 @dataclass(frozen=True)
 class Planner:
     """Plans for a policy that sorts rewards at `edges`, in episodes cut at any `horizon`.
 
-    `work` paces the planning, in the units of `LowerBound.work`. With `tables`, a plan that needs
-    no memory comes as a controller. In a cloned model, `caution` is as for `action_values`, and a
-    planner that is not `thorough` looks into seeking information only if much is lost without it.
-    Plans allow for any `lateness`, and `value` does not.
+    `work` paces the planning, in the units of `LowerBound.work`. Plans allow for any `lateness`,
+    and `value` does not. `tables`, `caution` and `thorough` are for a `TabularPlanner`.
     """
 
     model: HiddenModel
@@ -80,16 +76,27 @@ class Planner:
     @property
     def is_sound(self) -> bool:
         """Whether the model's outcomes are draws, as it takes them to be."""
-        return self.caution < _SHORTFALL
+        return self.caution < SHORTFALL
+
+    @property
+    def tries_wanted(self) -> int:
+        """Of each action at each observation. The model shares what it learns among them."""
+        return 1
 
     def distrust(self, steps: Array) -> Array:
-        """[state, action]: what to take off the rewards of a cloned model, which has no prior to
-        speak for the untried. That is left just below the least reward in the `steps`."""
-        model = self.model
-        if not isinstance(model, ClonedModel):
-            return np.zeros(model.rewards.shape)
-        floor = steps["reward"].min() - _BELOW_LEAST * reward_span(steps)
-        return (model.rewards - floor) * model.novelty
+        """[state, action]: what to take off the rewards, where no prior speaks for the untried."""
+        return np.zeros(self.model.rewards.shape)
+
+    def can_distil(self, plan: BeliefPolicy) -> bool:
+        """Whether a controller may do as well. A mask needs second choices, which one lacks."""
+        return not self.model.availability
+
+    def supported(self, clone: BehaviourClone, span: float) -> Policy:
+        """The best policy among those that the clone's guard allows, for rewards of this `span`."""
+        caution = -span * novelty(self.model.visits)
+        with suppress(LimitError):  # without the guard, the evaluator still checks its support
+            return self.best(caution, clone.guard)
+        return self.best(caution)
 
     def best(self, bonus: Array, guard: Controller | None = None) -> Policy:
         """The greedy policy for the rewards plus `bonus[state, action]`, within any `guard`.
@@ -101,11 +108,11 @@ class Planner:
             self.model.task,
         )
         if guard and not forbids_nothing(guard):
-            dynamics = guarded_dynamics(dynamics, guard, self.edges, _MOST_STATES)
+            dynamics = guarded_dynamics(dynamics, guard, self.edges, MOST_STATES)
         plan, states = self._greedy(dynamics), len(dynamics.rewards) * (self.horizon or UNLIMITED)
         is_plain = self.tables and dynamics.moves is self.dynamics.moves
         plain = (is_plain and self._as_table(plan)) or plan
-        if not self.horizon or states > _MOST_STATES:
+        if not self.horizon or states > MOST_STATES:
             return plain
         if states > _BELIEFS and not clock_matters(dynamics, task.discount, self.horizon):
             return plain
@@ -120,10 +127,6 @@ class Planner:
     def memoryless(self, steps: Array) -> Policy | None:
         """The best policy that acts on the observation alone, if there is a quick way to it."""
         model, blind = self.model, replace(self, edges=NO_EDGES)
-        if model.is_visible:
-            rewards = blind.dynamics.rewards - self.distrust(steps)
-            plan = blind._by_states(blind.dynamics._replace(rewards=rewards))
-            return blind._as_table(plan) or plan
         if model.rewards.size > _MOST_PAIRS:
             return None
         return best_memoryless(blind.dynamics, **model.task.policy_fields)
@@ -131,14 +134,10 @@ class Planner:
     def with_every_action(self, bonus: Array) -> BeliefPolicy:
         """A policy that knows what each action is worth, not just the best, so it can explore."""
         dynamics = self.dynamics._replace(rewards=self.dynamics.rewards + bonus)
-        if isinstance(self.model, ClonedModel):
-            return self._by_states(dynamics)
         return replace(self, work=self.work / 2)._by_beliefs(dynamics, every_action=True)
 
     def action_values(self) -> Array:
         """[state, action]: what each action would be worth if the state were known."""
-        if isinstance(self.model, ClonedModel):
-            return action_values(self.dynamics)
         lifetime = 1 / (1 - self.dynamics.discount)
         return informed_bound(CompactDynamics.of(self.dynamics), lifetime, self.work)
 
@@ -147,46 +146,14 @@ class Planner:
         tick()
         task, dynamics = self.model.task, self.model.dynamics(policy.reward_edges)
         dynamics = dynamics._replace(discount=task.discount)
-        return roll_out(
-            policy, dynamics, task.continuing, _SIMULATED_STEPS, 0, self.horizon
-        ).value()
+        return roll_out(policy, dynamics, task.continuing, SIMULATED_STEPS, 0, self.horizon).value()
 
     def _greedy(self, dynamics: Dynamics) -> BeliefPolicy:
-        """Clones are mostly told apart in passing, so beliefs are planned for only if it pays."""
-        masked = dynamics.availability is not None
-        if not isinstance(self.model, ClonedModel):
-            return self._by_beliefs(dynamics, masked)
-        plain = self._by_states(dynamics)
-        if self.model.counts.certain or self.model.is_visible or len(plain.vectors) > _MOST_STATES:
-            return plain
-        promised = dynamics.start_states() @ plain.vectors.max(axis=1)
-        kept = roll_out(plain, dynamics, False, _SIMULATED_STEPS, 0).value().value
-        looks_anyway = self.thorough and self.is_sound  # or it would only find the flaws
-        if promised - kept < _SHORTFALL * abs(promised) and not looks_anyway:
-            return plain
-        return max(
-            plain, self._by_beliefs(dynamics, masked), key=lambda plan: self.value(plan).value
-        )
+        return self._by_beliefs(dynamics, dynamics.availability is not None)
 
     def _as_table(self, plan: BeliefPolicy) -> Controller | None:
-        """The plan, if the observation is the state and no mask makes it need a second choice."""
-        model = self.model
-        if not (isinstance(model, ClonedModel) and model.is_visible):
-            return None
-        shares = model.availability.shares if model.availability else np.ones(plan.vectors.shape)
-        taken, known = (
-            np.where(shares, plan.vectors, -np.inf).argmax(axis=1),
-            model.visits.any(axis=1),
-        )
-        if (shares[np.arange(len(taken)), taken] < 1)[known].any():
-            return None
-        return lookup_table(model.shows[known], taken[known], model.task)
-
-    def _by_states(self, dynamics: Dynamics) -> BeliefPolicy:
-        """Acts as if the state were about to be known: the QMDP of Littman, Cassandra and
-        Kaelbling, "Learning policies for partially observable environments"."""
-        worth = action_values(dynamics, self.caution).T
-        return self._policy(dynamics, worth, np.arange(len(worth)))
+        """The plan as a lookup table, if it needs no memory."""
+        return None
 
     def _by_beliefs(self, dynamics: Dynamics, every_action: bool) -> BeliefPolicy:
         rewards, corners = dynamics.rewards, np.eye(len(dynamics.rewards))

@@ -12,7 +12,6 @@ from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.core.estimate import Estimate
 from pomdp_learn.core.pacing import at_most
 from pomdp_learn.data.seen import Seen
-from pomdp_learn.inference.clones.model import ClonedModel
 from pomdp_learn.inference.sampling import states_around
 from pomdp_learn.inference.sequences import Sequences
 from pomdp_learn.learners.base import Conclusion, Experience
@@ -27,7 +26,6 @@ from pomdp_learn.policies.policy import BeliefPolicy, Policy
 from pomdp_learn.policies.task import Task
 from pomdp_learn.policies.translating import commonest, translated
 
-_MOST_TO_DISTIL = 100
 _STEPS_TO_SHOW = 50_000
 
 
@@ -49,6 +47,12 @@ class Refit:
     symbols: Symbols
     losses: dict[Policy, float] = field(default_factory=dict)
 
+    def thorough(self) -> "Refit":
+        """With more planning, for a policy that is to be handed over."""
+        return replace(
+            self, planner=replace(self.planner, work=3 * self.planner.work, thorough=True)
+        )
+
     def in_symbols(self, policy: Policy) -> Policy:
         """A policy of an earlier encoder, as nearly as the present symbols can express it."""
         task, table = self.planner.model.task, self.seen.table
@@ -59,11 +63,8 @@ class Refit:
 
     def readable(self, policy: Policy) -> Policy:
         """The policy as a controller, if that loses little or is what the settings ask for."""
-        model, most = self.planner.model, self.settings.max_nodes
-        if not isinstance(policy, BeliefPolicy):
-            return policy
-        is_large = isinstance(model, ClonedModel) and len(policy.vectors) > _MOST_TO_DISTIL
-        if most is None and (is_large or model.availability):  # a mask needs second choices
+        most = self.settings.max_nodes
+        if not isinstance(policy, BeliefPolicy) or not (most or self.planner.can_distil(policy)):
             return policy
         distilled = None
         with nullcontext() if most else at_most(1 / 3):
@@ -142,6 +143,8 @@ class Refit:
     def _shows_memory(self, policy: Policy) -> bool:
         """Whether it would have acted in different ways at one observation with one mask."""
         steps = self.steps[:_STEPS_TO_SHOW]
-        chances = self.in_symbols(policy).chances_along(steps, self.planner.model.task.masks)
+        probabilities = self.in_symbols(policy).probabilities_along(
+            steps, self.planner.model.task.masks
+        )
         situation, first = grouped(steps["observation"], steps["mask"])
-        return not np.allclose(chances, chances[first[situation]])
+        return not np.allclose(probabilities, probabilities[first[situation]])

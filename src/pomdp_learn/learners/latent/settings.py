@@ -8,19 +8,22 @@ from pomdp_learn.core.errors import check_choice, check_count, check_number
 from pomdp_learn.inference.search import THREADS
 from pomdp_learn.inference.selection import MOST_STATES
 from pomdp_learn.learners.base import Method, Task
-from pomdp_learn.learners.latent.learner import LatentLearner
+from pomdp_learn.learners.family import Family
+from pomdp_learn.learners.latent.candidates import LatentFit
+from pomdp_learn.learners.latent.learner import LatentLearner, refit_to
+from pomdp_learn.offpolicy.dataset import Dataset
 
 
 @storable("latent")
 @dataclass(frozen=True, kw_only=True)
-class Latent(Method):
+class Latent(Method, Family):
     """Learns a hidden-state model from experience, and plans in it.
 
     max_states: the most hidden states that the model may grow to.
     max_nodes: if given, the policy is a controller of at most this many nodes, whatever it loses.
     rewards_visible: False if the deployed policy will not be told its rewards.
     exploration: scales how much reward is given up for information; 0 leaves only optimism.
-    cautious: on a log, do as its logger did wherever it cannot vouch for anything better.
+    cautious: on a log, do as the behaviour policy did wherever the log supports nothing better.
     threads: how many models are fitted at once. The result does not depend on it.
     """
 
@@ -44,3 +47,9 @@ class Latent(Method):
 
     def learner(self, task: Task) -> LatentLearner:
         return LatentLearner(self, task, task.random_policy())
+
+    def fit(self, data: Dataset) -> LatentFit:
+        return LatentFit.of(refit_to(self, data), data)
+
+    def final_fit(self, data: Dataset) -> LatentFit:
+        return LatentFit.final(refit_to(self, data).thorough(), data)

@@ -88,8 +88,8 @@ def earned(ran: Array, task: Task, everything: Array) -> Estimate | None:
 def at_random(steps: Array, task: Task) -> Array:
     """The episodes, or the stream's steps, in which all actions were equally likely.
 
-    Only long stretches count. A scout acts so while all is new to it, which is more often true of
-    a whole episode if that ends soon.
+    Only long stretches count. An explorer acts so while all is new to it, which is more often true
+    of a whole episode if that ends soon.
     """
     choices = len(task.actions) if task.masks is None else task.masks.sum(axis=1)[steps["mask"]]
     even = np.isclose(steps["probability"], 1 / choices) & steps["explored"]

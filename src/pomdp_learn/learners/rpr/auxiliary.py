@@ -60,8 +60,11 @@ def lemma_terms(theta: Parameters, switch: Array, episodes: Episodes) -> dict[st
     """
     steps, messages = episodes.steps, episodes.unit_ratios(theta).messages
     exploring = (messages.beliefs[:, : len(switch)] @ switch)[episodes.history].clip(0, 1 - 1e-12)
-    chances = messages.action_probabilities[episodes.history, steps["action"]]
-    log_ratio, log_stays = np.log((chances + 1e-300) / steps["probability"]), np.log1p(-exploring)
+    probabilities = messages.action_probabilities[episodes.history, steps["action"]]
+    log_ratio, log_stays = (
+        np.log((probabilities + 1e-300) / steps["probability"]),
+        np.log1p(-exploring),
+    )
     followed = np.minimum(running_totals(log_ratio, steps), 600)
     stayed = running_totals(log_stays, steps)
     first_explores = np.exp(followed - log_ratio + stayed - log_stays) * exploring / episodes.count

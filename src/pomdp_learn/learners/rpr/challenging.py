@@ -28,8 +28,9 @@ def action_values(steps: Array, actions: int, discount: float) -> Array:
     """[step, action]: Q, by Q-learning on the steps' contexts.
 
     Each sweep sets Q(c, a) to the mean of r + gamma max Q(c') over the steps that match c and took
-    a, shrunk toward that of c's suffix. No chances of what follows are ever estimated. Luck makes
-    it too hopeful about rare actions, which is as it should be for a policy that will be tried.
+    a, shrunk toward that of c's suffix. No probabilities of what follows are ever estimated. Luck
+    makes it too hopeful about rare actions, which is as it should be for a policy that will be
+    tried.
     """
     contexts, at = Contexts.found_in(steps, _LEAST_VISITS, _LONGEST)
     goes_on, cell = np.roll(steps["time"], -1) > 0, at * actions + steps["action"]
@@ -94,9 +95,9 @@ class Critic(NamedTuple):
         return weights[:, None] * ratios.messages.action_probabilities
 
 
-def _stepped(chances: Array, gained: Array, lost: Array) -> Array:
-    gradient = (gained - lost) / chances
-    gradient -= (chances * gradient).sum(axis=-1, keepdims=True)
-    size = (chances * np.abs(gradient)).sum(axis=-1, keepdims=True) + _RATE
+def _stepped(probabilities: Array, gained: Array, lost: Array) -> Array:
+    gradient = (gained - lost) / probabilities
+    gradient -= (probabilities * gradient).sum(axis=-1, keepdims=True)
+    size = (probabilities * np.abs(gradient)).sum(axis=-1, keepdims=True) + _RATE
     strides = np.clip(_RATE * gradient / size, -_LONGEST_STRIDE, _LONGEST_STRIDE)
-    return normalised(chances * np.exp(strides) + _FLOOR)
+    return normalised(probabilities * np.exp(strides) + _FLOOR)

@@ -104,9 +104,9 @@ class Episodes:
     def reward_weighted_likelihood(self, theta: Parameters) -> float:
         """The log likelihood of the actions that led to each gain, weighted by that gain."""
         messages = self.unit_ratios(theta).messages
-        chances = messages.log_likelihoods[:, None] + np.log(messages.action_probabilities)
+        probabilities = messages.log_likelihoods[:, None] + np.log(messages.action_probabilities)
         gains = self.discounted(np.maximum(self.steps["reward"], 0))
-        return float(((gains if gains.any() else self.visits) * chances).sum())
+        return float(((gains if gains.any() else self.visits) * probabilities).sum())
 
     def effective_episodes(self, theta: Parameters) -> float:
         """The effective sample size, (sum w)^2 / sum w^2, of whole episodes' ratios w."""

@@ -17,14 +17,15 @@ from pomdp_learn.data.seen import Seen
 from pomdp_learn.data.symbols import NO_EDGES
 from pomdp_learn.data.validation import check_groups, check_steps
 from pomdp_learn.learners.base import Batch, Conclusion, Learner, Task
+from pomdp_learn.learners.from_log import from_log
 from pomdp_learn.learners.rpr.auxiliary import (
     exploration_probabilities,
     lemma_terms,
     meta_rewards,
     updated_switch_counts,
 )
+from pomdp_learn.learners.rpr.candidates import RPRFit
 from pomdp_learn.learners.rpr.episodes import Episodes
-from pomdp_learn.learners.rpr.from_log import from_log
 from pomdp_learn.learners.rpr.mixture import Mixture
 from pomdp_learn.learners.rpr.parameters import Parameters, table_shapes
 from pomdp_learn.learners.rpr.refit import after_trial, challenger, jittered, refit
@@ -127,7 +128,7 @@ class RPRLearner(Learner):
         self.estimated = bool(np.isnan(steps["probability"]).any())
         steps = with_probabilities(steps, seen, self.task) if self.estimated else steps
         batch = self.update(steps, seen)
-        if self.task.offline:  # `conclude` needs the log as it was, whatever the update keeps
+        if self.task.offline:  # `_details` needs the log, whatever the update keeps
             self.steps = steps
         return batch
 
@@ -151,6 +152,19 @@ class RPRLearner(Learner):
     def conclude(self, steps: Array, seen: Seen) -> Conclusion:
         if len(steps):
             self._learn(steps, seen)
+        if not 0 < len(self.steps) < 2 * self.logged:
+            return Conclusion(self.policy(), self._recent_return(), details=self._details())
+        # While most of the experience is another policy's, this one needs its support.
+        steps = joined(self.steps)
+        steps["probability"][: self.logged * self.estimated] = np.nan
+        data = Dataset.of(steps, seen, replace(self.task, offline=True), self.groups)
+        return replace(from_log(data, [self.settings], [self.fitted(data)]), held_out=None)
+
+    def fitted(self, data: Dataset) -> RPRFit:
+        """The candidates, for `data` that it has learned from."""
+        return RPRFit.of(self.policy(), data, self._details)
+
+    def _details(self) -> dict[str, Any]:
         details: dict[str, Any] = {"challenger_episodes": self.tried} if self.tried else {}
         if len(self.steps):
             episodes, theta = self._episodes(self.steps), self._acting_parameters()
@@ -159,23 +173,10 @@ class RPRLearner(Learner):
             details["effective_episodes"] = episodes.effective_episodes(theta)
             if self.task.discount < 1 and not self.task.offline:
                 details |= lemma_terms(theta, self._switch(), episodes)
-        if not 0 < len(self.steps) < 2 * self.logged:
-            return Conclusion(self.policy(), self._recent_return(), details=details)
-        # While most of the experience is another policy's, this one needs its support.
-        steps = joined(self.steps)
-        steps["probability"][: self.logged * self.estimated] = np.nan
-        data = Dataset.of(steps, seen, replace(self.task, offline=True), self.groups)
-        found = from_log(self.policy(), data, self._fitted_to)
-        held_out = found.held_out if self.task.offline else None
-        return replace(found, details=details | found.details, held_out=held_out)
+        return details
 
     def as_tested(self, steps: Array, seen: Seen) -> Conclusion:
         return Conclusion(self.policy(), self._recent_return())
-
-    def _fitted_to(self, data: Dataset) -> Controller:
-        learner = RPRLearner.of(self.settings, self.task)
-        learner.take_log(data.steps, data.seen)
-        return learner.policy()
 
     def _learn(self, steps: Array, seen: Seen) -> None:
         require(len(steps) and steps["time"][0] == 0, "an RPR learns only from whole episodes")
@@ -258,7 +259,7 @@ class RPRLearner(Learner):
         return np.full(self.settings.regions, float(self.settings.rate))
 
     def _recent_return(self) -> Estimate | None:
-        """The empirical value flatters a policy that was fitted to it; what it earns does not."""
+        """The empirical value overrates a policy that was fitted to it; what it earns does not."""
         returns = episode_returns(self.steps[self.logged :], self.task.discount)[:-1]
         recent = returns[len(returns) - int(_GROWTH * len(returns)) :]
         return (

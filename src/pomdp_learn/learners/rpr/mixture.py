@@ -63,7 +63,7 @@ def _log_total(behaviours: list[tuple[Parameters, Array, int]], steps: Array) ->
     for theta, switch, count in behaviours:
         messages = forward(theta, histories.links, np.full(len(histories), -np.inf))
         exploring = (messages.beliefs[:, : len(switch)] @ switch)[history]
-        chances = (1 - exploring) * messages.action_probabilities[history, steps["action"]]
-        chances += exploring / theta.choices.shape[1] + 1e-300
-        total = np.logaddexp(total, np.log(count) + running_totals(np.log(chances), steps))
+        probabilities = (1 - exploring) * messages.action_probabilities[history, steps["action"]]
+        probabilities += exploring / theta.choices.shape[1] + 1e-300
+        total = np.logaddexp(total, np.log(count) + running_totals(np.log(probabilities), steps))
     return total

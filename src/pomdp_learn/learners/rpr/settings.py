@@ -7,12 +7,14 @@ from pomdp_learn.core.archive import storable
 from pomdp_learn.core.errors import PomdpError, check_choice, check_count, check_number
 from pomdp_learn.core.limits import TABLE_ENTRIES, check_limit
 from pomdp_learn.learners.base import Method, Task
+from pomdp_learn.learners.family import Family, Fitted
 from pomdp_learn.learners.rpr.learner import RPRLearner
+from pomdp_learn.offpolicy.dataset import Dataset
 
 
 @storable("rpr")
 @dataclass(frozen=True, kw_only=True)
-class RPR(Method):
+class RPR(Method, Family):
     """A stochastic controller, fitted to episodes by variational Bayes.
 
     It is the regionalized policy representation of Cai, Liao and Carin, and needs episodes.
@@ -54,6 +56,11 @@ class RPR(Method):
         entries = len(task.actions) * len(task.observations) * self.regions**2
         check_limit("actions x observations x regions^2", entries, TABLE_ENTRIES)
         return RPRLearner.of(self, task)
+
+    def fit(self, data: Dataset) -> Fitted:
+        learner = self.learner(data.task)
+        learner.take_log(data.steps, data.seen)
+        return learner.fitted(data)
 
 
 @storable("dual-rpr")

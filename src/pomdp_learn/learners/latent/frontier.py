@@ -11,13 +11,11 @@ import numpy as np
 from pomdp_learn.core.arrays import Array, grouped
 from pomdp_learn.data.alphabet import UNKNOWN
 from pomdp_learn.data.symbols import NO_EDGES
-from pomdp_learn.inference.clones.model import ClonedModel
-from pomdp_learn.inference.hidden_model import HiddenModel
 from pomdp_learn.models.dynamics import Dynamics
 from pomdp_learn.models.moves import OTHER, build_moves
 from pomdp_learn.planning.tabular import action_values
-from pomdp_learn.policies.memory import SCOUTING_DISCOUNT
-from pomdp_learn.policies.scout import Scout
+from pomdp_learn.policies.count_based import CountBasedPolicy
+from pomdp_learn.policies.memory import NOVELTY_DISCOUNT
 from pomdp_learn.policies.task import Task
 from pomdp_learn.running.runner import Behaviour
 
@@ -56,28 +54,19 @@ class Frontier(NamedTuple):
             (size * actions, OTHER, np.arange(size), starts / starts.sum()),
         )
         rewards = np.vstack([untried, np.zeros(actions)])
-        novelty = action_values(Dynamics(moves, rewards, SCOUTING_DISCOUNT))
+        novelty = action_values(Dynamics(moves, rewards, NOVELTY_DISCOUNT))
         now = steps["next_observation"][-1] if task.continuing else size
         nearness = novelty[now].max()
-        distance = (1 / nearness - 1) / (1 - SCOUTING_DISCOUNT) if nearness else np.inf
+        distance = (1 / nearness - 1) / (1 - NOVELTY_DISCOUNT) if nearness else np.inf
         novelty[size] = 1
         return cls(int(visits.sum()), float(distance), novelty, task)
 
-    def scout(self) -> Behaviour:
+    def explorer(self) -> Behaviour:
         moves = build_moves(self.novelty.size, (self.novelty.size, OTHER, 0, np.ones(1)))
-        scout = Scout(
+        policy = CountBasedPolicy(
             moves=moves, reward_edges=NO_EDGES, novelty=self.novelty, **self.task.policy_fields
         )
-        return Behaviour(scout, exploratory=True)
-
-
-def tries_wanted(model: HiddenModel) -> int:
-    """A dense model shares what it learns among observations, and a cloned one cannot. So that
-    wants tries of everything, as the square root of their usual number."""
-    if not isinstance(model, ClonedModel):
-        return 1
-    usual = model.visits.sum() / len(np.unique(model.shows)) / len(model.task.actions)
-    return max(int(np.sqrt(usual)), 1)
+        return Behaviour(policy, exploratory=True)
 
 
 def _needed(pair: Array, after: Array, paid: Array, shape: tuple[int, int], wanted: int) -> Array:

@@ -8,14 +8,14 @@ import numpy as np
 from pomdp_learn.core.archive import storable
 from pomdp_learn.core.arrays import Array
 from pomdp_learn.core.errors import PomdpError
-from pomdp_learn.policies.memory import SCOUTING, Machine
+from pomdp_learn.policies.memory import COUNT_BASED, Machine
 from pomdp_learn.policies.policy import Policy
 from pomdp_learn.policies.recovery import no_recovery
 
 
 @storable("scout")
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Scout(Policy):
+class CountBasedPolicy(Policy):
     """Takes an action of the greatest `novelty[observation, action]`, which is 1 if it is untried
     and falls with the distance to one that is. The last row is for an unknown observation.
 
@@ -28,12 +28,12 @@ class Scout(Policy):
     def __post_init__(self) -> None:
         self._check(self.novelty)
         if self.novelty.shape != (len(self.observations) + 1, len(self.actions)):
-            raise PomdpError("a scout needs a row of actions for each observation")
+            raise PomdpError("an explorer needs a row of actions for each observation")
 
     def machine(self, filtered: bool = False, recovers: bool = True) -> Machine:
         actions, no_vectors = len(self.actions), np.zeros(0, np.int32)
         details = self.moves, self.novelty, no_vectors, self.reward_edges, no_recovery(actions)
-        return Machine(SCOUTING, actions, *details)
+        return Machine(COUNT_BASED, actions, *details)
 
     def _action_fields(self, positions: Array, actions: int) -> dict[str, Any]:
-        raise PomdpError("a scout serves only the run that made it")
+        raise PomdpError("an explorer serves only the run that made it")
