@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-checked lint
+.PHONY: demo docs test test-checked lint
 
 demo: .venv/installed
 	$(BIN)/pomdp-learn learn shuttle --steps 4000
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
