@@ -223,3 +223,13 @@ def test_the_commands_take_rules(capsys):
     assert found["gain"]["value"] == pytest.approx(found["value"] - found["against"]["value"])
     main(["simulate", "maintenance", "--policy", "inspect", "--steps", "20", "--out", "log.csv"])
     assert pl.read_log("log.csv").actions.names == ("inspect",)
+
+
+def test_shared_quiet_steps_do_not_cancel_the_noise_of_those_where_two_rules_differ():
+    """100 alarms an action, with noise 10, are a twentieth of 5 steps: the error is 0.35."""
+    rng = np.random.default_rng(0)
+    alarm, action = rng.random(4000) < 0.05, rng.choice(["a", "b"], 4000)
+    log = {"episode": np.arange(4000) // 5, "observation": np.where(alarm, "alarm", "calm")}
+    log |= {"action": action, "reward": rng.normal(size=4000) * np.where(alarm, 10, 0.1)}
+    found = pl.evaluate("a", log=log, against={"calm": "a", "alarm": "b"}, discount=1)
+    assert found.gain.error > 0.9 * 0.35 and covers(found.gain, 0)

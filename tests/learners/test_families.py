@@ -105,3 +105,12 @@ def test_the_family_with_the_evidence_wins_and_hands_over_its_model():
 def test_a_family_that_cannot_act_is_refused_by_learn():
     with pytest.raises(pl.PomdpError, match="memorising learns only from a log"):
         pl.learn("tiger", Memorising())
+
+
+def test_a_family_whose_names_change_with_the_fold_is_told_so(monkeypatch):
+    def fit(_, data):
+        return Fitted({str(len(data.steps)): data.task.constant_policy(0)})
+
+    monkeypatch.setattr(Memorising, "fit", fit)
+    with pytest.raises(pl.PomdpError, match="same names for each fold"):
+        from_log(matching(), [Memorising()])

@@ -67,7 +67,7 @@ def test_a_belief_policy_takes_its_best_allowed_action(allowed, best):
     machine = ring().machine()
     memory = blank_memory(machine)
     assert act(machine, memory, np.array(allowed, bool), stream(0)) == best
-    assert memory.probabilities[best] == 1
+    assert memory.chances[best] == 1
 
 
 def controller(choices, *moves):
@@ -88,7 +88,7 @@ def test_a_controller_renormalises_over_the_allowed_actions(allowed, chances):
     machine = controller([[0.25, 0.75, 0, 0]]).machine()
     memory = blank_memory(machine)
     act(machine, memory, np.array(allowed, bool), stream(0))
-    assert memory.probabilities.tolist() == chances
+    assert memory.chances.tolist() == chances
 
 
 @pytest.mark.parametrize("filtered", [False, True])

@@ -159,6 +159,8 @@ def test_no_other_command_takes_a_live_agents_folder():
 def test_a_run_with_no_record_is_never_replaced(stored):
     shutil.copytree(STORED / stored, "run")
     kept = contents()
+    with pytest.raises(pl.PomdpError):
+        pl.resume("run", steps=-1)
     with pytest.raises(pl.PomdpError, match="policy.npz is not as a run here wrote it"):
         learn(overwrite=True)
     assert contents() == kept and pl.load_run("run").policy.actions

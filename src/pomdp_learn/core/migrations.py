@@ -54,12 +54,7 @@ _FIELDS: dict[str, dict[str, str | None]] = {
         "forecasts": None,
     },
 }
-# The same for version 2.
-_FIELDS_OF_2: dict[str, dict[str, str | None]] = {
-    "provenance": dict.fromkeys(["sketch", "digest", "hashed"]),
-    "task": dict.fromkeys(["binned", "drifting"]),
-    "memory": {"chances": "probabilities"},
-}
+_DROPPED_IN_3 = {"provenance": ("sketch", "digest", "hashed"), "task": ("binned", "drifting")}
 
 
 def upgraded(content: Any, arrays: dict[str, Array], version: int) -> Any:
@@ -76,9 +71,8 @@ def upgraded(content: Any, arrays: dict[str, Array], version: int) -> Any:
 
 def _from_version_2(value: Any) -> None:
     if isinstance(value, dict):
-        if "fields" in value and (changes := _FIELDS_OF_2.get(str(value.get("tag")))):
-            named = ((changes.get(name, name), item) for name, item in value["fields"].items())
-            value["fields"] = {name: item for name, item in named if name}
+        for name in _DROPPED_IN_3.get(str(value.get("tag")), ()) if "fields" in value else ():
+            value["fields"].pop(name, None)
         value = list(value.values())
     for item in value if isinstance(value, list) else ():
         _from_version_2(item)

@@ -38,7 +38,7 @@ class Family(ABC):
     """
 
     name: ClassVar[str]
-    takes_rows: ClassVar[bool] = True
+    takes_rows: ClassVar[bool] = False
     cautious: bool = True
 
     @abstractmethod

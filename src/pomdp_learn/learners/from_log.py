@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pomdp_learn.core.errors import PomdpError
 from pomdp_learn.learners.base import Conclusion
 from pomdp_learn.learners.family import Family, Fitted
 from pomdp_learn.offpolicy.dataset import FOLDS, Dataset
@@ -27,6 +28,10 @@ def from_log(
             [found for fitted in by_fold[fold] for found in fitted.simulators(parts[1 - fold])]
             for fold in FOLDS
         ]
+
+    for family, final, *others in zip(families, finals, *by_fold, strict=True):
+        if not final.policies or any(final.policies.keys() - one.policies.keys() for one in others):
+            raise PomdpError(f"{family.name} must give policies, with the same names for each fold")
 
     # Each fold's steps judge the policy that the other fold made.
     owners = {

@@ -35,7 +35,8 @@ def as_method(learner: Method | str | None) -> Method:
 def as_family(learner: Method | Family | str | None, continuing: bool) -> Family:
     if isinstance(found := _settings(learner), Method):
         found.check(continuing, log=True)
-    assert isinstance(found, Family)
+    if not isinstance(found, Family):
+        raise PomdpError(f"{found.name} learns only by acting: use learn")
     return found
 
 

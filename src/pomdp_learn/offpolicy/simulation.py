@@ -88,8 +88,11 @@ class Rollout:
         return Estimate.around(offset + returns.mean(), error, samples, "forecast")
 
     def less(self, other: "Rollout") -> Estimate:
-        """The difference in value. Two errors cancel as far as the same logged steps carry both."""
-        shared = self._uses @ other._uses / np.prod([norm(self._uses), norm(other._uses)])
+        """The difference in value. Two errors cancel as far as the same logged steps carry both,
+        and a step counts for more the further its reward is from the usual."""
+        rewards = self.log.steps["reward"]
+        own, others = (one._uses * (rewards - rewards.mean()) for one in (self, other))
+        shared = own @ others / (norm(own) * norm(others) + 1e-300)
         ours, theirs = self.value.margin, other.value.margin
         margin = float(np.sqrt(max(ours**2 + theirs**2 - 2 * shared * ours * theirs, 0)))
         return Estimate.within(self.value.value - other.value.value, margin, "forecast, paired")

@@ -76,8 +76,8 @@ def _advise(machine: Machine, memory: Memory, course: _Course, found: Array, rng
         if course.asked[i]:
             weigh_actions(machine, memory, 0.0, course.masks[step["mask"]])
             for action in range(machine.actions):
-                if memory.probabilities[action] > advice["action_chance"]:
-                    advice["action"], advice["action_chance"] = action, memory.probabilities[action]
+                if memory.chances[action] > advice["action_chance"]:
+                    advice["action"], advice["action_chance"] = action, memory.chances[action]
         if i + 1 == len(course.steps) or course.steps[i + 1]["time"] == 0:
             continue
         taken, seen = np.int64(step["action"]), np.int64(step["next_observation"])

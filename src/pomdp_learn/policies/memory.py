@@ -51,7 +51,7 @@ class Memory(NamedTuple):
     """A sparse distribution over nodes, with the buffers that kernels need to update it.
 
     size, nodes, weights: node `nodes[i]` has probability `weights[i]`, for i below `size[0]`.
-    probabilities: [action], the probabilities that `weigh_actions` last found.
+    chances: [action], the probabilities that `weigh_actions` last found.
     gathered, touched: during an update, the next [node] weights and the nodes that have any.
         Between updates `gathered` is all zero.
     scores: [vector], each alpha vector's value at the belief; or an explorer's whole table, flat.
@@ -60,7 +60,7 @@ class Memory(NamedTuple):
     size: Array
     nodes: Array
     weights: Array
-    probabilities: Array
+    chances: Array
     gathered: Array
     touched: Array
     scores: Array
@@ -274,7 +274,7 @@ def _keep_allowed(probabilities: Array, allowed: Array) -> None:
 
 @subkernel
 def weigh_actions(machine: Machine, memory: Memory, temperature: float, allowed: Array) -> int:
-    """Fill `memory.probabilities`, and return a belief policy's best allowed action (else -1).
+    """Fill `memory.chances`, and return a belief policy's best allowed action (else -1).
 
     `allowed` is [action], with at least one true, or UNMASKED. An action that has no vector ranks
     last, and if only such are allowed they are equally likely.
@@ -282,7 +282,7 @@ def weigh_actions(machine: Machine, memory: Memory, temperature: float, allowed:
     At `temperature` T, a belief policy tries an action worth g less than its best with chance
     1 / (allowed actions + g / T): the inverse gap weighting of Foster and Rakhlin, "Beyond UCB".
     """
-    probabilities, scores, table = memory.probabilities, memory.scores, machine.table
+    probabilities, scores, table = memory.chances, memory.scores, machine.table
     if machine.kind == COUNT_BASED:
         first, top = memory.nodes[0] * machine.actions, 0.0
         for action in range(machine.actions):
@@ -331,7 +331,7 @@ def weigh_actions(machine: Machine, memory: Memory, temperature: float, allowed:
 def act(machine: Machine, memory: Memory, allowed: Array, rng: Array) -> int:
     """Draw an allowed action, with no exploration."""
     weigh_actions(machine, memory, 0.0, allowed)
-    return sample_index(memory.probabilities, 0, machine.actions, rng)
+    return sample_index(memory.chances, 0, machine.actions, rng)
 
 
 @kernel
@@ -356,7 +356,7 @@ def follow(
         if len(probabilities):
             weigh_actions(machine, memory, 0.0, allowed[i])
             for action in range(machine.actions):
-                probabilities[i, action] = memory.probabilities[action]
+                probabilities[i, action] = memory.chances[action]
         for entry in range(memory.size[0] if len(held) else 0):
             held[i, memory.nodes[entry]] = memory.weights[entry]
         taken, observation = np.int64(step["action"]), np.int64(step["next_observation"])

@@ -129,4 +129,4 @@ def _choose(machine: Machine, memory: Memory, stored: Array, allowed: Array, fou
         _recall(stored[i], memory)
         weigh_actions(machine, memory, 0.0, allowed[i])
         for action in range(machine.actions):
-            found[i, action] = memory.probabilities[action]
+            found[i, action] = memory.chances[action]

@@ -66,7 +66,7 @@ class Predictor:
                 )
                 remember(machine, memory, int(action), symbol, 0.0, self._rng)
             drawn = act(machine, memory, allowed[i], self._rng)
-            taken[i] = memory.probabilities.argmax() if deterministic else drawn
+            taken[i] = memory.chances.argmax() if deterministic else drawn
             held.append([part[: memory.size[0]].copy() for part in (memory.nodes, memory.weights)])
         actions = np.array([self._actions.value(action) for action in taken.tolist()])
         nodes, weights = map(_padded, zip(*held, strict=True))

@@ -130,12 +130,12 @@ def choose(driver: Driver, steps: Array, mask: Index, allowed: Array) -> tuple[i
     if explores and not driver.asks:
         action = _nth_allowed(allowed, int(uniform(driver.rng) * choices))
     else:
-        action = sample_index(memory.probabilities, np.int64(0), actions, driver.rng)
+        action = sample_index(memory.chances, np.int64(0), actions, driver.rng)
     step = steps[driver.cursor[FILLED]]
     step["observation"], step["time"] = driver.cursor[OBSERVATION], driver.cursor[TIME]
     step["action"], step["node"], step["asked"] = action, memory.nodes[0], False
     step["mask"] = mask
-    step["probability"] = (1 - exploring) * memory.probabilities[action] + exploring / choices
+    step["probability"] = (1 - exploring) * memory.chances[action] + exploring / choices
     strayed = (explores and not driver.asks) or (best >= 0 and action != best)
     step["explored"] = strayed or driver.exploratory
     return action, explores and driver.asks and driver.cursor[QUERIES_LEFT] > 0

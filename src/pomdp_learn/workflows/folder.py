@@ -46,8 +46,6 @@ class RunFolder(OutputFolder):
         if not cls.can_resume(path):
             raise PomdpError(f"{path} holds no {CHECKPOINT} to resume from")
         folder = cls(path)
-        if saved_as(folder.path / POLICY) == ("policy", 1):  # that release kept no record
-            folder.claim(POLICY)
         folder.replacing = (folder.staging / CHECKPOINT).is_file()
         return folder
 
@@ -72,6 +70,8 @@ class RunFolder(OutputFolder):
         if not self.replacing:
             self.clear_staging()
         failures = self.stage(run)
+        if saved_as(self.path / POLICY) == ("policy", 1):  # resumed from a release with no record
+            self.claim(POLICY)
         archive.remove_partials(self.path / CHECKPOINT)
         staged = {entry.name for entry in self.staging.glob("[!.]*")}
         # The checkpoint goes last: until it has, a resume will finish the replacing.
