@@ -91,7 +91,7 @@ def wide():
         "width",
         'false "better"',
         '"promising"',
-        "below logger",
+        "below behaviour",
         "below random",
     )
     for name, own in runs.groupby("problem", sort=False):
@@ -118,7 +118,7 @@ def operators():
     header(
         "problem",
         "random share",
-        "logger",
+        "behaviour",
         "target",
         "mean",
         "worst",

@@ -31,7 +31,7 @@ Beliefs: TypeAlias = Array | sparse.csr_array
 SHARPER = 100
 """Counts times this all but silence the priors."""
 
-_RULED_OUT = 1e-6
+RULED_OUT = 1e-6
 
 
 def novelty(visits: Array) -> Array:
@@ -181,11 +181,15 @@ class HiddenModel(Displayed, ABC):
     def beliefs(self, steps: Array) -> Beliefs:
         """`filter` for step records, in single precision and passing over states that are all but
         ruled out."""
-        return self._passed(self._clocked(steps), False, _RULED_OUT)[0][_before_actions(steps)]
+        return self._passed(self._clocked(steps), False, RULED_OUT)[0][before_actions(steps)]
+
+    def likely_states(self, steps: Array) -> Beliefs:
+        """`smooth` for step records, for drawing from."""
+        return self.along(steps, smooth=True)
 
     def along(self, steps: Array, smooth: bool) -> Beliefs:
         """`filter`, or `smooth`, for step records."""
-        return self._passed(self._clocked(steps), smooth, 0.0)[0][_before_actions(steps)]
+        return self._passed(self._clocked(steps), smooth, 0.0)[0][before_actions(steps)]
 
     def dynamics(self, edges: Array) -> Dynamics:
         """The model as it is met by a policy that sorts rewards into classes at `edges`."""
@@ -255,6 +259,6 @@ def _dense(beliefs: Beliefs) -> Array:
     return beliefs.toarray()
 
 
-def _before_actions(steps: Array) -> Array:
+def before_actions(steps: Array) -> Array:
     """For each step, the coded step that comes just before it."""
     return np.arange(len(steps)) + np.cumsum(steps["time"] == 0) - 1

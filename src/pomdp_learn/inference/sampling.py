@@ -20,7 +20,7 @@ def states_around(
 
     s' is drawn from the smoothed belief. Then P(s | s') ~ filtered(s) P(symbol, s' | s, action).
     """
-    smoothed, filtered = _sparse(model.along(steps, smooth=True)), _sparse(model.beliefs(steps))
+    smoothed, filtered = _sparse(model.likely_states(steps)), _sparse(model.beliefs(steps))
     edges = model.counts.coding.edges
     moves, step = model.dynamics(edges).moves, filtered.tocoo().coords[0]
     symbols = symbols_of(steps["next_observation"], steps["reward"], edges)

@@ -15,7 +15,14 @@ from pomdp_learn.data.symbols import NO_EDGES, symbols_of
 from pomdp_learn.inference.clones.counts import NOWHERE, Clones
 from pomdp_learn.inference.clones.em import Estimator, Fitting
 from pomdp_learn.inference.export import from_dynamics
-from pomdp_learn.inference.hidden_model import SHARPER, Beliefs, HiddenModel, likeliest
+from pomdp_learn.inference.hidden_model import (
+    RULED_OUT,
+    SHARPER,
+    Beliefs,
+    HiddenModel,
+    before_actions,
+    likeliest,
+)
 from pomdp_learn.inference.messages import PRIOR
 from pomdp_learn.inference.sequences import OPENING, CodedSteps, Sequences, events_of, observed
 from pomdp_learn.models.model import Model
@@ -174,6 +181,10 @@ class ClonedModel(HiddenModel):
             (idle, nothing_new, at, lasting[idle]),
             (len(visits), self.shows, np.arange(self.size), self.initial),
         )
+
+    def likely_states(self, steps: Array) -> Beliefs:
+        """Without those that are all but ruled out, or every step would hold every clone."""
+        return self._passed(self._clocked(steps), True, RULED_OUT)[0][before_actions(steps)]
 
     def _passed(self, steps: Array, smooth: bool, skip: float) -> tuple[Beliefs, float]:
         """An observation that the model never met says nothing of the state."""
