@@ -60,6 +60,10 @@ class Contrast:
 
     @cached_property
     def _forecasts(self) -> list[Estimate]:
-        """Those of the judges that vote on both."""
+        """Those of the judges that vote on both. Only a difference that the log itself shows has
+        checked them, so only then are their errors taken to cancel."""
         theirs = {vote.name: vote for vote in self.second.votes}
-        return [vote.less(theirs[vote.name]) for vote in self.first.votes if vote.name in theirs]
+        pairs = [(vote, theirs[vote.name]) for vote in self.first.votes if vote.name in theirs]
+        if abs(self.effect.z) < ERRORS_IN_MARGIN:
+            return [one.value.less(other.value) for one, other in pairs]
+        return [one.less(other) for one, other in pairs]
